@@ -1,0 +1,3 @@
+//! Conclusions from results and objects. Nothing here touches the system.
+
+pub mod pool;

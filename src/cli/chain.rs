@@ -1,0 +1,70 @@
+//! `tailcost chain`
+
+use anyhow::Result;
+use clap::Args;
+
+use super::Exit;
+use super::common::{self, FrameArgs, Kinds, Lengths, OutputArgs, SamplingArgs};
+use crate::measure::chain::{self, Options, Protocol};
+use crate::render::terminal::{self, Detail};
+use crate::units::Hops;
+use crate::workload::kind::ProgType;
+
+#[derive(Args, Clone, Debug)]
+#[command(after_help = "Examples:
+  sudo tailcost chain
+  sudo tailcost chain --kind all
+  sudo tailcost chain --kind direct --hops 0,1,32 --prog-type xdp -o result.json")]
+pub struct ChainArgs {
+    /// Ways to hop: direct, indirect, indirect-random, subprog, mixed; the alternatives inline, call, global,
+    /// freplace, loop, gotox; miss; or all
+    #[arg(long, value_name = "LIST", default_value = "direct,indirect,subprog", value_parser = common::kinds(|_| true))]
+    kind: Kinds,
+    /// Lengths, such as 8, 0,1,32 or 0..33; 0 is always measured [default: 0..33, or 0,1,32 with --kind all]
+    #[arg(long, value_name = "LIST", value_parser = common::lengths)]
+    hops: Option<Lengths>,
+    /// The type of the programs
+    #[arg(long, value_name = "TYPE", default_value = "tc")]
+    prog_type: ProgType,
+    #[command(flatten)]
+    frame: FrameArgs,
+    #[command(flatten)]
+    sampling: SamplingArgs,
+    /// Follow a fixed protocol, with this many runs in a batch [default with --rounds: 1000000]
+    #[arg(long, value_name = "N", conflicts_with_all = ["precision", "max_time"], value_parser = clap::value_parser!(u32).range(1..=2_000_000_000))]
+    repeat: Option<u32>,
+    /// And this many fresh loads, with one batch of each length [default with --repeat: 10]
+    #[arg(long, value_name = "N", conflicts_with_all = ["precision", "max_time"], value_parser = clap::value_parser!(u32).range(1..=1000))]
+    rounds: Option<u32>,
+    #[command(flatten)]
+    pub output: OutputArgs,
+    /// Print the cost of a run at every length, in place of the plot
+    #[arg(long)]
+    every_length: bool,
+    /// Print the machine code of one hop of each kind
+    #[arg(long)]
+    show_jit: bool,
+}
+
+impl ChainArgs {
+    pub fn run(&self) -> Result<Exit> {
+        let frame = self.frame.frame();
+        let usual_lengths = if self.kind.all { vec![Hops::ONE, Hops::LONG] } else { Hops::all().collect() };
+        let protocol = Protocol { repeat: self.repeat.unwrap_or(1_000_000), rounds: self.rounds.unwrap_or(10) as usize };
+        let options = Options {
+            kinds: self.kind.list.clone(),
+            hops: self.hops.clone().map_or(usual_lengths, |lengths| lengths.0),
+            prog_type: self.prog_type,
+            stack_bytes: frame.stack_bytes,
+            saved_regs: frame.saved_regs,
+            work: frame.work,
+            cpu: self.sampling.cpu.map(|cpu| cpu.0),
+            seed: self.sampling.seed,
+            precision_percent: self.sampling.precision.0,
+            max_time: self.sampling.max_time,
+            protocol: self.repeat.or(self.rounds).map(|_| protocol),
+        };
+        let detail = Detail { every_length: self.every_length, code: self.show_jit };
+        self.output.deliver(|| chain::run(&options), |result| terminal::result(result, detail))
+    }
+}

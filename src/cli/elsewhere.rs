@@ -1,0 +1,101 @@
+//! What `matrix`, `bisect` and `fleet` share: the inner command, the flags for guests, and the final table.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use clap::{Args, Parser};
+
+use super::{Cli, Exit, common};
+use crate::arch::Arch;
+use crate::console;
+use crate::guest::debian::{self, Archive};
+use crate::guest::qemu::{self, ClockChoice};
+use crate::remote::bundle::Binary;
+use crate::remote::job::Job;
+use crate::render::across;
+use crate::results::ResultFile;
+use crate::results::file::to_json;
+
+/// Checks any command's words here, before a machine is booted for them, and gathers what must travel.
+pub fn any_job(words: &[String]) -> Result<(Job, Cli)> {
+    let parsed = Cli::try_parse_from(std::iter::once("tailcost").chain(words.iter().map(String::as_str)));
+    let cli = parsed.map_err(|error| anyhow!("in the command after --: {}", error.to_string().trim().trim_start_matches("error: ")))?;
+    Ok((cli.command.job(words)?, cli))
+}
+
+/// The job for a benchmark that is to print its result file. With no words, that is `chain`.
+pub fn job(words: &[String]) -> Result<Job> {
+    let named = words.first().is_some_and(|word| !word.starts_with('-'));
+    let words: Vec<String> = (!named).then(|| "chain".to_owned()).into_iter().chain(words.iter().cloned()).collect();
+    let (mut job, cli) = any_job(&words)?;
+    let output = cli.command.output().ok_or_else(|| anyhow!("`{}` measures nothing; after -- give chain, spread, syscall, net or profile", words[0]))?;
+    ensure!(output.output.is_none(), "-o after -- would write on the other machine; use --out DIR before it");
+    ensure!(output.label.is_none(), "--label after -- would give every result one name; they are labelled by kernel or host");
+    job.arguments.extend((!output.json).then(|| "--json".to_owned()));
+    Ok(job)
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Guests")]
+pub struct GuestArgs {
+    /// The guests' architecture [default: that of a kernel file, or of this machine]
+    #[arg(long, value_name = "ARCH", hide_possible_values = true)]
+    pub arch: Option<Arch>,
+    /// What to count
+    #[arg(long, value_name = "CLOCK", default_value = "auto")]
+    clock: ClockChoice,
+    /// The static tailcost for guests of another architecture [default: tailcost-ARCH beside this one]
+    #[arg(long, value_name = "ARCH=PATH")]
+    binary: Vec<Binary>,
+    /// A program to carry into the guest's PATH
+    #[arg(long, value_name = "PATH")]
+    helper: Vec<PathBuf>,
+    /// A kernel module to load in the guest
+    #[arg(long, value_name = "PATH")]
+    module: Vec<PathBuf>,
+    /// Give up on a boot after this long
+    #[arg(long, value_name = "SECS", default_value = "300", value_parser = common::seconds)]
+    timeout: Duration,
+    /// The Debian mirror for debian: kernels [default: the one in this machine's apt sources]
+    #[arg(long, value_name = "URL", env = "TAILCOST_MIRROR", hide_env_values = true)]
+    mirror: Option<String>,
+    /// The Debian suites to look in
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = debian::SUITES)]
+    suite: Vec<String>,
+}
+
+impl GuestArgs {
+    /// Fails at once on what would fail for every kernel.
+    pub fn options(&self) -> Result<qemu::Options> {
+        let options = qemu::Options {
+            arch: self.arch,
+            clock: self.clock,
+            debian: Archive { mirror: self.mirror.clone(), suites: self.suite.clone() },
+            binaries: self.binary.clone(),
+            helpers: self.helper.clone(),
+            modules: self.module.clone(),
+            timeout: self.timeout,
+        };
+        options.clock_for(self.arch.unwrap_or(Arch::host()))?;
+        Ok(options)
+    }
+}
+
+/// Prints the results of many machines, then the failures.
+pub fn conclude(outcomes: Vec<(String, Result<ResultFile>)>, json: bool) -> Result<Exit> {
+    let (mut results, mut failures) = (Vec::new(), Vec::new());
+    for (label, outcome) in outcomes {
+        match outcome {
+            Ok(result) => results.push(result),
+            Err(error) => failures.push(error.context(label)),
+        }
+    }
+    console::print(&if json { to_json(&results) } else { across::text(&results) })?;
+    if console::interrupted() {
+        console::warning("interrupted; the same command resumes");
+        return Ok(Exit::Interrupted);
+    }
+    failures.iter().for_each(console::error);
+    Ok(if failures.is_empty() { Exit::Done } else { Exit::Error })
+}

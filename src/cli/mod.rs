@@ -1,0 +1,96 @@
+//! The command line: a file for each subcommand, with its flags, a call into the library, and its output.
+
+mod chain;
+mod common;
+mod doctor;
+mod elsewhere;
+mod matrix;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::console;
+use crate::guest::init;
+use crate::remote::job::Job;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    Regression = 1,
+    Error = 2,
+    Inconclusive = 3,
+    Interrupted = 130,
+}
+
+/// Measures what eBPF tail calls cost. With no command, it runs `chain`.
+#[derive(Parser, Debug)]
+#[command(name = "tailcost", version, max_term_width = 100, after_help = "Example:
+  sudo tailcost
+
+Exit status: 0 done, 1 a regression or a denied finding, 2 an error, 3 inconclusive, 130 interrupted.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand, Debug)]
+enum Command {
+    /// Measure chains of tail calls, and their alternatives, on this kernel
+    Chain(chain::ChainArgs),
+    /// Run a benchmark on other kernels and mitigations, in QEMU
+    Matrix(matrix::MatrixArgs),
+    /// Say what this machine can measure, and how to mend what it cannot
+    Doctor(doctor::DoctorArgs),
+    #[command(hide = true)]
+    InGuest(matrix::InGuestArgs),
+}
+
+impl Command {
+    fn run(&self) -> Result<Exit> {
+        match self {
+            Command::Chain(args) => args.run(),
+            Command::Matrix(args) => args.run(),
+            Command::Doctor(args) => args.run(),
+            Command::InGuest(args) => args.run(),
+        }
+    }
+
+    /// The output flags of a benchmark; none for the other commands.
+    fn output(&self) -> Option<&common::OutputArgs> {
+        match self {
+            Command::Chain(args) => Some(&args.output),
+            _ => None,
+        }
+    }
+
+    /// What must travel for this command, which was parsed from `words`, to run elsewhere.
+    fn job(&self, words: &[String]) -> Result<Job> {
+        match self {
+            _ => Job::new(words, &[]),
+        }
+    }
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    if init::is_init() {
+        init::run();
+    }
+    let mut words: Vec<_> = std::env::args_os().collect();
+    let own_flag = |word: &str| matches!(word, "-h" | "--help" | "-V" | "--version");
+    if words.get(1).is_none_or(|word| word.to_str().is_some_and(|word| word.starts_with('-') && !own_flag(word))) {
+        words.insert(words.len().min(1), "chain".into());
+    }
+    let cli = Cli::parse_from(words);
+    console::set_talking(true);
+    let exit = cli.command.run().unwrap_or_else(|error| {
+        if console::interrupted() {
+            return Exit::Interrupted;
+        }
+        console::error(&error);
+        Exit::Error
+    });
+    ExitCode::from(exit as u8)
+}

@@ -1,0 +1,15 @@
+//! Running tailcost on other kernels: images, an initramfs whose init is tailcost itself, and QEMU.
+//!
+//! Distribution kernels have disks and file sharing as modules. An initramfs and a serial port are all that
+//! every kernel has built in, and they need no root on the host.
+
+mod archive;
+pub mod debian;
+pub mod image;
+pub mod init;
+mod initramfs;
+pub mod matrix;
+pub mod qemu;
+pub mod settings;
+pub mod source;
+mod wire;

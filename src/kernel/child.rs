@@ -1,0 +1,78 @@
+//! Child processes that do not outlive this one.
+
+use std::ffi::OsStr;
+use std::io;
+use std::ops::{Deref, DerefMut};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command};
+
+use nix::sched::{CloneFlags, sched_setaffinity, setns};
+use nix::sys::prctl;
+use nix::sys::signal::Signal;
+use nix::unistd::{Pid, getpid, getppid};
+
+use super::netns::NetNamespace;
+use crate::units::CpuId;
+
+/// A command that the kernel kills when the thread that spawns it ends, even by `kill -9`.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    let parent = getpid();
+    let tie = move || {
+        prctl::set_pdeathsig(Signal::SIGKILL)?;
+        if getppid() == parent { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
+    };
+    // SAFETY: the closure makes only system calls, which are safe between fork and exec.
+    unsafe { command.pre_exec(tie) };
+    command
+}
+
+pub fn pin(command: &mut Command, cpus: &[CpuId]) -> io::Result<()> {
+    let set = super::cpu::set_of(cpus)?;
+    // SAFETY: the closure makes only a system call.
+    unsafe { command.pre_exec(move || Ok(sched_setaffinity(Pid::from_raw(0), &set)?)) };
+    Ok(())
+}
+
+pub fn enter(command: &mut Command, namespace: &NetNamespace) -> io::Result<()> {
+    let fd = namespace.as_fd().try_clone_to_owned()?;
+    // SAFETY: the closure makes only a system call, on a descriptor that it owns.
+    unsafe { command.pre_exec(move || Ok(setns(&fd, CloneFlags::CLONE_NEWNET)?)) };
+    Ok(())
+}
+
+/// A path by which a child can open a file that has no name, for as long as this process holds it.
+pub fn path_of(fd: BorrowedFd) -> String {
+    format!("/proc/{}/fd/{}", std::process::id(), fd.as_raw_fd())
+}
+
+/// A child that is killed and reaped when dropped.
+pub struct Running(Child);
+
+impl Running {
+    pub fn spawn(command: &mut Command) -> io::Result<Running> {
+        command.spawn().map(Running)
+    }
+}
+
+impl Deref for Running {
+    type Target = Child;
+
+    fn deref(&self) -> &Child {
+        &self.0
+    }
+}
+
+impl DerefMut for Running {
+    fn deref_mut(&mut self) -> &mut Child {
+        &mut self.0
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // Both fail only if it has ended already.
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}

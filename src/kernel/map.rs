@@ -1,0 +1,161 @@
+//! BPF maps.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use libbpf_sys as bpf;
+
+use super::program::Program;
+use super::sys::{self, c_string, check, options, owned};
+use crate::units::{MapId, ProgramId, Slot};
+use crate::workload::blueprint::MapSpec;
+
+const INSTRUCTION_ARRAY: u32 = 34;
+
+/// What the kernel needs to make a map.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MapShape {
+    pub map_type: u32,
+    pub key_size: u32,
+    pub value_size: u32,
+    pub max_entries: u32,
+    pub flags: u32,
+}
+
+impl MapShape {
+    fn array(map_type: u32, value_size: u32, max_entries: u32) -> MapShape {
+        MapShape { map_type, key_size: 4, value_size, max_entries, flags: 0 }
+    }
+
+    pub fn holds_programs(&self) -> bool {
+        self.map_type == bpf::BPF_MAP_TYPE_PROG_ARRAY
+    }
+
+    /// How many values one key has: one for each CPU, or just one.
+    fn copies(&self) -> usize {
+        let per_cpu = [
+            bpf::BPF_MAP_TYPE_PERCPU_ARRAY,
+            bpf::BPF_MAP_TYPE_PERCPU_HASH,
+            bpf::BPF_MAP_TYPE_LRU_PERCPU_HASH,
+            bpf::BPF_MAP_TYPE_PERCPU_CGROUP_STORAGE,
+        ];
+        if per_cpu.contains(&self.map_type) { libbpf_rs::num_possible_cpus().unwrap_or(libc::CPU_SETSIZE as usize) } else { 1 }
+    }
+
+    fn stride(&self) -> usize {
+        (self.value_size as usize).next_multiple_of(8)
+    }
+}
+
+pub struct Map {
+    fd: OwnedFd,
+    pub id: MapId,
+    pub name: String,
+    pub shape: MapShape,
+}
+
+impl AsFd for Map {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+}
+
+impl Map {
+    /// `inner` is the template for a map of maps.
+    pub fn create(name: &str, shape: MapShape, inner: Option<&Map>) -> io::Result<Map> {
+        let legal = |c: &char| c.is_ascii_alphanumeric() || *c == '_';
+        let name = c_string(name.chars().filter(legal).take(15).collect::<String>())?;
+        let inner_map_fd = inner.map_or(0, |inner| inner.fd.as_raw_fd() as u32);
+        let options = options!(bpf_map_create_opts { map_flags: shape.flags, inner_map_fd });
+        let MapShape { map_type, key_size, value_size, max_entries, .. } = shape;
+        // SAFETY: the name and the options outlive the call, which opens a descriptor.
+        Map::adopt(unsafe { owned(bpf::bpf_map_create(map_type, name.as_ptr(), key_size, value_size, max_entries, &options)) }?)
+    }
+
+    pub fn from_spec(spec: &MapSpec) -> io::Result<Map> {
+        let array = |name, map_type, bytes, entries| Map::create(name, MapShape::array(map_type, bytes, entries), None);
+        match spec {
+            MapSpec::Programs { slots } => array("tcost_jumps", bpf::BPF_MAP_TYPE_PROG_ARRAY, 4, *slots),
+            MapSpec::Value { bytes } => array("tcost_state", bpf::BPF_MAP_TYPE_ARRAY, *bytes, 1),
+            MapSpec::PerCpuValue { bytes } => array("tcost_counts", bpf::BPF_MAP_TYPE_PERCPU_ARRAY, *bytes, 1),
+            MapSpec::JumpTable { targets } => {
+                let map = array("tcost_table", INSTRUCTION_ARRAY, 16, targets.len() as u32)?;
+                for (key, target) in (0u32..).zip(targets) {
+                    // The kernel fills in the other three words as it translates the program.
+                    map.update(&key.to_ne_bytes(), [*target, 0, 0, 0].map(u32::to_ne_bytes).as_flattened())?;
+                }
+                // SAFETY: takes no pointer.
+                check(unsafe { bpf::bpf_map_freeze(map.fd.as_raw_fd()) })?;
+                Ok(map)
+            }
+        }
+    }
+
+    pub fn by_id(id: MapId) -> io::Result<Map> {
+        // SAFETY: takes no pointer, and opens a descriptor.
+        Map::adopt(unsafe { owned(bpf::bpf_map_get_fd_by_id(id.0)) }?)
+    }
+
+    pub fn adopt(fd: OwnedFd) -> io::Result<Map> {
+        let mut info = bpf::bpf_map_info::default();
+        let mut length = size_of_val(&info) as u32;
+        // SAFETY: the kernel writes at most `length` bytes, and `info` holds no pointer.
+        check(unsafe { bpf::bpf_map_get_info_by_fd(fd.as_raw_fd(), &mut info, &mut length) })?;
+        let bpf::bpf_map_info { type_: map_type, key_size, value_size, max_entries, map_flags: flags, .. } = info;
+        let shape = MapShape { map_type, key_size, value_size, max_entries, flags };
+        Ok(Map { fd, id: MapId(info.id), name: sys::name(&info.name), shape })
+    }
+
+    fn check_size(given: &[u8], wanted: u32) -> io::Result<()> {
+        if given.len() == wanted as usize { Ok(()) } else { Err(io::ErrorKind::InvalidInput.into()) }
+    }
+
+    /// Sets an entry; in a per-CPU map, on every CPU.
+    pub fn update(&self, key: &[u8], value: &[u8]) -> io::Result<()> {
+        Map::check_size(key, self.shape.key_size).and(Map::check_size(value, self.shape.value_size))?;
+        let mut padded = value.to_vec();
+        padded.resize(self.shape.stride(), 0);
+        let values = padded.repeat(self.shape.copies());
+        // SAFETY: both buffers have the sizes that this map reads.
+        check(unsafe { bpf::bpf_map_update_elem(self.fd.as_raw_fd(), key.as_ptr().cast(), values.as_ptr().cast(), 0) }).map(drop)
+    }
+
+    /// The value at an array's index; in a per-CPU map, all CPUs' values, each padded to eight bytes.
+    pub fn lookup(&self, index: u32) -> io::Result<Vec<u8>> {
+        let key = index.to_ne_bytes();
+        Map::check_size(&key, self.shape.key_size)?;
+        let mut values = vec![0u8; self.shape.stride() * self.shape.copies()];
+        // SAFETY: both buffers have the sizes that this map reads and writes.
+        check(unsafe { bpf::bpf_map_lookup_elem(self.fd.as_raw_fd(), key.as_ptr().cast(), values.as_mut_ptr().cast()) })?;
+        Ok(values)
+    }
+
+    /// The first value as 64-bit counters, each summed over the CPUs.
+    pub fn counters(&self) -> io::Result<Vec<u64>> {
+        let mut sums = vec![0u64; self.shape.stride() / 8];
+        let count = sums.len();
+        for (nth, word) in self.lookup(0)?.as_chunks().0.iter().enumerate() {
+            sums[nth % count] = sums[nth % count].wrapping_add(u64::from_ne_bytes(*word));
+        }
+        Ok(sums)
+    }
+
+    /// Sets the first value to zeros.
+    pub fn reset(&self) -> io::Result<()> {
+        self.update(&[0; 4], &vec![0; self.shape.value_size as usize])
+    }
+
+    /// Fills a slot of a program array. Slots are never cleared, which would wait for an RCU grace period each;
+    /// the kernel empties the array in the background once its last descriptor closes.
+    pub fn set_slot(&self, slot: Slot, program: &Program) -> io::Result<()> {
+        self.update(&slot.0.to_ne_bytes(), &program.as_fd().as_raw_fd().to_ne_bytes())
+    }
+
+    pub fn slot(&self, slot: Slot) -> io::Result<Option<ProgramId>> {
+        match self.lookup(slot.0) {
+            Ok(value) => Ok(value.first_chunk().map(|id| ProgramId(u32::from_ne_bytes(*id)))),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The conventions of libbpf's and libc's calls.
+
+use std::ffi::{CString, c_char, c_int};
+use std::io;
+use std::os::fd::{FromRawFd, OwnedFd};
+
+/// The kernel's internal "not supported", which BPF leaks to user space and libc has no text for.
+pub const ENOTSUPP: i32 = 524;
+
+/// libbpf and libc both return a negative number and set `errno`.
+pub fn check(returned: c_int) -> io::Result<c_int> {
+    if returned < 0 { Err(io::Error::last_os_error()) } else { Ok(returned) }
+}
+
+/// # Safety
+///
+/// `returned` must come straight from a call that opens a descriptor.
+pub unsafe fn owned(returned: c_int) -> io::Result<OwnedFd> {
+    // SAFETY: the caller vouches that the descriptor is new, so nothing else owns it.
+    check(returned).map(|fd| unsafe { OwnedFd::from_raw_fd(fd) })
+}
+
+pub fn c_string(bytes: impl Into<Vec<u8>>) -> io::Result<CString> {
+    Ok(CString::new(bytes)?)
+}
+
+/// The text of a fixed-size name field.
+pub fn name(field: &[c_char]) -> String {
+    let bytes: Vec<u8> = field.iter().map(|c| c.to_ne_bytes()[0]).take_while(|byte| *byte != 0).collect();
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// One of libbpf's option structures, with its size filled in and zeros for the rest.
+macro_rules! options {
+    ($name:ident { $($field:ident $(: $value:expr)?),* $(,)? }) => {
+        libbpf_sys::$name { sz: size_of::<libbpf_sys::$name>() as _, $($field $(: $value)?,)* ..Default::default() }
+    };
+}
+pub(super) use options;
+
+/// An error's text without its number.
+pub fn reason(error: &io::Error) -> String {
+    error.raw_os_error().map_or(error.to_string(), |errno| nix::errno::Errno::from_raw(errno).desc().to_lowercase())
+}

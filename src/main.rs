@@ -1,0 +1,5 @@
+//! The `tailcost` command.
+
+fn main() -> std::process::ExitCode {
+    tailcost::cli::main()
+}

@@ -1,0 +1,5 @@
+//! The one way to run tailcost elsewhere, in a guest or on a host: what travels, and how results are kept.
+
+pub mod bundle;
+pub mod job;
+pub mod store;

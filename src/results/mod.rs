@@ -1,0 +1,11 @@
+//! The result file, which every benchmark writes and every other command reads.
+//!
+//! `docs/results.md` describes the format. A file that one release wrote opens in every later one.
+
+pub(crate) mod file;
+mod model;
+mod params;
+
+pub use model::{Clock, Environment, Form, Measurement, ResultFile, Skipped, Unit, Warning};
+pub(crate) use model::{Histogram, Identity, Method, PathTaken, Proof, Reference};
+pub use params::Params;

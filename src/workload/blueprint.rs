@@ -1,0 +1,98 @@
+//! A set of programs and maps as inert data, ready for `kernel::Load`.
+
+use std::collections::BTreeMap;
+
+use super::insn::{Asm, Insn, MapIndex};
+use super::kind::KernelType;
+use crate::units::{Hops, Slot};
+
+/// The program array of every blueprint that has one.
+pub const JUMPS: MapIndex = MapIndex(0);
+
+/// A program, by its place in [`Blueprint::programs`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ProgramIndex(pub usize);
+
+#[derive(Clone, Debug)]
+pub enum MapSpec {
+    Programs { slots: u32 },
+    /// An array of one value.
+    Value { bytes: u32 },
+    /// An array of one value for each CPU.
+    PerCpuValue { bytes: u32 },
+    /// The instructions that one program's `gotox` can reach.
+    JumpTable { targets: Vec<u32> },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Argument {
+    Context,
+    Integer,
+}
+
+/// What BTF must say of a function that takes one argument and returns an integer.
+#[derive(Clone, Copy, Debug)]
+pub struct Function {
+    pub start: usize,
+    pub global: bool,
+    pub argument: Argument,
+}
+
+impl Function {
+    pub const MAIN: Function = Function { start: 0, global: false, argument: Argument::Context };
+}
+
+#[derive(Clone, Debug)]
+pub struct ProgramSpec {
+    /// At most 15 bytes.
+    pub name: String,
+    pub insns: Vec<Insn>,
+    /// Every function, or none if the program needs no BTF.
+    pub functions: Vec<Function>,
+    /// The program, and the place in its `functions`, that this one replaces.
+    pub replaces: Option<(ProgramIndex, usize)>,
+}
+
+impl ProgramSpec {
+    /// `functions` are those after the main one.
+    pub fn new(name: &str, asm: Asm, mut functions: Vec<Function>) -> ProgramSpec {
+        if !functions.is_empty() {
+            functions.insert(0, Function::MAIN);
+        }
+        ProgramSpec { name: format!("tcost_{name}"), insns: asm.finish(), functions, replaces: None }
+    }
+}
+
+/// How to run one length.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub program: ProgramIndex,
+    /// A slot to fill first, where lengths share one entry program.
+    pub rewire: Option<(Slot, ProgramIndex)>,
+    /// The values that a complete run returns, one for each path.
+    pub returns: Vec<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Blueprint {
+    pub prog_type: KernelType,
+    pub maps: Vec<MapSpec>,
+    pub programs: Vec<ProgramSpec>,
+    /// The filled slots of [`JUMPS`].
+    pub slots: BTreeMap<Slot, ProgramIndex>,
+    pub entries: BTreeMap<Hops, Entry>,
+    /// The programs whose machine code stands for one hop.
+    pub specimens: Vec<ProgramIndex>,
+}
+
+impl Blueprint {
+    pub fn new(prog_type: KernelType, maps: Vec<MapSpec>) -> Blueprint {
+        let (programs, specimens) = (Vec::new(), Vec::new());
+        Blueprint { prog_type, maps, programs, slots: BTreeMap::new(), entries: BTreeMap::new(), specimens }
+    }
+
+    pub fn add(&mut self, program: ProgramSpec) -> ProgramIndex {
+        self.programs.push(program);
+        ProgramIndex(self.programs.len() - 1)
+    }
+}
