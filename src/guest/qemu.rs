@@ -27,6 +27,7 @@ use crate::{console, files};
 
 /// A kernel that prints without end is stopped here.
 const CONSOLE_LIMIT: u64 = 64 << 20;
+const KVM_FAILURE: &str = "KVM internal error";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum ClockChoice {
@@ -165,7 +166,8 @@ impl Guest {
             if console.contains(wire::END) {
                 return wire::decode(&console);
             }
-            if ended || started.elapsed() > self.timeout || length > CONSOLE_LIMIT {
+            // After an error of KVM's, QEMU pauses the guest and waits.
+            if ended || console.contains(KVM_FAILURE) || started.elapsed() > self.timeout || length > CONSOLE_LIMIT {
                 return Err(anyhow!("{}; its console is in {}", diagnose(&console, ended, self.timeout), log.display()));
             }
         }
@@ -185,7 +187,9 @@ impl Guest {
 
 fn diagnose(console: &str, ended: bool, timeout: Duration) -> String {
     let after = |mark: &str| console.lines().find_map(|line| Some(line.split_once(mark)?.1.trim()));
-    if console.contains("Unable to mount root fs") || console.contains("No working init") {
+    if console.contains(KVM_FAILURE) {
+        "KVM cannot run this guest; use --clock instructions".to_owned()
+    } else if console.contains("Unable to mount root fs") || console.contains("No working init") {
         "the kernel did not run the initramfs; it needs CONFIG_BLK_DEV_INITRD and CONFIG_BINFMT_ELF".to_owned()
     } else if let Some(reason) = after("Kernel panic - not syncing:") {
         format!("the kernel panicked: {reason}")

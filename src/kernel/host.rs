@@ -34,13 +34,19 @@ pub fn smt_active() -> bool {
 }
 
 pub fn virtualised() -> bool {
-    let flagged = read("/proc/cpuinfo").is_some_and(|info| info.split_whitespace().any(|word| word == "hypervisor"));
     let board = read("/sys/firmware/devicetree/base/compatible").is_some_and(|board| board.contains("dummy-virt"));
-    flagged || board || Path::new("/sys/hypervisor/type").exists()
+    has_cpu_flag("hypervisor") || board || Path::new("/sys/hypervisor/type").exists()
 }
 
+fn has_cpu_flag(flag: &str) -> bool {
+    read("/proc/cpuinfo").is_some_and(|info| info.split_whitespace().any(|word| word == flag))
+}
+
+/// Some x86 hosts offer a `/dev/kvm` that is done in software. It emulates the guest's kernel, so its times are
+/// no more real than QEMU's.
 pub fn has_kvm() -> bool {
-    std::fs::OpenOptions::new().read(true).write(true).open("/dev/kvm").is_ok()
+    let in_hardware = Arch::host() != Arch::X86_64 || has_cpu_flag("vmx") || has_cpu_flag("svm");
+    in_hardware && std::fs::OpenOptions::new().read(true).write(true).open("/dev/kvm").is_ok()
 }
 
 /// Finds a program on the path, or in the system folders that an ordinary user's path leaves out.
