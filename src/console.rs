@@ -79,7 +79,9 @@ impl Progress {
     pub fn set(&mut self, fraction: f64) {
         if self.started.elapsed() > Duration::from_secs(1) && TALKING.load(Ordering::Relaxed) {
             let style = || ProgressStyle::with_template("measuring [{bar:40}] {percent}%").expect("a valid template");
-            let bar = self.bar.get_or_insert_with(|| ProgressBar::new(Progress::STEPS).with_style(style().progress_chars("=> ")));
+            let bar = self
+                .bar
+                .get_or_insert_with(|| ProgressBar::new(Progress::STEPS).with_style(style().progress_chars("=> ")));
             let position = (fraction.min(1.0) * Progress::STEPS as f64) as u64;
             if position >= bar.position() + Progress::STEPS / 100 {
                 bar.set_position(position);

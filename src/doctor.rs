@@ -88,16 +88,35 @@ fn bpf_checks() -> Vec<Check> {
         Err(error) => {
             let remedy = format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" ");
             let effect = "Nothing can be measured here, and the JIT was not examined; `matrix`, `inspect` and `compare` still work.";
-            return vec![fine("privileges", "BPF programs cannot be loaded").flag(true, Status::Fail, effect, &format!("Cause: {remedy}"))];
+            return vec![fine("privileges", "BPF programs cannot be loaded").flag(
+                true,
+                Status::Fail,
+                effect,
+                &format!("Cause: {remedy}"),
+            )];
         }
     };
     let harden = host::sysctl("net.core.bpf_jit_harden");
     let perfmon = privilege::has(privilege::Capability::Perfmon);
     let indirect = "Constant indexes get the slower, indirect form.";
     vec![
-        either("privileges", perfmon, "enough for every benchmark", "no CAP_PERFMON").flag(!perfmon, Status::Warn, indirect, "Run with sudo."),
-        either("JIT", info.jitted, "on", "off").flag(!info.jitted, Status::Warn, "The figures are the interpreter's.", "Set net.core.bpf_jit_enable=1."),
-        fine("JIT hardening", harden.map_or("unknown in this namespace".to_owned(), |level| format!("bpf_jit_harden={level}"))).flag(
+        either("privileges", perfmon, "enough for every benchmark", "no CAP_PERFMON").flag(
+            !perfmon,
+            Status::Warn,
+            indirect,
+            "Run with sudo.",
+        ),
+        either("JIT", info.jitted, "on", "off").flag(
+            !info.jitted,
+            Status::Warn,
+            "The figures are the interpreter's.",
+            "Set net.core.bpf_jit_enable=1.",
+        ),
+        fine(
+            "JIT hardening",
+            harden.map_or("unknown in this namespace".to_owned(), |level| format!("bpf_jit_harden={level}")),
+        )
+        .flag(
             harden == Some(2),
             Status::Warn,
             indirect,
@@ -127,7 +146,8 @@ fn bpf_checks() -> Vec<Check> {
 fn cpu_checks() -> Vec<Check> {
     let governor = cpu::allowed().ok().and_then(|cpus| host::governor(*cpus.last()?));
     let scaling = governor.as_ref().is_some_and(|governor| governor != "performance");
-    let (smt, guest, kvm, counters) = (host::smt_active(), host::virtualised(), host::has_kvm(), perf::has_cycle_counter());
+    let (smt, guest, kvm, counters) =
+        (host::smt_active(), host::virtualised(), host::has_kvm(), perf::has_cycle_counter());
     vec![
         fine("CPU governor", governor.unwrap_or("none that this kernel controls".to_owned())).flag(
             scaling,
@@ -135,7 +155,12 @@ fn cpu_checks() -> Vec<Check> {
             "The clock frequency moves during a run.",
             "Run `sudo cpupower frequency-set -g performance`.",
         ),
-        either("SMT", smt, "on", "off").flag(smt, Status::Note, "Work on a sibling thread slows the measured one.", "Keep the sibling of --cpu idle."),
+        either("SMT", smt, "on", "off").flag(
+            smt,
+            Status::Note,
+            "Work on a sibling thread slows the measured one.",
+            "Keep the sibling of --cpu idle.",
+        ),
         either("virtualisation", guest, "this is a guest", "none seen").flag(
             guest,
             Status::Note,
@@ -160,5 +185,10 @@ fn cpu_checks() -> Vec<Check> {
 fn helper_check(helper: &HelperProgram) -> Check {
     let found = host::find_program(helper.name).is_some();
     let effect = format!("It is needed for {}.", helper.purpose);
-    either(helper.name, found, "installed", "missing").flag(!found, Status::Note, &effect, &format!("Install it: {}", helper.install_line()))
+    either(helper.name, found, "installed", "missing").flag(
+        !found,
+        Status::Note,
+        &effect,
+        &format!("Install it: {}", helper.install_line()),
+    )
 }

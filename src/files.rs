@@ -24,7 +24,8 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
         ensure!(!metadata.is_dir(), "it is a folder; name a file in it");
         let mut bytes = Vec::new();
         // A pipe has no length to go by, so the read is bounded too.
-        let small = metadata.len() <= SIZE_LIMIT && file.take(SIZE_LIMIT + 1).read_to_end(&mut bytes)? as u64 <= SIZE_LIMIT;
+        let small =
+            metadata.len() <= SIZE_LIMIT && file.take(SIZE_LIMIT + 1).read_to_end(&mut bytes)? as u64 <= SIZE_LIMIT;
         ensure!(small, "it is larger than the limit of 256 MB");
         Ok(bytes)
     };
@@ -85,7 +86,10 @@ impl Destination {
     }
 
     fn draft(&self) -> std::io::Result<NamedTempFile> {
-        let draft = tempfile::Builder::new().prefix(".tailcost").permissions(Permissions::from_mode(0o666)).tempfile_in(self.folder());
+        let draft = tempfile::Builder::new()
+            .prefix(".tailcost")
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(self.folder());
         draft.map_err(|error| error.kind().into())
     }
 
@@ -132,7 +136,9 @@ pub fn make_folder(path: &Path) -> Result<()> {
 /// tailcost's folder in the user's cache.
 pub fn cache_folder() -> Result<PathBuf> {
     let xdg = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let base = xdg.or_else(|| Some(std::env::home_dir()?.join(".cache"))).context("there is no home folder; set XDG_CACHE_HOME")?;
+    let base = xdg
+        .or_else(|| Some(std::env::home_dir()?.join(".cache")))
+        .context("there is no home folder; set XDG_CACHE_HOME")?;
     let folder = base.join("tailcost");
     make_folder(&folder).context("set XDG_CACHE_HOME to a writable folder")?;
     Ok(folder)
@@ -140,7 +146,10 @@ pub fn cache_folder() -> Result<PathBuf> {
 
 /// A private folder that is removed when dropped.
 pub fn scratch_folder(purpose: &str) -> Result<tempfile::TempDir> {
-    tempfile::Builder::new().prefix(&format!("tailcost-{purpose}-")).tempdir().context("cannot make a temporary folder; check TMPDIR")
+    tempfile::Builder::new()
+        .prefix(&format!("tailcost-{purpose}-"))
+        .tempdir()
+        .context("cannot make a temporary folder; check TMPDIR")
 }
 
 /// A SHA-256 digest in hex that tells apart any two lists of parts.

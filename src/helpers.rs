@@ -16,7 +16,8 @@ pub struct HelperProgram {
 }
 
 pub const IPERF3: HelperProgram = HelperProgram { name: "iperf3", package: "iperf3", purpose: "`net`" };
-pub const ANSIBLE: HelperProgram = HelperProgram { name: "ansible-playbook", package: "ansible-core", purpose: "`fleet`" };
+pub const ANSIBLE: HelperProgram =
+    HelperProgram { name: "ansible-playbook", package: "ansible-core", purpose: "`fleet`" };
 pub const GIT: HelperProgram = HelperProgram { name: "git", package: "git", purpose: "`bisect --repo`" };
 
 pub fn all() -> Vec<HelperProgram> {
@@ -29,7 +30,9 @@ impl HelperProgram {
     }
 
     pub fn find(&self) -> Result<PathBuf> {
-        let missing = || format!("{} is needed for {}. On Debian or Ubuntu:\n    {}", self.name, self.purpose, self.install_line());
+        let missing = || {
+            format!("{} is needed for {}. On Debian or Ubuntu:\n    {}", self.name, self.purpose, self.install_line())
+        };
         host::find_program(self.name).with_context(missing)
     }
 

@@ -1,3 +1,6 @@
 //! Conclusions from results and objects. Nothing here touches the system.
 
+pub mod change;
+pub mod compare;
+pub mod gate;
 pub mod pool;

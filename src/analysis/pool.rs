@@ -23,7 +23,8 @@ pub fn pool(runs: &[ResultFile]) -> Result<ResultFile> {
     let combine = |twins: Vec<&Measurement>| {
         let Measurement { benchmark, metric, params, unit, form, estimated, .. } = twins[0].clone();
         let values: Vec<f64> = twins.iter().map(|twin| twin.value).collect();
-        let pooled = Measurement { form, estimated, ..Measurement::of_samples(&benchmark, &metric, params, unit, &values)? };
+        let pooled =
+            Measurement { form, estimated, ..Measurement::of_samples(&benchmark, &metric, params, unit, &values)? };
         let means: Option<Vec<f64>> = twins.iter().map(|twin| twin.mean).collect();
         Some(means.map_or(pooled.clone(), |means| pooled.with_mean(stats::mean(&means))))
     };
@@ -47,9 +48,13 @@ pub fn pool(runs: &[ResultFile]) -> Result<ResultFile> {
             pooled.warnings.push(warning.clone());
         }
     }
-    let machines = distinct(runs.iter().map(|run| (&run.environment.kernel, &run.environment.cpu, &run.environment.spectre_v2)));
+    let machines =
+        distinct(runs.iter().map(|run| (&run.environment.kernel, &run.environment.cpu, &run.environment.spectre_v2)));
     if machines.len() > 1 {
-        pooled.warn("pooled-unlike", "the pooled runs differ in kernel, CPU or mitigation, so they are no replicates; pair them by name instead");
+        pooled.warn(
+            "pooled-unlike",
+            "the pooled runs differ in kernel, CPU or mitigation, so they are no replicates; pair them by name instead",
+        );
     }
     Ok(pooled)
 }

@@ -50,7 +50,8 @@ impl ChainArgs {
     pub fn run(&self) -> Result<Exit> {
         let frame = self.frame.frame();
         let usual_lengths = if self.kind.all { vec![Hops::ONE, Hops::LONG] } else { Hops::all().collect() };
-        let protocol = Protocol { repeat: self.repeat.unwrap_or(1_000_000), rounds: self.rounds.unwrap_or(10) as usize };
+        let protocol =
+            Protocol { repeat: self.repeat.unwrap_or(1_000_000), rounds: self.rounds.unwrap_or(10) as usize };
         let options = Options {
             kinds: self.kind.list.clone(),
             hops: self.hops.clone().map_or(usual_lengths, |lengths| lengths.0),

@@ -45,7 +45,10 @@ pub fn kinds(allowed: fn(Kind) -> bool) -> impl Fn(&str) -> Result<Kinds> + Clon
             match Kind::named(name).filter(|kind| known.contains(kind)) {
                 Some(kind) => kinds.list.push(kind),
                 None if name == "all" => (kinds.list, kinds.all) = (known.clone(), true),
-                None => bail!("unknown kind {name:?}; this command has {} and all", known.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", ")),
+                None => bail!(
+                    "unknown kind {name:?}; this command has {} and all",
+                    known.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", ")
+                ),
             }
         }
         Ok(kinds)
@@ -116,7 +119,11 @@ pub struct OutputArgs {
 
 impl OutputArgs {
     /// Measures, saves and prints. The destination is checked first, so that no measurement is lost to it.
-    pub fn deliver(&self, measure: impl FnOnce() -> Result<ResultFile>, render: impl FnOnce(&ResultFile) -> String) -> Result<Exit> {
+    pub fn deliver(
+        &self,
+        measure: impl FnOnce() -> Result<ResultFile>,
+        render: impl FnOnce(&ResultFile) -> String,
+    ) -> Result<Exit> {
         let destination = self.output.as_deref().map(Destination::open).transpose()?;
         console::catch_interrupts()?;
         let mut result = measure()?;

@@ -24,7 +24,12 @@ impl DoctorArgs {
         for check in &checks {
             text += &format!("{:<5}{:<21}{}\n", check.status.word(), check.name, crate::text::printable(&check.found));
             let advice = [&check.effect, &check.remedy].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
-            text.extend(paragraph(&advice, 74).lines().filter(|line| !line.is_empty()).map(|line| format!("{:26}{}\n", "", line.trim())));
+            text.extend(
+                paragraph(&advice, 74)
+                    .lines()
+                    .filter(|line| !line.is_empty())
+                    .map(|line| format!("{:26}{}\n", "", line.trim())),
+            );
         }
         console::print(&if self.json { to_json(&checks) } else { text })?;
         Ok(if checks.iter().any(|check| check.status == doctor::Status::Fail) { Exit::Error } else { Exit::Done })

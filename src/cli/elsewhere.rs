@@ -20,7 +20,9 @@ use crate::results::file::to_json;
 /// Checks any command's words here, before a machine is booted for them, and gathers what must travel.
 pub fn any_job(words: &[String]) -> Result<(Job, Cli)> {
     let parsed = Cli::try_parse_from(std::iter::once("tailcost").chain(words.iter().map(String::as_str)));
-    let cli = parsed.map_err(|error| anyhow!("in the command after --: {}", error.to_string().trim().trim_start_matches("error: ")))?;
+    let cli = parsed.map_err(|error| {
+        anyhow!("in the command after --: {}", error.to_string().trim().trim_start_matches("error: "))
+    })?;
     Ok((cli.command.job(words)?, cli))
 }
 
@@ -29,9 +31,14 @@ pub fn job(words: &[String]) -> Result<Job> {
     let named = words.first().is_some_and(|word| !word.starts_with('-'));
     let words: Vec<String> = (!named).then(|| "chain".to_owned()).into_iter().chain(words.iter().cloned()).collect();
     let (mut job, cli) = any_job(&words)?;
-    let output = cli.command.output().ok_or_else(|| anyhow!("`{}` measures nothing; after -- give chain, spread, syscall, net or profile", words[0]))?;
+    let output = cli.command.output().ok_or_else(|| {
+        anyhow!("`{}` measures nothing; after -- give chain, spread, syscall, net or profile", words[0])
+    })?;
     ensure!(output.output.is_none(), "-o after -- would write on the other machine; use --out DIR before it");
-    ensure!(output.label.is_none(), "--label after -- would give every result one name; they are labelled by kernel or host");
+    ensure!(
+        output.label.is_none(),
+        "--label after -- would give every result one name; they are labelled by kernel or host"
+    );
     job.arguments.extend((!output.json).then(|| "--json".to_owned()));
     Ok(job)
 }

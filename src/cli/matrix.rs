@@ -62,10 +62,15 @@ impl MatrixArgs {
             let mut table = Table::new(["--kernel", "release"]);
             let row = |offer: &crate::guest::debian::Offer| [format!("debian:{}", offer.series), offer.release.clone()];
             offers.iter().for_each(|offer| table.row(row(offer)));
-            let objects: Vec<_> = offers.iter().map(row).map(|[kernel, release]| serde_json::json!({"kernel": kernel, "release": release})).collect();
+            let objects: Vec<_> = offers
+                .iter()
+                .map(row)
+                .map(|[kernel, release]| serde_json::json!({"kernel": kernel, "release": release}))
+                .collect();
             return console::print(&if self.json { to_json(&objects) } else { table.text() }).map(|()| Exit::Done);
         }
-        let typed = self.cmdline.iter().map(|words| Cmdline { name: words.trim().to_owned(), words: words.trim().to_owned() });
+        let typed =
+            self.cmdline.iter().map(|words| Cmdline { name: words.trim().to_owned(), words: words.trim().to_owned() });
         let mut cmdlines = distinct(typed.chain(self.mitigations.iter().map(|preset| Cmdline::from(*preset))));
         cmdlines.extend(cmdlines.is_empty().then(Cmdline::default));
         let matrix = Matrix {
@@ -78,7 +83,8 @@ impl MatrixArgs {
         };
         // Without --out nothing is resumed: the folder is kept only if a log in it is needed.
         let scratch = self.out.is_none().then(|| files::scratch_folder("matrix")).transpose()?;
-        let folder = self.out.as_deref().or(scratch.as_ref().map(|scratch| scratch.path())).expect("one of the two is there");
+        let folder =
+            self.out.as_deref().or(scratch.as_ref().map(|scratch| scratch.path())).expect("one of the two is there");
         let mut store = Store::open(folder)?;
         console::catch_interrupts()?;
         let exit = elsewhere::conclude(matrix.run(&mut store)?, self.json)?;

@@ -2,15 +2,20 @@
 
 mod chain;
 mod common;
+mod compare;
 mod doctor;
 mod elsewhere;
+mod export;
+mod import;
 mod matrix;
+mod report;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
+use crate::analysis::change::Verdict;
 use crate::console;
 use crate::guest::init;
 use crate::remote::job::Job;
@@ -24,12 +29,27 @@ enum Exit {
     Interrupted = 130,
 }
 
+impl From<Verdict> for Exit {
+    fn from(verdict: Verdict) -> Exit {
+        match verdict {
+            Verdict::Slower => Exit::Regression,
+            Verdict::Inconclusive => Exit::Inconclusive,
+            _ => Exit::Done,
+        }
+    }
+}
+
 /// Measures what eBPF tail calls cost. With no command, it runs `chain`.
 #[derive(Parser, Debug)]
-#[command(name = "tailcost", version, max_term_width = 100, after_help = "Example:
+#[command(
+    name = "tailcost",
+    version,
+    max_term_width = 100,
+    after_help = "Example:
   sudo tailcost
 
-Exit status: 0 done, 1 a regression or a denied finding, 2 an error, 3 inconclusive, 130 interrupted.")]
+Exit status: 0 done, 1 a regression or a denied finding, 2 an error, 3 inconclusive, 130 interrupted."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -41,6 +61,14 @@ enum Command {
     Chain(chain::ChainArgs),
     /// Run a benchmark on other kernels and mitigations, in QEMU
     Matrix(matrix::MatrixArgs),
+    /// Compare results, and gate on regressions
+    Compare(compare::CompareArgs),
+    /// Draw results on one page that needs no network
+    Report(report::ReportArgs),
+    /// Write results in the formats of other tools
+    Export(export::ExportArgs),
+    /// Turn a table of figures into result files
+    Import(import::ImportArgs),
     /// Say what this machine can measure, and how to mend what it cannot
     Doctor(doctor::DoctorArgs),
     #[command(hide = true)]
@@ -52,6 +80,10 @@ impl Command {
         match self {
             Command::Chain(args) => args.run(),
             Command::Matrix(args) => args.run(),
+            Command::Compare(args) => args.run(),
+            Command::Report(args) => args.run(),
+            Command::Export(args) => args.run(),
+            Command::Import(args) => args.run(),
             Command::Doctor(args) => args.run(),
             Command::InGuest(args) => args.run(),
         }

@@ -51,7 +51,8 @@ pub fn extract(deb: &Path, pick: impl Fn(&str) -> Option<String>) -> Result<Vec<
         let mut picked = Vec::new();
         for entry in tar::Archive::new(unpacker(name.rsplit('.').next().unwrap_or_default(), member)?).entries()? {
             let entry = entry.context("the package is cut off or damaged")?;
-            if let Some(name) = pick(&entry.path()?.to_string_lossy()).filter(|_| entry.header().entry_type().is_file()) {
+            if let Some(name) = pick(&entry.path()?.to_string_lossy()).filter(|_| entry.header().entry_type().is_file())
+            {
                 picked.push((name, read_bounded(entry)?));
             }
         }

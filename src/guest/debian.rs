@@ -41,18 +41,29 @@ fn offers(names: &str, debian_arch: &str) -> Vec<Offer> {
     let known = |name: &String| names.lines().any(|line| line == name);
     let mut newest = BTreeMap::<Vec<u32>, &str>::new();
     for name in names.lines() {
-        let release = ["linux-image-", "linux-binary-unsigned-", "linux-binary-"].iter().find_map(|start| name.strip_prefix(start));
-        let Some(release) = release.and_then(|rest| rest.trim_end_matches("-unsigned").strip_suffix(&flavour)) else { continue };
+        let release = ["linux-image-", "linux-binary-unsigned-", "linux-binary-"]
+            .iter()
+            .find_map(|start| name.strip_prefix(start));
+        let Some(release) = release.and_then(|rest| rest.trim_end_matches("-unsigned").strip_suffix(&flavour)) else {
+            continue;
+        };
         let Ok(series) = release.split(['.', '-', '+']).take(2).map(str::parse).collect() else { continue };
         let best = newest.entry(series).or_insert(release);
         *best = std::cmp::max_by(*best, release, |a, b| natural(a, b));
     }
     let offer = |(series, release): (Vec<u32>, &str)| {
-        let first_known = |forms: &[(&str, &str)]| forms.iter().map(|(start, end)| format!("linux-{start}-{release}{flavour}{end}")).find(known);
+        let first_known = |forms: &[(&str, &str)]| {
+            forms.iter().map(|(start, end)| format!("linux-{start}-{release}{flavour}{end}")).find(known)
+        };
         Some(Offer {
             series: series.iter().map(u32::to_string).collect::<Vec<_>>().join("."),
             release: release.to_owned(),
-            image_package: first_known(&[("binary", ""), ("binary-unsigned", ""), ("image", ""), ("image", "-unsigned")])?,
+            image_package: first_known(&[
+                ("binary", ""),
+                ("binary-unsigned", ""),
+                ("image", ""),
+                ("image", "-unsigned"),
+            ])?,
             modules_package: first_known(&[("modules", ""), ("image", ""), ("image", "-unsigned")]),
         })
     };
@@ -65,9 +76,13 @@ fn own_mirror() -> Result<String> {
     let debian = SUITES.split(',').chain(["buster", "forky", "duke", "sid", "testing", "unstable"]);
     let ends: Vec<String> = debian.map(|suite| format!("/dists/{suite}/InRelease")).collect();
     let uris: Vec<&str> = uris.lines().filter_map(|line| line.split('\'').nth(1)).collect();
-    let named = uris.iter().find_map(|uri| ends.iter().find_map(|end| uri.strip_suffix(end)).filter(|base| base.contains("debian")));
+    let named = uris
+        .iter()
+        .find_map(|uri| ends.iter().find_map(|end| uri.strip_suffix(end)).filter(|base| base.contains("debian")));
     let mirror = named.or_else(|| uris.iter().find_map(|uri| ends.iter().find_map(|end| uri.strip_suffix(end))));
-    Ok(mirror.context("this machine's apt sources name no Debian mirror; give one with --mirror URL or TAILCOST_MIRROR")?.to_owned())
+    Ok(mirror
+        .context("this machine's apt sources name no Debian mirror; give one with --mirror URL or TAILCOST_MIRROR")?
+        .to_owned())
 }
 
 /// apt's lists for one mirror and architecture, locked against other runs.
@@ -111,9 +126,13 @@ impl State {
             let updated = output_of(self.apt(APT_GET)?.args(["update", "-qq"]));
             let names = output_of(self.apt(APT_CACHE)?.args(["pkgnames", "linux-"]))?;
             match updated {
-                Err(error) if names.is_empty() => return Err(error.context("cannot read Debian's package lists; check --mirror")),
+                Err(error) if names.is_empty() => {
+                    return Err(error.context("cannot read Debian's package lists; check --mirror"));
+                }
                 Err(error) => {
-                    console::warning(&format!("some of Debian's lists are missing or old; --suite chooses them. {error:#}"));
+                    console::warning(&format!(
+                        "some of Debian's lists are missing or old; --suite chooses them. {error:#}"
+                    ));
                     return Ok(names);
                 }
                 Ok(_) => ensure!(!names.is_empty(), "the mirror cannot be reached, or lists no kernel; check --mirror"),
@@ -152,11 +171,19 @@ impl Archive {
     fn state(&self, arch: Arch) -> Result<State> {
         let debian_arch = settings::of(arch)?.debian_arch;
         let mirror = self.mirror.clone().map_or_else(own_mirror, Ok)?;
-        let one_word = |word: &String| !word.is_empty() && !word.contains(|c: char| c.is_whitespace() || c == '[' || c == '#');
+        let one_word =
+            |word: &String| !word.is_empty() && !word.contains(|c: char| c.is_whitespace() || c == '[' || c == '#');
         ensure!(one_word(&mirror) && mirror.contains(":/"), "the mirror {mirror:?} is not a URL");
-        ensure!(self.suites.iter().all(one_word), "--suite takes names such as trixie-backports, with commas between them");
-        ensure!(Path::new(KEYRING).exists(), "Debian's keys are needed to check its kernels:\n    sudo apt install debian-archive-keyring");
-        let line = |suite| format!("deb [arch={debian_arch} target=Packages signed-by={KEYRING}] {mirror} {suite} main\n");
+        ensure!(
+            self.suites.iter().all(one_word),
+            "--suite takes names such as trixie-backports, with commas between them"
+        );
+        ensure!(
+            Path::new(KEYRING).exists(),
+            "Debian's keys are needed to check its kernels:\n    sudo apt install debian-archive-keyring"
+        );
+        let line =
+            |suite| format!("deb [arch={debian_arch} target=Packages signed-by={KEYRING}] {mirror} {suite} main\n");
         let sources: String = self.suites.iter().map(line).collect();
         let folder = files::cache_folder()?.join(format!("debian-{debian_arch}-{}", &files::digest([&sources])[..8]));
         for part in ["lists/partial", "archives/partial", "nothing", "kernels"] {
@@ -166,7 +193,8 @@ impl Archive {
         lock.lock().context("cannot lock the kernel cache")?;
         if !folder.join("apt.conf").exists() {
             files::write(&folder.join("sources.list"), sources.as_bytes())?;
-            let hooks = ["Pre-Invoke", "Post-Invoke", "Post-Invoke-Success"].map(|hook| format!("#clear APT::Update::{hook};\n"));
+            let hooks = ["Pre-Invoke", "Post-Invoke", "Post-Invoke-Success"]
+                .map(|hook| format!("#clear APT::Update::{hook};\n"));
             files::write(&folder.join("apt.conf"), hooks.concat().as_bytes())?;
         }
         Ok(State { folder, debian_arch, _lock: lock })
@@ -206,7 +234,8 @@ mod tests {
                      linux-image-cloud-amd64 linux-image-6.1.0-52-cloud-amd64-dbg linux-image-5.10.0-32-cloud-amd64-unsigned \
                      linux-image-7.3.4+deb13-cloud-amd64 linux-binary-7.3.4+deb13-cloud-amd64 linux-modules-7.3.4+deb13-cloud-amd64";
         let offers = offers(&names.replace(' ', "\n"), "amd64");
-        let summary: Vec<_> = offers.iter().map(|offer| (offer.series.as_str(), offer.image_package.as_str())).collect();
+        let summary: Vec<_> =
+            offers.iter().map(|offer| (offer.series.as_str(), offer.image_package.as_str())).collect();
         let expected = [
             ("5.10", "linux-image-5.10.0-32-cloud-amd64-unsigned"),
             ("6.1", "linux-image-6.1.0-50-cloud-amd64"),

@@ -24,7 +24,8 @@ impl Image {
         let mut bytes = archive::decompress(bytes)?;
         // An EFI program that carries the compressed image.
         if has(&bytes, 0, b"MZ") && has(&bytes, 4, b"zimg") {
-            let payload = bytes.get(word(&bytes, 8)..word(&bytes, 8) + word(&bytes, 12)).context("the EFI image is cut off")?;
+            let payload =
+                bytes.get(word(&bytes, 8)..word(&bytes, 8) + word(&bytes, 12)).context("the EFI image is cut off")?;
             bytes = archive::decompress(payload.to_vec())?;
         }
         let arch = if has(&bytes, 0x202, b"HdrS") {
@@ -48,7 +49,8 @@ impl Image {
 /// QEMU enters an x86 `vmlinux` at the address in its PVH note.
 fn vmlinux_arch(bytes: &[u8]) -> Result<Arch> {
     const PVH_ENTRY: u32 = 18;
-    let elf = ElfFile64::<object::Endianness>::parse(bytes).context("it is no kernel: it is not a whole 64-bit ELF file")?;
+    let elf =
+        ElfFile64::<object::Endianness>::parse(bytes).context("it is no kernel: it is not a whole 64-bit ELF file")?;
     let endian = elf.endian();
     let mut notes = Vec::new();
     for header in elf.elf_program_headers() {
@@ -57,10 +59,17 @@ fn vmlinux_arch(bytes: &[u8]) -> Result<Arch> {
             notes.push((note.name(), note.n_type(endian).0));
         }
     }
-    ensure!(notes.iter().any(|(name, _)| *name == b"Linux" || *name == b"Xen"), "it is no kernel: it is some other ELF file");
+    ensure!(
+        notes.iter().any(|(name, _)| *name == b"Linux" || *name == b"Xen"),
+        "it is no kernel: it is some other ELF file"
+    );
     let arch = Arch::of_machine(elf.elf_header().e_machine(endian).0);
     let bootable = arch == Arch::X86_64 && notes.contains(&(b"Xen", PVH_ENTRY));
-    ensure!(bootable, "QEMU boots a vmlinux only on x86-64 with CONFIG_PVH; give {} of its build tree", super::settings::of(arch)?.image);
+    ensure!(
+        bootable,
+        "QEMU boots a vmlinux only on x86-64 with CONFIG_PVH; give {} of its build tree",
+        super::settings::of(arch)?.image
+    );
     Ok(arch)
 }
 
@@ -78,7 +87,8 @@ mod tests {
         let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         gzip.write_all(&plain).unwrap();
         let gzip = gzip.finish().unwrap();
-        let wrapped = [b"MZ\0\0zimg", &64u32.to_le_bytes()[..], &(gzip.len() as u32).to_le_bytes(), &[0; 48], &gzip].concat();
+        let wrapped =
+            [b"MZ\0\0zimg", &64u32.to_le_bytes()[..], &(gzip.len() as u32).to_le_bytes(), &[0; 48], &gzip].concat();
         for bytes in [plain.clone(), gzip, wrapped] {
             let image = Image::parse(bytes).unwrap();
             assert!(image.arch == Arch::Arm64 && image.bytes == plain);

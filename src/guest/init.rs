@@ -18,7 +18,8 @@ pub fn is_init() -> bool {
 }
 
 pub fn run() -> ! {
-    let failed = |error: anyhow::Error| vec![Reply { status: Some(2), stdout: String::new(), stderr: format!("{error:#}") }];
+    let failed =
+        |error: anyhow::Error| vec![Reply { status: Some(2), stdout: String::new(), stderr: format!("{error:#}") }];
     let _ = writeln!(std::io::stdout(), "{}", wire::STARTED);
     let replies = obey().unwrap_or_else(failed);
     // Should any of this fail, the host says that no reply came. Kernel messages would land in the middle of it.
@@ -41,7 +42,11 @@ fn obey() -> Result<Vec<Reply>> {
     }
     let run = |arguments: &Vec<String>| {
         let mut command = Command::new("/init");
-        command.args(arguments).current_dir(wire::WORK_FOLDER).env("PATH", "/bin").env(CLOCK_VARIABLE, orders.clock.to_string());
+        command
+            .args(arguments)
+            .current_dir(wire::WORK_FOLDER)
+            .env("PATH", "/bin")
+            .env(CLOCK_VARIABLE, orders.clock.to_string());
         let output = command.output().context("cannot start the command")?;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Ok(Reply { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) })

@@ -36,7 +36,8 @@ impl<W: Write> Initramfs<W> {
         if let Some((parent, _)) = path.rsplit_once('/') {
             self.entry(parent, FOLDER, (0, 0), &[])?;
         }
-        let header = NewcBuilder::new(path).ino(self.written.len() as u32).mode(mode).rdev_major(major).rdev_minor(minor);
+        let header =
+            NewcBuilder::new(path).ino(self.written.len() as u32).mode(mode).rdev_major(major).rdev_minor(minor);
         let mut writer = header.write(&mut self.output, bytes.len() as u32);
         writer.write_all(bytes)?;
         writer.finish().map(drop)

@@ -110,7 +110,8 @@ impl Matrix<'_> {
     /// The label and outcome of each guest that finished or failed. One that fails stops no other.
     pub fn run(&self, store: &mut Store) -> Result<Vec<(String, Result<ResultFile>)>> {
         let prepare = |kernel: &String| Guest::prepare(kernel, std::slice::from_ref(&self.job), self.guests);
-        let guests: Vec<Result<Guest>> = self.kernels.iter().take_while(|_| !console::interrupted()).map(prepare).collect();
+        let guests: Vec<Result<Guest>> =
+            self.kernels.iter().take_while(|_| !console::interrupted()).map(prepare).collect();
         let mut entries = Vec::new();
         for (kernel, guest) in self.kernels.iter().zip(&guests) {
             for cmdline in self.cmdlines {
@@ -133,7 +134,13 @@ impl Matrix<'_> {
         Ok(entries.into_iter().filter_map(settled).collect())
     }
 
-    fn entry<'a>(&self, kernel: &str, guest: &'a Result<Guest>, cmdline: &'a Cmdline, store: &mut Store) -> Result<Entry<'a>> {
+    fn entry<'a>(
+        &self,
+        kernel: &str,
+        guest: &'a Result<Guest>,
+        cmdline: &'a Cmdline,
+        store: &mut Store,
+    ) -> Result<Entry<'a>> {
         let arch = guest.as_ref().map(Guest::arch).ok().or(self.guests.arch).filter(|arch| *arch != Arch::host());
         let words = [kernel, &arch.map(short_name).unwrap_or_default(), &cmdline.name].map(str::to_owned);
         let place = store.place(&words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" "));

@@ -57,7 +57,9 @@ impl Options {
         let native = arch == Arch::host() && host::has_kvm();
         match self.clock {
             ClockChoice::Hardware if !native => {
-                bail!("--clock hardware needs KVM for {arch}, and emulated time is no cost; use --clock instructions, or get access to /dev/kvm")
+                bail!(
+                    "--clock hardware needs KVM for {arch}, and emulated time is no cost; use --clock instructions, or get access to /dev/kvm"
+                )
             }
             ClockChoice::Hardware | ClockChoice::Auto if native => Ok(Clock::Hardware),
             _ => Ok(Clock::Instructions),
@@ -95,21 +97,25 @@ impl Guest {
             }
         }
         for path in helpers {
-            let bundle = Bundle::of(&path, image.arch).context("a helper cannot travel; give a static one for the guest with --helper PATH")?;
+            let bundle = Bundle::of(&path, image.arch)
+                .context("a helper cannot travel; give a static one for the guest with --helper PATH")?;
             archive.program(&format!("bin/{}", files::name_of(&path)), &bundle)?;
             digests.push(bundle.digest());
         }
         for path in &options.modules {
             modules.push((files::name_of(path), archive::decompress(files::read(path)?)?));
         }
-        let mut orders = Orders { clock, modules: Vec::new(), commands: jobs.iter().map(|job| job.arguments.clone()).collect() };
+        let mut orders =
+            Orders { clock, modules: Vec::new(), commands: jobs.iter().map(|job| job.arguments.clone()).collect() };
         for (name, bytes) in &modules {
             orders.modules.push(format!("modules/{name}"));
             archive.file(&format!("modules/{name}"), bytes)?;
             digests.push(files::digest([bytes]));
         }
         for job in jobs {
-            job.files.iter().try_for_each(|(path, bytes)| archive.file(&format!("{}/{path}", wire::WORK_FOLDER), bytes))?;
+            job.files
+                .iter()
+                .try_for_each(|(path, bytes)| archive.file(&format!("{}/{path}", wire::WORK_FOLDER), bytes))?;
             digests.push(job.digest());
         }
         archive.file(wire::ORDERS_PATH, &serde_json::to_vec(&orders)?)?;
@@ -135,14 +141,33 @@ impl Guest {
     fn start(&self, cmdline: &str, log: &Path) -> Result<Running> {
         let Settings { console, counting_cmdline, machine, qemu, .. } = self.settings;
         let counting = if self.clock == Clock::Instructions { counting_cmdline } else { "" };
-        let cmdline = format!("console={console} panic=-1 oops=panic cryptomgr.notests {counting} LD_LIBRARY_PATH=/lib {}=1 {cmdline}", init::MARKER);
+        let cmdline = format!(
+            "console={console} panic=-1 oops=panic cryptomgr.notests {counting} LD_LIBRARY_PATH=/lib {}=1 {cmdline}",
+            init::MARKER
+        );
         // The archive is in memory twice while the kernel unpacks it.
         let megabytes = 512 + 3 * (self.initramfs.metadata()?.len() >> 20);
         let log = File::create(log).with_context(|| format!("cannot write {}", log.display()))?;
         let mut command = qemu.command()?;
-        command.args(["-nodefaults", "-no-reboot", "-display", "none", "-serial", "stdio", "-smp", "1", "-machine", machine]);
+        command.args([
+            "-nodefaults",
+            "-no-reboot",
+            "-display",
+            "none",
+            "-serial",
+            "stdio",
+            "-smp",
+            "1",
+            "-machine",
+            machine,
+        ]);
         command.args(self.clock_arguments()).args(["-m", &megabytes.to_string(), "-append", &cmdline]);
-        command.args(["-kernel", &child::path_of(self.kernel.as_fd()), "-initrd", &child::path_of(self.initramfs.as_fd())]);
+        command.args([
+            "-kernel",
+            &child::path_of(self.kernel.as_fd()),
+            "-initrd",
+            &child::path_of(self.initramfs.as_fd()),
+        ]);
         if self.clock == Clock::Hardware {
             let cpus = cpu::allowed()?;
             child::pin(&mut command, &cpus[cpus.len() - 1..])?;
@@ -168,7 +193,11 @@ impl Guest {
             }
             // After an error of KVM's, QEMU pauses the guest and waits.
             if ended || console.contains(KVM_FAILURE) || started.elapsed() > self.timeout || length > CONSOLE_LIMIT {
-                return Err(anyhow!("{}; its console is in {}", diagnose(&console, ended, self.timeout), log.display()));
+                return Err(anyhow!(
+                    "{}; its console is in {}",
+                    diagnose(&console, ended, self.timeout),
+                    log.display()
+                ));
             }
         }
     }
@@ -178,7 +207,11 @@ impl Guest {
         let reply = self.boot(cmdline, log)?.pop().context("the guest ran nothing")?;
         // 1 and 3 are verdicts, which come with a result.
         if !matches!(reply.status, Some(0 | 1 | 3)) {
-            let cause = if reply.stderr.is_empty() { "the command was killed" } else { reply.stderr.trim().trim_start_matches("error: ") };
+            let cause = if reply.stderr.is_empty() {
+                "the command was killed"
+            } else {
+                reply.stderr.trim().trim_start_matches("error: ")
+            };
             bail!("in the guest: {cause}; its console is in {}", log.display());
         }
         ResultFile::parse(&reply.stdout)?.pop().context("the guest sent no result")

@@ -56,5 +56,7 @@ pub const ALL: [Settings; 2] = [
 ];
 
 pub fn of(arch: Arch) -> Result<&'static Settings> {
-    ALL.iter().find(|settings| settings.arch == arch).with_context(|| format!("{arch} guests are not supported; x86-64 and arm64 are"))
+    ALL.iter()
+        .find(|settings| settings.arch == arch)
+        .with_context(|| format!("{arch} guests are not supported; x86-64 and arm64 are"))
 }

@@ -36,13 +36,19 @@ pub struct Reply {
 pub fn encode(replies: &[Reply]) -> Result<String> {
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     gzip.write_all(&serde_json::to_vec(replies)?)?;
-    let lines: String = gzip.finish()?.chunks(384).map(|chunk| format!("{LINE}{}\n", BASE64_STANDARD.encode(chunk))).collect();
+    let lines: String =
+        gzip.finish()?.chunks(384).map(|chunk| format!("{LINE}{}\n", BASE64_STANDARD.encode(chunk))).collect();
     Ok(format!("\n{lines}{END}\n"))
 }
 
 pub fn decode(console: &str) -> Result<Vec<Reply>> {
-    let chunks = console.lines().filter_map(|line| line.trim().strip_prefix(LINE)).map(|text| BASE64_STANDARD.decode(text));
-    let read = || Result::<_>::Ok(serde_json::from_slice(&super::archive::decompress(chunks.collect::<Result<Vec<_>, _>>()?.concat())?)?);
+    let chunks =
+        console.lines().filter_map(|line| line.trim().strip_prefix(LINE)).map(|text| BASE64_STANDARD.decode(text));
+    let read = || {
+        Result::<_>::Ok(serde_json::from_slice(&super::archive::decompress(
+            chunks.collect::<Result<Vec<_>, _>>()?.concat(),
+        )?)?)
+    };
     read().context("the guest's reply was damaged on the serial line")
 }
 

@@ -11,7 +11,9 @@ pub static DECODER: Decoder = Decoder {
     sites,
     branches: |line| {
         let name = line.mnemonic.as_str();
-        name.starts_with("b.") || matches!(name, "b" | "bl" | "cbz" | "cbnz" | "tbz" | "tbnz" | "adr" | "adrp") || line.is("ldr", "x10, #")
+        name.starts_with("b.")
+            || matches!(name, "b" | "bl" | "cbz" | "cbnz" | "tbz" | "tbnz" | "adr" | "adrp")
+            || line.is("ldr", "x10, #")
     },
     hide_constants,
 };
@@ -41,7 +43,8 @@ fn hide_constants(lines: &mut Vec<Line>) {
     lines.dedup_by(|part, first| {
         let register = |line: &Line| line.operands.split(',').next().map(str::to_owned);
         let continues = part.mnemonic == "movk" && register(part) == register(first);
-        let hidden = continues && (first.operands.contains("#-") || first.operands.contains('<') || first.operands.contains("9, #"));
+        let hidden = continues
+            && (first.operands.contains("#-") || first.operands.contains('<') || first.operands.contains("9, #"));
         if hidden {
             first.operands = format!("{}, <address>", register(first).unwrap_or_default());
             first.mnemonic = "mov+movk".to_owned();

@@ -80,7 +80,16 @@ impl Decoder {
         let disassembler = (self.disassembler)().ok()?;
         let insns = disassembler.disasm_all(&code.bytes, code.address).ok()?;
         let text = |part: Option<&str>| part.unwrap_or_default().to_owned();
-        Some(insns.iter().map(|insn| Line { address: insn.address(), mnemonic: text(insn.mnemonic()), operands: text(insn.op_str()) }).collect())
+        Some(
+            insns
+                .iter()
+                .map(|insn| Line {
+                    address: insn.address(),
+                    mnemonic: text(insn.mnemonic()),
+                    operands: text(insn.op_str()),
+                })
+                .collect(),
+        )
     }
 }
 
@@ -136,7 +145,12 @@ fn symbolic(decoder: &Decoder, mut lines: Vec<Line>, functions: &[Code], code: &
 
 fn hex(code: &Code, twin: Option<&Code>) -> Vec<String> {
     let steady = |at: usize| twin.is_some_and(|twin| twin.bytes.get(at) == code.bytes.get(at));
-    let bytes: Vec<String> = code.bytes.iter().enumerate().map(|(at, byte)| if steady(at) { format!("{byte:02x}") } else { "..".into() }).collect();
+    let bytes: Vec<String> = code
+        .bytes
+        .iter()
+        .enumerate()
+        .map(|(at, byte)| if steady(at) { format!("{byte:02x}") } else { "..".into() })
+        .collect();
     bytes.chunks(8).map(|row| format!("    {}", row.join(" "))).collect()
 }
 

@@ -91,8 +91,12 @@ mod tests {
 
     #[test]
     fn listings_hold_no_address() {
-        let code = code_from_hex(&format!("48 be 00 10 20 03 81 88 ff ff {OLD_COUNT} 0f 1f 44 00 00 58 e9 00 10 00 00 c3"));
+        let code =
+            code_from_hex(&format!("48 be 00 10 20 03 81 88 ff ff {OLD_COUNT} 0f 1f 44 00 00 58 e9 00 10 00 00 c3"));
         let text = jit::listing(Arch::X86_64, &code, &[]).join("\n");
-        assert!(text.contains("rsi, <address>") && text.contains("<next program>") && !text.contains("0xffff"), "{text}");
+        assert!(
+            text.contains("rsi, <address>") && text.contains("<next program>") && !text.contains("0xffff"),
+            "{text}"
+        );
     }
 }

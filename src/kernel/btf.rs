@@ -66,7 +66,8 @@ pub fn raw_by_id(id: u32) -> io::Result<Vec<u8>> {
     unsafe {
         let btf = Builder(NonNull::new(bpf::btf__load_from_kernel_by_id(id)).ok_or_else(io::Error::last_os_error)?);
         let mut size = 0;
-        let data = NonNull::new(bpf::btf__raw_data(btf.0.as_ptr(), &mut size).cast_mut()).ok_or_else(io::Error::last_os_error)?;
+        let data = NonNull::new(bpf::btf__raw_data(btf.0.as_ptr(), &mut size).cast_mut())
+            .ok_or_else(io::Error::last_os_error)?;
         Ok(std::slice::from_raw_parts(data.as_ptr().cast::<u8>(), size as usize).to_vec())
     }
 }

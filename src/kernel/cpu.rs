@@ -36,7 +36,9 @@ impl Pinned {
         let before = set_of(&allowed)?;
         if set_of(&[cpu]).and_then(|set| sched_setaffinity(THIS_THREAD, &set)).is_err() {
             let online = super::host::read("/sys/devices/system/cpu/online").unwrap_or_default();
-            bail!("CPU {cpu} is offline, absent, or outside this process's cpuset; choose one of the online CPUs, {online}");
+            bail!(
+                "CPU {cpu} is offline, absent, or outside this process's cpuset; choose one of the online CPUs, {online}"
+            );
         }
         Ok(Pinned { cpu, before })
     }

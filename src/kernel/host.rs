@@ -18,7 +18,11 @@ pub fn sysctl(name: &str) -> Option<i64> {
 }
 
 pub fn clock() -> Clock {
-    if std::env::var_os(CLOCK_VARIABLE).is_some_and(|clock| clock == "instructions") { Clock::Instructions } else { Clock::Hardware }
+    if std::env::var_os(CLOCK_VARIABLE).is_some_and(|clock| clock == "instructions") {
+        Clock::Instructions
+    } else {
+        Clock::Hardware
+    }
 }
 
 pub fn release() -> String {
@@ -81,18 +85,23 @@ fn cpu_name(cpuinfo: &str) -> String {
     let name = ["model name", "uarch", "cpu", "vendor_id"].into_iter().find_map(field).unwrap_or("unknown CPU");
     // A hypervisor often gives every generation the same name.
     match (field("cpu family"), field("model")) {
-        (Some(family), Some(model)) if !name.contains(|c: char| c.is_ascii_digit()) => format!("{name} (family {family} model {model})"),
+        (Some(family), Some(model)) if !name.contains(|c: char| c.is_ascii_digit()) => {
+            format!("{name} (family {family} model {model})")
+        }
         _ => name.to_owned(),
     }
 }
 
 /// The words of the kernel's command line that bear on mitigations. The others can name hosts and disks.
 fn mitigation_words(cmdline: &str) -> String {
-    let topics = ["mitigations", "spectre", "spec_", "retbleed", "pti", "ibt", "indirect_target", "cfi", "bpf_jit", "nosmt"];
+    let topics =
+        ["mitigations", "spectre", "spec_", "retbleed", "pti", "ibt", "indirect_target", "cfi", "bpf_jit", "nosmt"];
     let relevant = |word: &&str| {
         let name = word.split('=').next().unwrap_or_default();
         let name = name.rsplit('.').next().unwrap_or_default();
-        topics.iter().any(|topic| name.starts_with(topic) || name.strip_prefix("no").is_some_and(|rest| rest.starts_with(topic)))
+        topics
+            .iter()
+            .any(|topic| name.starts_with(topic) || name.strip_prefix("no").is_some_and(|rest| rest.starts_with(topic)))
     };
     cmdline.split_whitespace().filter(relevant).collect::<Vec<_>>().join(" ")
 }

@@ -17,7 +17,8 @@ impl Link {
     fn on_interface(program: &Program, interface: InterfaceIndex, attach_type: u32, flags: u32) -> io::Result<Link> {
         let options = options!(bpf_link_create_opts { flags });
         // SAFETY: the options outlive the call, which opens a descriptor.
-        unsafe { owned(bpf::bpf_link_create(program.as_fd().as_raw_fd(), interface.0 as i32, attach_type, &options)) }.map(Link)
+        unsafe { owned(bpf::bpf_link_create(program.as_fd().as_raw_fd(), interface.0 as i32, attach_type, &options)) }
+            .map(Link)
     }
 
     /// Generic XDP on an interface of the calling thread's namespace.

@@ -26,8 +26,14 @@ impl Load {
         let fds: Vec<BorrowedFd> = maps.iter().map(Map::as_fd).collect();
         let (mut programs, mut extensions) = (Vec::<Program>::new(), Vec::new());
         for spec in &plan.programs {
-            let target = spec.replaces.map(|(index, function)| Target { program: &programs[index.0], function, attach_type: 0 });
-            let program = Program::load(spec, if target.is_some() { KernelType::EXTENSION } else { plan.prog_type }, &fds, target)?;
+            let target =
+                spec.replaces.map(|(index, function)| Target { program: &programs[index.0], function, attach_type: 0 });
+            let program = Program::load(
+                spec,
+                if target.is_some() { KernelType::EXTENSION } else { plan.prog_type },
+                &fds,
+                target,
+            )?;
             if target.is_some() {
                 extensions.push(Link::tracing(&program, None)?);
             }
@@ -37,9 +43,11 @@ impl Load {
             maps[JUMPS.0].set_slot(*slot, &programs[index.0])?;
         }
         let ids = programs.iter().map(|program| Ok(program.info()?.id)).collect::<Result<_, Refusal>>()?;
-        let used = |entry: &Entry, index| entry.program == index || entry.rewire.is_some_and(|(_, target)| target == index);
+        let used =
+            |entry: &Entry, index| entry.program == index || entry.rewire.is_some_and(|(_, target)| target == index);
         let needed = |index| plan.specimens.contains(&index) || plan.entries.values().any(|entry| used(entry, index));
-        let programs = programs.into_iter().enumerate().map(|(nth, program)| needed(ProgramIndex(nth)).then_some(program));
+        let programs =
+            programs.into_iter().enumerate().map(|(nth, program)| needed(ProgramIndex(nth)).then_some(program));
         Ok(Load { programs: programs.collect(), maps, ids, _extensions: extensions })
     }
 
@@ -63,7 +71,10 @@ impl Load {
 
     fn check_slot(&self, slot: Slot, expected: Option<ProgramIndex>) -> Result<()> {
         let found = self.map(JUMPS).slot(slot)?;
-        ensure!(found == expected.map(|index| self.ids[index.0]), "slot {slot} does not hold the program that belongs there");
+        ensure!(
+            found == expected.map(|index| self.ids[index.0]),
+            "slot {slot} does not hold the program that belongs there"
+        );
         Ok(())
     }
 

@@ -39,7 +39,11 @@ impl MapShape {
             bpf::BPF_MAP_TYPE_LRU_PERCPU_HASH,
             bpf::BPF_MAP_TYPE_PERCPU_CGROUP_STORAGE,
         ];
-        if per_cpu.contains(&self.map_type) { libbpf_rs::num_possible_cpus().unwrap_or(libc::CPU_SETSIZE as usize) } else { 1 }
+        if per_cpu.contains(&self.map_type) {
+            libbpf_rs::num_possible_cpus().unwrap_or(libc::CPU_SETSIZE as usize)
+        } else {
+            1
+        }
     }
 
     fn stride(&self) -> usize {
@@ -69,7 +73,9 @@ impl Map {
         let options = options!(bpf_map_create_opts { map_flags: shape.flags, inner_map_fd });
         let MapShape { map_type, key_size, value_size, max_entries, .. } = shape;
         // SAFETY: the name and the options outlive the call, which opens a descriptor.
-        Map::adopt(unsafe { owned(bpf::bpf_map_create(map_type, name.as_ptr(), key_size, value_size, max_entries, &options)) }?)
+        Map::adopt(unsafe {
+            owned(bpf::bpf_map_create(map_type, name.as_ptr(), key_size, value_size, max_entries, &options))
+        }?)
     }
 
     pub fn from_spec(spec: &MapSpec) -> io::Result<Map> {
@@ -117,7 +123,8 @@ impl Map {
         padded.resize(self.shape.stride(), 0);
         let values = padded.repeat(self.shape.copies());
         // SAFETY: both buffers have the sizes that this map reads.
-        check(unsafe { bpf::bpf_map_update_elem(self.fd.as_raw_fd(), key.as_ptr().cast(), values.as_ptr().cast(), 0) }).map(drop)
+        check(unsafe { bpf::bpf_map_update_elem(self.fd.as_raw_fd(), key.as_ptr().cast(), values.as_ptr().cast(), 0) })
+            .map(drop)
     }
 
     /// The value at an array's index; in a per-CPU map, all CPUs' values, each padded to eight bytes.
@@ -126,7 +133,9 @@ impl Map {
         Map::check_size(&key, self.shape.key_size)?;
         let mut values = vec![0u8; self.shape.stride() * self.shape.copies()];
         // SAFETY: both buffers have the sizes that this map reads and writes.
-        check(unsafe { bpf::bpf_map_lookup_elem(self.fd.as_raw_fd(), key.as_ptr().cast(), values.as_mut_ptr().cast()) })?;
+        check(unsafe {
+            bpf::bpf_map_lookup_elem(self.fd.as_raw_fd(), key.as_ptr().cast(), values.as_mut_ptr().cast())
+        })?;
         Ok(values)
     }
 

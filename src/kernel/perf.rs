@@ -116,11 +116,15 @@ impl Sampler {
             open(attributes, scope)
         };
         let timer = || sampling(attributes(perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_CPU_CLOCK.into()));
-        let (event, event_name) = sampling(cycles()).map(|event| (event, "cycles")).or_else(|_| timer().map(|event| (event, "cpu-clock")))?;
-        let page = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE)?.ok_or(io::ErrorKind::Unsupported)? as usize;
+        let (event, event_name) =
+            sampling(cycles()).map(|event| (event, "cycles")).or_else(|_| timer().map(|event| (event, "cpu-clock")))?;
+        let page =
+            nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE)?.ok_or(io::ErrorKind::Unsupported)? as usize;
         let length = NonZeroUsize::new(page + Sampler::RING_BYTES).expect("the ring is not empty");
         // SAFETY: a new mapping, at an address of the kernel's choice.
-        let ring = unsafe { mmap(None, length, ProtFlags::PROT_READ | ProtFlags::PROT_WRITE, MapFlags::MAP_SHARED, &event, 0) }?;
+        let ring = unsafe {
+            mmap(None, length, ProtFlags::PROT_READ | ProtFlags::PROT_WRITE, MapFlags::MAP_SHARED, &event, 0)
+        }?;
         Ok(Sampler { _event: event, ring, page, event_name, lost: 0 })
     }
 
@@ -128,9 +132,13 @@ impl Sampler {
     pub fn drain(&mut self, mut sample: impl FnMut(&[u64])) {
         let header = self.ring.as_ptr().cast::<perf::perf_event_mmap_page>();
         // SAFETY: the first page is that header. The kernel and we touch these two aligned fields only atomically.
-        let (head, tail) = unsafe { (AtomicU64::from_ptr(&raw mut (*header).data_head), AtomicU64::from_ptr(&raw mut (*header).data_tail)) };
+        let (head, tail) = unsafe {
+            (AtomicU64::from_ptr(&raw mut (*header).data_head), AtomicU64::from_ptr(&raw mut (*header).data_tail))
+        };
         // SAFETY: the offset wraps inside the ring, and the kernel leaves what lies between tail and head alone.
-        let word = |at: u64| unsafe { self.ring.as_ptr().byte_add(self.page + at as usize % Sampler::RING_BYTES).cast::<u64>().read() };
+        let word = |at: u64| unsafe {
+            self.ring.as_ptr().byte_add(self.page + at as usize % Sampler::RING_BYTES).cast::<u64>().read()
+        };
         let (end, mut at) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
         let mut addresses = Vec::new();
         while at < end {

@@ -30,7 +30,8 @@ pub fn lacking(work: &str, capabilities: &str) -> Error {
         );
     }
     let program = std::env::current_exe().map_or("tailcost".into(), |path| path.to_string_lossy().into_owned());
-    let words = std::iter::once(program).chain(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()));
+    let words =
+        std::iter::once(program).chain(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()));
     anyhow!("{work} needs {capabilities}. Run:\n    sudo {}", crate::text::shell_line(words))
 }
 
@@ -46,9 +47,15 @@ pub fn prepare(prog_type: KernelType) -> Result<()> {
     match Program::load(&ProgramSpec::new("probe", asm, Vec::new()), prog_type, &[], None) {
         Ok(_) => Ok(()),
         Err(refusal) => Err(match refusal.error.raw_os_error() {
-            Some(libc::EPERM | libc::EACCES) => lacking("loading BPF programs", "CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN (or CAP_SYS_ADMIN)"),
-            Some(libc::ENOSYS) => anyhow!("this kernel has no bpf() system call; build it with CONFIG_BPF_SYSCALL and CONFIG_BPF_JIT"),
-            _ => anyhow!("this kernel cannot load {prog_type} programs ({refusal}); it needs CONFIG_NET, and CONFIG_BPF_EVENTS for tracing"),
+            Some(libc::EPERM | libc::EACCES) => {
+                lacking("loading BPF programs", "CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN (or CAP_SYS_ADMIN)")
+            }
+            Some(libc::ENOSYS) => {
+                anyhow!("this kernel has no bpf() system call; build it with CONFIG_BPF_SYSCALL and CONFIG_BPF_JIT")
+            }
+            _ => anyhow!(
+                "this kernel cannot load {prog_type} programs ({refusal}); it needs CONFIG_NET, and CONFIG_BPF_EVENTS for tracing"
+            ),
         }),
     }
 }

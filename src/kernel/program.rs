@@ -102,7 +102,12 @@ pub struct Outcome {
 
 impl Program {
     /// `maps` are the descriptors that the instructions' map indexes stand for.
-    pub fn load(spec: &ProgramSpec, prog_type: KernelType, maps: &[BorrowedFd], target: Option<Target>) -> Result<Program, Refusal> {
+    pub fn load(
+        spec: &ProgramSpec,
+        prog_type: KernelType,
+        maps: &[BorrowedFd],
+        target: Option<Target>,
+    ) -> Result<Program, Refusal> {
         let encode = |insn: &Insn| {
             let imm = if insn.names_map() { maps[insn.imm as usize].as_raw_fd() } else { insn.imm };
             let mut raw = bpf::bpf_insn { code: insn.code, off: insn.off, imm, ..Default::default() };
@@ -115,7 +120,8 @@ impl Program {
         // With a buffer and no level, libbpf asks for the log only after a failure.
         let mut log = Vec::<u8>::with_capacity(1 << 20);
         log.push(0);
-        let mut options = options!(bpf_prog_load_opts { log_buf: log.as_mut_ptr().cast(), log_size: log.capacity() as u32 });
+        let mut options =
+            options!(bpf_prog_load_opts { log_buf: log.as_mut_ptr().cast(), log_size: log.capacity() as u32 });
         if let Some(types) = &types {
             options.prog_btf_fd = types.fd.as_raw_fd() as u32;
             options.func_info = types.records.as_ptr().cast();
@@ -129,7 +135,16 @@ impl Program {
         }
         let (name, licence) = (c_string(spec.name.as_str())?, c"Dual MIT/GPL");
         // SAFETY: all that the arguments and options point to outlives the call, which opens a descriptor.
-        let fd = unsafe { owned(bpf::bpf_prog_load(prog_type.0, name.as_ptr(), licence.as_ptr(), insns.as_ptr(), insns.len() as _, &mut options)) };
+        let fd = unsafe {
+            owned(bpf::bpf_prog_load(
+                prog_type.0,
+                name.as_ptr(),
+                licence.as_ptr(),
+                insns.as_ptr(),
+                insns.len() as _,
+                &mut options,
+            ))
+        };
         // SAFETY: the buffer began as an empty string, and the kernel ends what it writes with a zero.
         let log = || unsafe { std::ffi::CStr::from_ptr(log.as_ptr().cast()) }.to_string_lossy().into_owned();
         let fd = fd.map_err(|error| Refusal { error, log: log() })?;
@@ -148,7 +163,11 @@ impl Program {
         // SAFETY: the path outlives the call, which opens a descriptor.
         let fd = unsafe { owned(bpf::bpf_obj_get(path.as_ptr())) }?;
         let kind = std::fs::read_link(format!("/proc/self/fd/{}", fd.as_raw_fd()))?;
-        if kind.to_string_lossy().ends_with("bpf-prog") { Ok(fd.into()) } else { Err(io::ErrorKind::InvalidData.into()) }
+        if kind.to_string_lossy().ends_with("bpf-prog") {
+            Ok(fd.into())
+        } else {
+            Err(io::ErrorKind::InvalidData.into())
+        }
     }
 
     /// The ids of all programs in the kernel.
@@ -217,7 +236,8 @@ impl Program {
             return Ok(Some(vec![Code { address: 0, bytes: image }]));
         }
         let mut rest = image.into_iter();
-        let function = |(address, length): (u64, u32)| Code { address, bytes: rest.by_ref().take(length as usize).collect() };
+        let function =
+            |(address, length): (u64, u32)| Code { address, bytes: rest.by_ref().take(length as usize).collect() };
         Ok(Some(addresses.into_iter().zip(lengths).map(function).collect()))
     }
 
@@ -225,7 +245,9 @@ impl Program {
         let nr_map_ids = self.sizes()?.nr_map_ids;
         let mut ids = vec![0u32; nr_map_ids as usize];
         // SAFETY: the buffer is as long as its count.
-        unsafe { self.query(bpf::bpf_prog_info { nr_map_ids, map_ids: ids.as_mut_ptr() as u64, ..Default::default() }) }?;
+        unsafe {
+            self.query(bpf::bpf_prog_info { nr_map_ids, map_ids: ids.as_mut_ptr() as u64, ..Default::default() })
+        }?;
         Ok(ids.into_iter().map(MapId).collect())
     }
 
@@ -233,12 +255,19 @@ impl Program {
     pub fn translated(&self) -> io::Result<Vec<Insn>> {
         let xlated_prog_len = self.sizes()?.xlated_prog_len;
         let mut raw = vec![bpf::bpf_insn::default(); xlated_prog_len as usize / 8];
-        let request = bpf::bpf_prog_info { xlated_prog_len, xlated_prog_insns: raw.as_mut_ptr() as u64, ..Default::default() };
+        let request =
+            bpf::bpf_prog_info { xlated_prog_len, xlated_prog_insns: raw.as_mut_ptr() as u64, ..Default::default() };
         // SAFETY: the buffer is as long as its count, which is in bytes.
         if unsafe { self.query(request) }?.xlated_prog_insns == 0 {
             raw.clear();
         }
-        let decode = |raw: &bpf::bpf_insn| Insn { code: raw.code, dst: Reg(raw.dst_reg()), src: Reg(raw.src_reg()), off: raw.off, imm: raw.imm };
+        let decode = |raw: &bpf::bpf_insn| Insn {
+            code: raw.code,
+            dst: Reg(raw.dst_reg()),
+            src: Reg(raw.src_reg()),
+            off: raw.off,
+            imm: raw.imm,
+        };
         Ok(raw.iter().map(decode).collect())
     }
 
@@ -264,7 +293,10 @@ impl Program {
         Ok(Some(DebugInfo {
             btf: btf::raw_by_id(btf_id)?,
             functions: functions.iter().map(|record| (record.insn_off as usize, record.type_id)).collect(),
-            lines: lines.iter().map(|record| (record.insn_off as usize, record.file_name_off, record.line_col)).collect(),
+            lines: lines
+                .iter()
+                .map(|record| (record.insn_off as usize, record.file_name_off, record.line_col))
+                .collect(),
         }))
     }
 

@@ -81,11 +81,18 @@ pub(crate) struct Chains {
 }
 
 impl Chains {
-    pub fn probe(kinds: &[Kind], lengths: &[Hops], prog_type: KernelType, frame: Frame, stopwatch: &Stopwatch) -> Result<Chains> {
+    pub fn probe(
+        kinds: &[Kind],
+        lengths: &[Hops],
+        prog_type: KernelType,
+        frame: Frame,
+        stopwatch: &Stopwatch,
+    ) -> Result<Chains> {
         let lengths = Hops::with_baseline(lengths);
         let variants = Variants::probe(kinds, frame, |kind| {
             if kind.takes_tail_calls() {
-                Chain { one_entry: stopwatch.is_slow_to_switch(), ..Chain::new(kind, prog_type, frame) }.blueprint(&lengths)
+                Chain { one_entry: stopwatch.is_slow_to_switch(), ..Chain::new(kind, prog_type, frame) }
+                    .blueprint(&lengths)
             } else {
                 alternatives::blueprint(kind, prog_type, frame, &lengths)
             }
@@ -103,7 +110,12 @@ impl Chains {
         let (program, _) = variant.enter(load, hops)?;
         stopwatch.hold(program)?;
         let calibrated = self.repeats[cell.0] > 0;
-        let Some(lap) = unless_signalled(stopwatch.batch(program, &self.input, if calibrated { self.repeats[cell.0] } else { 64 }))? else {
+        let Some(lap) = unless_signalled(stopwatch.batch(
+            program,
+            &self.input,
+            if calibrated { self.repeats[cell.0] } else { 64 },
+        ))?
+        else {
             return Ok(None);
         };
         variant.check_return(hops, lap.returned)?;
@@ -122,13 +134,24 @@ impl Chains {
             let (row, hops) = self.grid.locate(*cell);
             (row, self.variants.runnable[row].plan.entries[&hops].program)
         };
-        self.grid.each_cell().concat().chunk_by(|a, b| entry_program(a) == entry_program(b)).map(<[_]>::to_vec).collect()
+        self.grid
+            .each_cell()
+            .concat()
+            .chunk_by(|a, b| entry_program(a) == entry_program(b))
+            .map(<[_]>::to_vec)
+            .collect()
     }
 }
 
 /// Runs singly until each path has ended `times` times, and gives each path's readings.
-fn by_path(variant: &Variant, hops: Hops, times: usize, mut run: impl FnMut() -> Result<Option<(u32, f64)>>) -> Result<Vec<Vec<f64>>> {
-    let mut paths: BTreeMap<u32, Vec<f64>> = variant.plan.entries[&hops].returns.iter().map(|value| (*value, Vec::new())).collect();
+fn by_path(
+    variant: &Variant,
+    hops: Hops,
+    times: usize,
+    mut run: impl FnMut() -> Result<Option<(u32, f64)>>,
+) -> Result<Vec<Vec<f64>>> {
+    let mut paths: BTreeMap<u32, Vec<f64>> =
+        variant.plan.entries[&hops].returns.iter().map(|value| (*value, Vec::new())).collect();
     for _ in 0..1000 {
         let Some((returned, cost)) = run()? else { continue };
         variant.check_return(hops, returned)?;
@@ -137,19 +160,26 @@ fn by_path(variant: &Variant, hops: Hops, times: usize, mut run: impl FnMut() ->
             break;
         }
     }
-    ensure!(paths.values().all(|costs| costs.len() >= times), "no figure for {}: one of its paths is never taken", variant.kind);
+    ensure!(
+        paths.values().all(|costs| costs.len() >= times),
+        "no figure for {}: one of its paths is never taken",
+        variant.kind
+    );
     Ok(paths.into_values().collect())
 }
 
 fn see_every_path(variant: &Variant, input: &Input, load: LoadIndex, hops: Hops) -> Result<()> {
     let (program, _) = variant.enter(load, hops)?;
-    by_path(variant, hops, 1, || Ok(unless_signalled(program.test_run(input, 1))?.map(|run| (run.returned, 0.0)))).map(drop)
+    by_path(variant, hops, 1, || Ok(unless_signalled(program.test_run(input, 1))?.map(|run| (run.returned, 0.0))))
+        .map(drop)
 }
 
 /// The mean over paths of each one's exact count. A timer tick lands in at most one of two readings.
 fn count(variant: &Variant, stopwatch: &Stopwatch, input: &Input, load: LoadIndex, hops: Hops) -> Result<Option<f64>> {
     let (program, _) = variant.enter(load, hops)?;
-    let paths = by_path(variant, hops, 3, || Ok(unless_signalled(stopwatch.count(program, input))?.map(|lap| (lap.returned, lap.cost))))?;
+    let paths = by_path(variant, hops, 3, || {
+        Ok(unless_signalled(stopwatch.count(program, input))?.map(|lap| (lap.returned, lap.cost)))
+    })?;
     Ok(Some(stats::mean(&paths.iter().map(|costs| stats::median(costs)).collect::<Vec<_>>())))
 }
 
@@ -188,10 +218,14 @@ impl Options {
         let max_time = self.max_time.unwrap_or(per_kind * bench.chains.grid.rows.max(3) as u32);
         let goal = Goal::Precision { half_width: Percent(self.precision_percent), max_time };
         match self.protocol {
-            Some(Protocol { rounds, .. }) => Schedule { loads: 1, rounds: 1, burst: 1, goal: Goal::Waves(rounds), seed },
+            Some(Protocol { rounds, .. }) => {
+                Schedule { loads: 1, rounds: 1, burst: 1, goal: Goal::Waves(rounds), seed }
+            }
             None if slow => Schedule { loads: 16, rounds: 2, burst: 6, goal, seed },
             // With few lengths there is time to look for each load's quiet moments for longer.
-            None => Schedule { loads: 20, rounds: (340 / bench.chains.grid.lengths.len()).min(100), burst: 1, goal, seed },
+            None => {
+                Schedule { loads: 20, rounds: (340 / bench.chains.grid.lengths.len()).min(100), burst: 1, goal, seed }
+            }
         }
         .for_clock(bench.stopwatch.clock, 1)
     }
@@ -212,14 +246,18 @@ pub fn run(options: &Options) -> Result<ResultFile> {
     let schedule = options.schedule(&bench);
     let readings = engine::sample(&mut bench, schedule)?;
 
-    let fixed = options.protocol.map(|protocol| format!("20% trimmed mean over loads of one batch of {} runs", protocol.repeat));
+    let fixed = options
+        .protocol
+        .map(|protocol| format!("20% trimmed mean over loads of one batch of {} runs", protocol.repeat));
     let mut result = readings.result(fixed.as_deref().unwrap_or(ESTIMATOR), Some(pinned.cpu));
     let Bench { chains, stopwatch } = bench;
     chains.variants.record(&mut result, "every batch returned the value that only a complete run returns");
     for (row, variant) in chains.variants.runnable.iter().enumerate() {
-        let params = options.frame().describe(Params::default().with("kind", variant.kind.name()).with("prog_type", prog_type.to_string()));
+        let params = options.frame().params(variant.kind, prog_type);
         let figures = figures(&chains.grid, &readings, row, &params, stopwatch.clock);
-        result.measurements.extend(figures.into_iter().map(|figure| Measurement { form: variant.proof.form, ..figure }));
+        result
+            .measurements
+            .extend(figures.into_iter().map(|figure| Measurement { form: variant.proof.form, ..figure }));
         for load in readings.loads() {
             stopwatch.warn(&mut result, variant.enter(load, Hops::ZERO)?.0)?;
         }
@@ -230,11 +268,18 @@ pub fn run(options: &Options) -> Result<ResultFile> {
 fn figures(grid: &Grid, readings: &Readings, row: usize, params: &Params, clock: Clock) -> Vec<Measurement> {
     let at = |hops: Hops| params.clone().with("hops", hops.get());
     let figure = |metric, hops, series: fn(&Grid, &Readings, usize, Hops, super::grid::Summary) -> Vec<f64>| {
-        let figure = Measurement::of_samples("chain", metric, at(hops), clock.unit(), &series(grid, readings, row, hops, Readings::quiet))?;
+        let figure = Measurement::of_samples(
+            "chain",
+            metric,
+            at(hops),
+            clock.unit(),
+            &series(grid, readings, row, hops, Readings::quiet),
+        )?;
         Some(figure.with_mean(stats::mean(&series(grid, readings, row, hops, Readings::mean))))
     };
     let headline = Hops::headline(&grid.lengths);
-    let mut figures: Vec<Measurement> = headline.and_then(|hops| figure("per_hop", hops, Grid::slopes)).into_iter().collect();
+    let mut figures: Vec<Measurement> =
+        headline.and_then(|hops| figure("per_hop", hops, Grid::slopes)).into_iter().collect();
     figures.extend(figure("first_hop", Hops::ONE, Grid::slopes));
     let longest = headline.unwrap_or(Hops::ZERO);
     let means = grid.totals(readings, row, longest, Readings::mean);
@@ -264,7 +309,11 @@ mod tests {
             after_load(&variants.runnable[0]);
             variants.runnable[0].load(LoadIndex(0)).check_slots(&variants.runnable[0].plan)?;
             let grid = Grid { rows: 1, lengths: lengths.clone() };
-            Chains { variants, grid, input: default_input(), repeats: vec![8; 2] }.batch(&mut stopwatch, LoadIndex(0), Cell(1))
+            Chains { variants, grid, input: default_input(), repeats: vec![8; 2] }.batch(
+                &mut stopwatch,
+                LoadIndex(0),
+                Cell(1),
+            )
         };
         attempt().map_or_else(|error| format!("{error:#}"), |_| "measured".to_owned())
     }

@@ -17,8 +17,6 @@ use crate::results::{Clock, Method, Reference, ResultFile};
 use crate::stats;
 use crate::units::{CpuId, Percent};
 
-/// How far the reference may move before the machine counts as having changed speed.
-pub const DRIFT_LIMIT: Percent = Percent(3.0);
 const FEWEST_LOADS: usize = 5;
 /// Each load holds kernel memory and descriptors until the end.
 const MOST_LOADS: usize = 400;
@@ -146,10 +144,13 @@ impl Readings {
             cpu: cpu.map(|cpu| cpu.0),
         });
         if result.partial {
-            result.warn("partial", "the run was interrupted, so it holds only what was complete; run it again for the rest");
+            result.warn(
+                "partial",
+                "the run was interrupted, so it holds only what was complete; run it again for the rest",
+            );
         }
         result.reference = self.reference().filter(|_| !exact);
-        if let Some(drift) = result.reference.as_ref().map(drift).filter(|drift| *drift > DRIFT_LIMIT) {
+        if let Some(drift) = result.reference.as_ref().map(drift).filter(|drift| *drift > Reference::DRIFT_LIMIT) {
             let remedy = "stop other work, choose an idle core with --cpu, or run it again";
             result.warn("machine-drift", format!("the machine's own speed moved by {drift} during the run; {remedy}"));
         }
@@ -160,12 +161,16 @@ impl Readings {
         let quiet = |readings: &[f64]| stats::quantile(readings, 0.1);
         let stretch = self.reference.len().div_ceil(4).max(10);
         let samples = self.reference.chunks_exact(stretch.min(self.reference.len()).max(1)).map(quiet).collect();
-        (!self.reference.is_empty()).then(|| Reference { name: cpu::REFERENCE_NAME.to_owned(), value: quiet(&self.reference), samples })
+        (!self.reference.is_empty()).then(|| Reference {
+            name: cpu::REFERENCE_NAME.to_owned(),
+            value: quiet(&self.reference),
+            samples,
+        })
     }
 }
 
 /// How far the reference moved within one run.
-pub fn drift(reference: &Reference) -> Percent {
+fn drift(reference: &Reference) -> Percent {
     let sorted = stats::sorted(&reference.samples);
     sorted.first().zip(sorted.last()).map_or(Percent(0.0), |(least, most)| Percent::of(most - least, *least))
 }

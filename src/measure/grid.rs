@@ -59,6 +59,7 @@ impl Grid {
 /// a nanosecond are held to the width that one nanosecond would be.
 pub fn looseness(replicates: &[f64]) -> Percent {
     let estimate = (!replicates.is_empty()).then(|| stats::trimmed_mean(replicates));
-    let relative = estimate.and_then(|estimate| Some(Percent::of(estimate.half_width()?, estimate.value.abs().max(1.0))));
+    let relative =
+        estimate.and_then(|estimate| Some(Percent::of(estimate.half_width()?, estimate.value.abs().max(1.0))));
     relative.unwrap_or(Percent(f64::INFINITY))
 }

@@ -67,29 +67,31 @@ pub fn idle_program(prog_type: KernelType, work: u32, verdict: u32) -> Result<Pr
     let mut asm = Asm::default();
     Frame { work, ..Frame::default() }.work(&mut asm);
     asm.ret(verdict);
-    Program::load(&ProgramSpec::new("idle", asm, Vec::new()), prog_type, &[], None).context("the kernel refused an empty program")
+    Program::load(&ProgramSpec::new("idle", asm, Vec::new()), prog_type, &[], None)
+        .context("the kernel refused an empty program")
 }
 
-    /// Proves that the clock counts instructions, and gives what a single run reads beyond a repeated one.
-    fn check_instruction_clock(prog_type: KernelType) -> Result<f64> {
-        let input = default_input();
-        let least = |program: &Program, repeat| -> Result<u32> {
-            (0..5).try_fold(u32::MAX, |least, _| Ok(least.min(program.test_run(&input, repeat)?.duration)))
-        };
-        // Two lengths of one code, since the JIT may spend several instructions on each of ours.
-        let (some, more) = (idle_program(prog_type, 1001, 0)?, idle_program(prog_type, 2001, 0)?);
-        let added = i64::from(least(&more, 1)?) - i64::from(least(&some, 1)?);
-        ensure!(added > 0 && added % 500 == 0, "the guest's clock does not count instructions: 1000 more read as {added}");
-        // All types share the timing loop, and repeats would put an XDP program in the dispatcher.
-        let empty = idle_program(KernelType::SOCKET, 0, 0)?;
-        Ok(f64::from(least(&empty, 1)?) - f64::from(least(&empty, 1000)?))
-    }
+/// Proves that the clock counts instructions, and gives what a single run reads beyond a repeated one.
+fn check_instruction_clock(prog_type: KernelType) -> Result<f64> {
+    let input = default_input();
+    let least = |program: &Program, repeat| -> Result<u32> {
+        (0..5).try_fold(u32::MAX, |least, _| Ok(least.min(program.test_run(&input, repeat)?.duration)))
+    };
+    // Two lengths of one code, since the JIT may spend several instructions on each of ours.
+    let (some, more) = (idle_program(prog_type, 1001, 0)?, idle_program(prog_type, 2001, 0)?);
+    let added = i64::from(least(&more, 1)?) - i64::from(least(&some, 1)?);
+    ensure!(added > 0 && added % 500 == 0, "the guest's clock does not count instructions: 1000 more read as {added}");
+    // All types share the timing loop, and repeats would put an XDP program in the dispatcher.
+    let empty = idle_program(KernelType::SOCKET, 0, 0)?;
+    Ok(f64::from(least(&empty, 1)?) - f64::from(least(&empty, 1000)?))
+}
 
 impl Stopwatch {
     pub fn new(prog_type: KernelType) -> Result<Stopwatch> {
         privilege::prepare(prog_type)?;
         let empty = idle_program(prog_type, 0, 0)?;
-        let mut stopwatch = Stopwatch { clock: host::clock(), empty, dispatcher: None, whole_ns: false, clock_read: 0.0 };
+        let mut stopwatch =
+            Stopwatch { clock: host::clock(), empty, dispatcher: None, whole_ns: false, clock_read: 0.0 };
         if stopwatch.clock == Clock::Instructions {
             stopwatch.clock_read = check_instruction_clock(prog_type)?;
         } else if prog_type == KernelType::XDP {
@@ -130,7 +132,9 @@ impl Stopwatch {
     pub fn batch(&self, program: &Program, input: &Input, repeat: u32) -> io::Result<Lap> {
         if self.whole_ns {
             // The kernel rounds down, so the middle of its nanosecond is the best guess.
-            return program.test_run(input, repeat).map(|run| Lap { cost: f64::from(run.duration) + 0.5, returned: run.returned });
+            return program
+                .test_run(input, repeat)
+                .map(|run| Lap { cost: f64::from(run.duration) + 0.5, returned: run.returned });
         }
         let timed = |repeat: u32| -> io::Result<(f64, Outcome)> {
             let started = Instant::now();
@@ -149,7 +153,9 @@ impl Stopwatch {
 
     /// The exact instructions of one run, under the instruction clock. A timer tick may add to it.
     pub fn count(&self, program: &Program, input: &Input) -> io::Result<Lap> {
-        program.test_run(input, 1).map(|run| Lap { cost: f64::from(run.duration) - self.clock_read, returned: run.returned })
+        program
+            .test_run(input, 1)
+            .map(|run| Lap { cost: f64::from(run.duration) - self.clock_read, returned: run.returned })
     }
 
     /// Adds the doubts that concern all test runs. `timed` is any program that was run throughout.
@@ -160,7 +166,10 @@ impl Stopwatch {
         let info = timed.info()?;
         if info.runs > 0 {
             let remedy = "end bpftop or whatever holds them on, and set kernel.bpf_stats_enabled=0";
-            result.warn("stats-enabled", format!("BPF run-time statistics were on, which adds tens of ns to every run; {remedy}"));
+            result.warn(
+                "stats-enabled",
+                format!("BPF run-time statistics were on, which adds tens of ns to every run; {remedy}"),
+            );
         }
         if !info.jitted {
             result.warn("interpreter", "the programs ran in the interpreter; set net.core.bpf_jit_enable=1");

@@ -38,7 +38,9 @@ impl Variants {
         for kind in crate::text::distinct(kinds.iter().copied()) {
             let plan = blueprint(kind);
             match (Load::new(&plan), kind.requirement()) {
-                (Ok(load), _) => variants.runnable.push(Variant::prove(kind, plan, load).with_context(|| format!("no figure for {kind}"))?),
+                (Ok(load), _) => variants
+                    .runnable
+                    .push(Variant::prove(kind, plan, load).with_context(|| format!("no figure for {kind}"))?),
                 (Err(refusal), Some(requirement)) if !refusal.is_shortage() => {
                     let reason = if refusal.log.contains("stack") && refusal.log.contains("oo large") {
                         format!("its frames are too large: {refusal}; lower --stack")
@@ -52,7 +54,8 @@ impl Variants {
         }
         // In a guest, a kernel's refusal is the finding; on the host, a run that measured nothing has failed.
         if variants.runnable.is_empty() && std::env::var_os(host::CLOCK_VARIABLE).is_none() {
-            let reasons: Vec<String> = variants.skipped.iter().map(|skip| format!("{}: {}", skip.kind, skip.reason)).collect();
+            let reasons: Vec<String> =
+                variants.skipped.iter().map(|skip| format!("{}: {}", skip.kind, skip.reason)).collect();
             bail!("nothing can run on this kernel; try another with `tailcost matrix`\n{}", reasons.join("\n"));
         }
         Ok(variants)
@@ -69,8 +72,12 @@ impl Variants {
             let checks = std::iter::once(check.to_owned()).chain(proof.checks.iter().cloned()).collect();
             result.proofs.push(Proof { checks, ..proof.clone() });
             match (proof.form, &proof.cause) {
-                (Some(Form::Unknown), Some(cause)) => result.warn("form-unknown", format!("the form of the tail calls is unproven: {cause}")),
-                (_, Some(cause)) => result.warn("form-indirect", format!("constant indexes were compiled to indirect jumps: {cause}")),
+                (Some(Form::Unknown), Some(cause)) => {
+                    result.warn("form-unknown", format!("the form of the tail calls is unproven: {cause}"))
+                }
+                (_, Some(cause)) => {
+                    result.warn("form-indirect", format!("constant indexes were compiled to indirect jumps: {cause}"))
+                }
                 _ => {}
             }
         }
@@ -80,7 +87,11 @@ impl Variants {
 impl Variant {
     fn prove(kind: Kind, plan: Blueprint, load: Load) -> Result<Variant> {
         let code_of = |load: &Load| -> Result<Option<Vec<Vec<Code>>>> {
-            plan.specimens.iter().map(|index| load.program(*index).code()).collect::<Result<_, _>>().context("cannot read the JIT image")
+            plan.specimens
+                .iter()
+                .map(|index| load.program(*index).code())
+                .collect::<Result<_, _>>()
+                .context("cannot read the JIT image")
         };
         let mut proof = Proof { kind: kind.name(), ..Proof::default() };
         let mut sites = None;
@@ -91,7 +102,12 @@ impl Variant {
                 proof.code.extend(jit::listing(Arch::host(), code, twins.as_ref().map_or(&[], |twins| &twins[nth])));
             }
         }
-        let written = plan.specimens.iter().flat_map(|index| &plan.programs[index.0].insns).filter(|insn| insn.is_tail_call()).count();
+        let written = plan
+            .specimens
+            .iter()
+            .flat_map(|index| &plan.programs[index.0].insns)
+            .filter(|insn| insn.is_tail_call())
+            .count();
         let jitted = load.program(plan.specimens[0]).info()?.jitted;
         match (kind.claimed_form(), sites) {
             (None, Some(sites)) => {
@@ -103,12 +119,16 @@ impl Variant {
                 let form = sites[0].form;
                 ensure!(sites.iter().all(|site| site.form == form), "its sites were compiled to different forms");
                 ensure!(form == claimed || claimed == Form::Direct, "its run-time index was compiled to a direct jump");
-                let wired = |site: &jit::Site| site.form != Form::Direct || site.target.is_some() == kind.takes_tail_calls();
+                let wired =
+                    |site: &jit::Site| site.form != Form::Direct || site.target.is_some() == kind.takes_tail_calls();
                 ensure!(sites.iter().all(wired), "a direct jump in its JIT image does not match its slot");
                 proof.checks.push(format!("the JIT image shows the {form} form"));
                 (proof.form, proof.cause) = (Some(form), (form != claimed).then(why_indirect));
             }
-            (Some(_), sites) => (proof.form, proof.cause) = (Some(Form::Unknown), Some(why_unknown(jitted, &proof.code, sites.is_some()))),
+            (Some(_), sites) => {
+                (proof.form, proof.cause) =
+                    (Some(Form::Unknown), Some(why_unknown(jitted, &proof.code, sites.is_some())))
+            }
         }
         if kind.claimed_form().is_some() {
             proof.checks.push("every slot of every load was read back".to_owned());
@@ -119,7 +139,9 @@ impl Variant {
     fn add_load(&mut self) -> Result<()> {
         let load = match self.spare.take() {
             Some(load) => load,
-            None => Load::new(&self.plan).with_context(|| format!("cannot make load {} of {}; lower --max-time or --rounds", self.loads.len() + 1, self.kind))?,
+            None => Load::new(&self.plan).with_context(|| {
+                format!("cannot make load {} of {}; lower --max-time or --rounds", self.loads.len() + 1, self.kind)
+            })?,
         };
         load.check_slots(&self.plan).with_context(|| format!("no figure for {}", self.kind))?;
         self.loads.push(load);

@@ -39,14 +39,23 @@ pub struct Bundle {
 impl Bundle {
     pub fn of(path: &Path, arch: Arch) -> Result<Bundle> {
         let program = files::read(path)?;
-        let elf = ElfFile64::<object::Endianness>::parse(program.as_slice()).with_context(|| format!("{} is not a 64-bit executable", path.display()))?;
+        let elf = ElfFile64::<object::Endianness>::parse(program.as_slice())
+            .with_context(|| format!("{} is not a 64-bit executable", path.display()))?;
         let built_for = Arch::of_machine(elf.elf_header().e_machine(elf.endian()).0);
         ensure!(built_for == arch, "{} is built for {built_for}, and it is to run on {arch}", path.display());
-        let loader = elf.elf_program_headers().iter().find_map(|header| header.interpreter(elf.endian(), program.as_slice()).ok()?);
+        let loader = elf
+            .elf_program_headers()
+            .iter()
+            .find_map(|header| header.interpreter(elf.endian(), program.as_slice()).ok()?);
         let Some(loader) = loader.map(|name| String::from_utf8_lossy(name).into_owned()) else {
             return Ok(Bundle { program, loader: None, libraries: Vec::new() });
         };
-        ensure!(arch == Arch::host(), "{} needs shared libraries for {arch}; build a static one with `make dist ARCH={}`", path.display(), short_name(arch));
+        ensure!(
+            arch == Arch::host(),
+            "{} needs shared libraries for {arch}; build a static one with `make dist ARCH={}`",
+            path.display(),
+            short_name(arch)
+        );
         let listing = helpers::output_of(child::command(&loader).arg("--list").arg(path))?;
         let mut libraries = Vec::new();
         for (name, place) in listing.lines().filter_map(|line| line.trim().split_once(" => ")) {

@@ -24,12 +24,18 @@ impl Job {
         let mut job = Job { arguments: words.to_vec(), ..Job::default() };
         for input in crate::text::distinct(inputs) {
             let bytes = files::read(input)?;
-            let copy = format!("files/{}/{}", &files::digest([&bytes])[..8], crate::text::FileNames::default().stem_for(&files::name_of(input)));
+            let copy = format!(
+                "files/{}/{}",
+                &files::digest([&bytes])[..8],
+                crate::text::FileNames::default().stem_for(&files::name_of(input))
+            );
             let named = input.to_string_lossy();
             // The first word is the subcommand, whatever files share its name.
             for word in job.arguments.iter_mut().skip(1) {
                 match word.strip_suffix(&*named) {
-                    Some(flag) if flag.is_empty() || (flag.starts_with("--") && flag.ends_with('=')) => *word = format!("{flag}{copy}"),
+                    Some(flag) if flag.is_empty() || (flag.starts_with("--") && flag.ends_with('=')) => {
+                        *word = format!("{flag}{copy}")
+                    }
                     _ => {}
                 }
             }
@@ -39,6 +45,8 @@ impl Job {
     }
 
     pub fn digest(&self) -> String {
-        files::digest(self.arguments.iter().map(String::as_bytes).chain(self.files.iter().map(|(_, bytes)| bytes.as_slice())))
+        files::digest(
+            self.arguments.iter().map(String::as_bytes).chain(self.files.iter().map(|(_, bytes)| bytes.as_slice())),
+        )
     }
 }

@@ -28,7 +28,11 @@ impl Store {
 
     pub fn place(&mut self, label: &str) -> Place {
         let stem = self.names.stem_for(label);
-        Place { label: label.to_owned(), result: self.folder.join(format!("{stem}.json")), log: self.folder.join(format!("{stem}.log")) }
+        Place {
+            label: label.to_owned(),
+            result: self.folder.join(format!("{stem}.json")),
+            log: self.folder.join(format!("{stem}.log")),
+        }
     }
 }
 

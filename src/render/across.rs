@@ -12,7 +12,8 @@ fn headline<'a>(result: &'a ResultFile, name: &str) -> Option<&'a Measurement> {
 
 pub fn text(results: &[ResultFile]) -> String {
     let clocks = distinct(results.iter().map(|result| result.environment.clock));
-    let of_clock = |clock: &Clock| table(&results.iter().filter(|result| result.environment.clock == *clock).collect::<Vec<_>>());
+    let of_clock =
+        |clock: &Clock| table(&results.iter().filter(|result| result.environment.clock == *clock).collect::<Vec<_>>());
     clocks.iter().map(of_clock).collect::<Vec<_>>().join("\n")
 }
 
@@ -25,7 +26,8 @@ fn table(results: &[&ResultFile]) -> String {
         own if own.is_empty() => "value".to_owned(),
         own => own.join(" "),
     };
-    let mut table = Table::new(["label", "kernel", "Spectre v2"].map(String::from).into_iter().chain(names.iter().map(heading)));
+    let mut table =
+        Table::new(["label", "kernel", "Spectre v2"].map(String::from).into_iter().chain(names.iter().map(heading)));
     let mut causes: Vec<&String> = Vec::new();
     let mut notes = Vec::new();
     for result in results {
@@ -38,16 +40,23 @@ fn table(results: &[&ResultFile]) -> String {
             cells.push(number::cell(figure) + &form.unwrap_or_default() + &mark.unwrap_or_default());
         }
         table.row(cells);
-        notes.extend(result.skipped.iter().map(|skip| format!("{}: skipped {}: {}", result.label, skip.kind, skip.reason)));
+        notes.extend(
+            result.skipped.iter().map(|skip| format!("{}: skipped {}: {}", result.label, skip.kind, skip.reason)),
+        );
         let others = result.warnings.iter().filter(|warning| !warning.code.starts_with("form-"));
         notes.extend(others.map(|warning| format!("{}: {}", result.label, warning.message)));
     }
-    let mut footer: Vec<String> = causes.iter().zip(1..).map(|(cause, nth)| format!("[{nth}] {cause}")).chain(notes).collect();
+    let mut footer: Vec<String> =
+        causes.iter().zip(1..).map(|(cause, nth)| format!("[{nth}] {cause}")).chain(notes).collect();
     if results[0].environment.clock == Clock::Instructions {
         footer.push(COUNTS_CAVEAT.to_owned());
     }
     let units = distinct(results.iter().flat_map(|result| result.headlines()).map(|figure| figure.unit.to_string()));
-    let title = if names.is_empty() { "Nothing was measured.".to_owned() } else { format!("{}, in {}", title.join(" "), units.join(", ")) };
+    let title = if names.is_empty() {
+        "Nothing was measured.".to_owned()
+    } else {
+        format!("{}, in {}", title.join(" "), units.join(", "))
+    };
     let footer: String = footer.iter().map(|note| paragraph(note, WIDTH)).collect();
     format!("{}\n{}\n{footer}", paragraph(&title, WIDTH), table.text()).trim_end().to_owned() + "\n"
 }

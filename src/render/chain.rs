@@ -18,7 +18,8 @@ pub fn lengths(result: &ResultFile, metric: &str) -> Vec<u64> {
 
 /// A kind's figure at a length, or at whatever length it has one.
 pub fn find<'a>(result: &'a ResultFile, metric: &'a str, kind: &str, hops: Option<u64>) -> Option<&'a Measurement> {
-    let mut of_kind = result.metric(metric).filter(|measurement| measurement.params.text("kind").as_deref() == Some(kind));
+    let mut of_kind =
+        result.metric(metric).filter(|measurement| measurement.params.text("kind").as_deref() == Some(kind));
     of_kind.find(|measurement| hops.is_none() || measurement.params.number("hops") == hops)
 }
 
@@ -54,11 +55,19 @@ pub fn summary(result: &ResultFile, every_length: bool) -> String {
     if every_length {
         let mut table = Table::new(std::iter::once("hops".to_owned()).chain(kinds.iter().cloned()));
         for hops in &lengths {
-            table.row(std::iter::once(hops.to_string()).chain(kinds.iter().map(|kind| number::cell(find(result, "per_run", kind, Some(*hops))))));
+            table.row(
+                std::iter::once(hops.to_string())
+                    .chain(kinds.iter().map(|kind| number::cell(find(result, "per_run", kind, Some(*hops))))),
+            );
         }
         text += &format!("\n{}", table.text());
     } else if lengths.len() > 3 {
-        let points = |kind: &String| lengths.iter().filter_map(|hops| Some((*hops as f64, find(result, "per_run", kind, Some(*hops))?.value))).collect();
+        let points = |kind: &String| {
+            lengths
+                .iter()
+                .filter_map(|hops| Some((*hops as f64, find(result, "per_run", kind, Some(*hops))?.value)))
+                .collect()
+        };
         let series: Vec<_> = kinds.iter().map(|kind| (kind.clone(), points(kind))).collect();
         text += &format!("\n{}", plot::scatter(&series, &first.unit.to_string()));
     }
@@ -67,7 +76,11 @@ pub fn summary(result: &ResultFile, every_length: bool) -> String {
 
 fn overview(result: &ResultFile, kinds: &[String], corner: String, lengths: &[u64]) -> Table {
     let longest = result.metric("per_hop").find_map(|figure| figure.params.number("hops"));
-    let shown: Vec<u64> = lengths.iter().copied().filter(|hops| lengths.len() <= 3 || [0, 8].contains(hops) || Some(*hops) == longest).collect();
+    let shown: Vec<u64> = lengths
+        .iter()
+        .copied()
+        .filter(|hops| lengths.len() <= 3 || [0, 8].contains(hops) || Some(*hops) == longest)
+        .collect();
     let headings = [corner, "form".into(), "per hop".into(), "first hop".into()];
     let mut table = Table::new(headings.into_iter().chain(shown.iter().map(|hops| format!("run of {hops}"))));
     for kind in kinds {
@@ -79,10 +92,13 @@ fn overview(result: &ResultFile, kinds: &[String], corner: String, lengths: &[u6
 }
 
 fn ranking(result: &ResultFile, kinds: &[String], corner: String) -> Table {
-    let mut table = Table::new([&corner, "form", "per hop", "first hop", "replaceable", "verified alone", "depth limit", "since"]);
+    let mut table =
+        Table::new([&corner, "form", "per hop", "first hop", "replaceable", "verified alone", "depth limit", "since"]);
     for (name, traits) in kinds.iter().filter_map(|name| Some((name, Kind::named(name)?.traits()))) {
-        let [per_hop, first_hop] = ["per_hop", "first_hop"].map(|metric| number::cell(find(result, metric, name, None)));
-        let [replaceable, alone] = [traits.replaceable, traits.verified_alone].map(|has| if has { "yes" } else { "no" });
+        let [per_hop, first_hop] =
+            ["per_hop", "first_hop"].map(|metric| number::cell(find(result, metric, name, None)));
+        let [replaceable, alone] =
+            [traits.replaceable, traits.verified_alone].map(|has| if has { "yes" } else { "no" });
         table.row([name, &form(result, name), &per_hop, &first_hop, replaceable, alone, traits.depth, traits.since]);
     }
     table

@@ -2,7 +2,9 @@
 
 pub mod across;
 pub mod chain;
+pub mod compare;
 pub mod number;
 mod plot;
+pub mod report;
 pub mod table;
 pub mod terminal;

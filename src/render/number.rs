@@ -37,7 +37,10 @@ pub fn estimate(estimate: Estimate, unit: &Unit) -> String {
     let (step, suffix) = scale(estimate.value, unit);
     let places = decimals(estimate.value / step);
     let unit_in_last_place = 10f64.powi(-(places as i32));
-    format!("{text} ± {:.places$}{suffix}", (half / step / unit_in_last_place - 1e-6).ceil().max(0.0) * unit_in_last_place)
+    format!(
+        "{text} ± {:.places$}{suffix}",
+        (half / step / unit_in_last_place - 1e-6).ceil().max(0.0) * unit_in_last_place
+    )
 }
 
 pub fn figure(measurement: &Measurement) -> String {

@@ -19,10 +19,16 @@ pub fn scatter(series: &[(String, Vec<(f64, f64)>)], unit: &str) -> String {
     }
     let mut text = String::new();
     for (nth, row) in rows.iter().enumerate() {
-        let label = if nth % 4 == 0 { format!("{:.0}", top * (HEIGHT - 1 - nth) as f64 / (HEIGHT - 1) as f64) } else { String::new() };
+        let label = if nth % 4 == 0 {
+            format!("{:.0}", top * (HEIGHT - 1 - nth) as f64 / (HEIGHT - 1) as f64)
+        } else {
+            String::new()
+        };
         text += format!("{label:>7} |{}", String::from_iter(row)).trim_end();
         text += "\n";
     }
-    let legend: Vec<String> = series.iter().enumerate().map(|(nth, (name, _))| format!("{} {name}", mark(nth))).collect();
-    text + &format!("{unit:>7} +0{:-^1$}{right:->2.0}\n", " hops ", WIDTH - 3) + &format!("{:9}{}\n", "", crate::text::printable(&legend.join("   ")))
+    let legend: Vec<String> =
+        series.iter().enumerate().map(|(nth, (name, _))| format!("{} {name}", mark(nth))).collect();
+    text + &format!("{unit:>7} +0{:-^1$}{right:->2.0}\n", " hops ", WIDTH - 3)
+        + &format!("{:9}{}\n", "", crate::text::printable(&legend.join("   ")))
 }

@@ -35,7 +35,9 @@ impl Table {
     /// Whether a column holds figures, which are set flush right.
     pub fn is_numeric(&self, index: usize) -> bool {
         let figure = |cell: &str| cell.trim_start_matches(['+', '-']).starts_with(|c: char| c.is_ascii_digit());
-        index > 0 && self.column(index).nth(1).is_some() && self.column(index).skip(1).filter(|cell| figure(cell)).count() * 2 + 1 >= self.rows.len()
+        index > 0
+            && self.column(index).nth(1).is_some()
+            && self.column(index).skip(1).filter(|cell| figure(cell)).count() * 2 + 1 >= self.rows.len()
     }
 
     pub fn text(&self) -> String {
@@ -46,13 +48,16 @@ impl Table {
             let gap = " ".repeat(width - cell.width());
             if *numeric { format!("{gap}{cell}") } else { format!("{cell}{gap}") }
         };
-        let line = |row: &Vec<String>| row.iter().zip(&layout).map(padded).collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n";
+        let line = |row: &Vec<String>| {
+            row.iter().zip(&layout).map(padded).collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
+        };
         self.rows.iter().map(line).collect()
     }
 
     pub fn markdown(&self) -> String {
         let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-        let mut lines: Vec<String> = self.rows.iter().map(|row| line(row.iter().map(|cell| markdown(cell)).collect())).collect();
+        let mut lines: Vec<String> =
+            self.rows.iter().map(|row| line(row.iter().map(|cell| markdown(cell)).collect())).collect();
         let rule = (0..self.rows[0].len()).map(|index| if self.is_numeric(index) { "--:" } else { "---" }.to_owned());
         lines.insert(1, line(rule.collect()));
         lines.concat()
@@ -62,7 +67,8 @@ impl Table {
 /// Text that Markdown shows as it is: no table breaks, markup, links or mentions.
 pub fn markdown(text: &str) -> String {
     let chars: Vec<char> = printable(text).chars().collect();
-    let inside_word = |at: usize| at > 0 && chars[at - 1].is_alphanumeric() && chars.get(at + 1).is_some_and(|c| c.is_alphanumeric());
+    let inside_word =
+        |at: usize| at > 0 && chars[at - 1].is_alphanumeric() && chars.get(at + 1).is_some_and(|c| c.is_alphanumeric());
     let escape = |(at, c): (usize, &char)| match c {
         '<' => "&lt;".to_owned(),
         '>' => "&gt;".to_owned(),
@@ -77,7 +83,8 @@ pub fn markdown(text: &str) -> String {
 
 /// A paragraph for the terminal, with its later lines indented.
 pub fn paragraph(text: &str, width: usize) -> String {
-    let options = textwrap::Options::new(width).subsequent_indent("  ").word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let options =
+        textwrap::Options::new(width).subsequent_indent("  ").word_splitter(textwrap::WordSplitter::NoHyphenation);
     textwrap::fill(&printable(text), options.word_separator(textwrap::WordSeparator::AsciiSpace)) + "\n"
 }
 

@@ -7,7 +7,8 @@ use crate::text::{counted, printable};
 
 pub const WIDTH: usize = 100;
 
-pub const COUNTS_CAVEAT: &str = "Instruction counts show what the JIT emits. They do not show mispredictions or retpoline stalls.";
+pub const COUNTS_CAVEAT: &str =
+    "Instruction counts show what the JIT emits. They do not show mispredictions or retpoline stalls.";
 
 /// What to print beyond the summary.
 #[derive(Clone, Copy, Default)]
@@ -34,7 +35,13 @@ pub fn result(result: &ResultFile, detail: Detail) -> String {
 fn machine(result: &ResultFile) -> String {
     let machine = &result.environment;
     let label = if result.label == machine.kernel { String::new() } else { format!("{}: ", result.label) };
-    let line = format!("{label}Linux {} on {} {}. Spectre v2: {}", machine.kernel, machine.arch, machine.cpu, machine.mitigation());
+    let line = format!(
+        "{label}Linux {} on {} {}. Spectre v2: {}",
+        machine.kernel,
+        machine.arch,
+        machine.cpu,
+        machine.mitigation()
+    );
     paragraph(&line, WIDTH)
 }
 
@@ -47,7 +54,8 @@ fn any_benchmark(result: &ResultFile) -> String {
 }
 
 fn footnotes(result: &ResultFile) -> String {
-    let mut notes: Vec<String> = result.skipped.iter().map(|skip| format!("Skipped {}: {}", skip.kind, skip.reason)).collect();
+    let mut notes: Vec<String> =
+        result.skipped.iter().map(|skip| format!("Skipped {}: {}", skip.kind, skip.reason)).collect();
     match &result.method {
         Some(_) if result.environment.clock == Clock::Instructions => notes.push(COUNTS_CAVEAT.to_owned()),
         Some(method) => {

@@ -1,5 +1,6 @@
 //! Reading and writing result files.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -44,14 +45,18 @@ impl ResultFile {
 
     /// Refuses contents that would be misread.
     fn check(&self) -> Result<()> {
-        let mut seen = std::collections::BTreeSet::new();
+        let mut seen = BTreeSet::new();
         for measurement in &self.measurements {
             let name = || measurement.name();
             ensure!(seen.insert(measurement.identity(&[])), "it holds `{}` twice; remove one", name());
             let ordered = measurement.low.zip(measurement.high).is_none_or(|(low, high)| low <= high);
             ensure!(ordered, "`{}` has `low` above `high`", name());
             let mut numbers = measurement.samples.iter().chain([&measurement.value]);
-            ensure!(numbers.all(|number| number.abs() < 1e100), "`{}` holds a number too large to be a reading", name());
+            ensure!(
+                numbers.all(|number| number.abs() < 1e100),
+                "`{}` holds a number too large to be a reading",
+                name()
+            );
         }
         Ok(())
     }
@@ -63,7 +68,10 @@ pub(crate) fn to_json(value: &impl serde::Serialize) -> String {
 
 fn check_format(format: u64) -> Result<()> {
     ensure!(format > 0, "its format is 0, which no release wrote");
-    ensure!(format <= FORMAT.into(), "it has format {format}, and this tailcost reads up to {FORMAT}; upgrade tailcost");
+    ensure!(
+        format <= FORMAT.into(),
+        "it has format {format}, and this tailcost reads up to {FORMAT}; upgrade tailcost"
+    );
     Ok(())
 }
 
@@ -114,4 +122,22 @@ pub(crate) fn read_all(path: &Path) -> Result<Vec<Sourced>> {
         }
     }
     Ok(all)
+}
+
+/// Reads files and folders, and makes the labels differ: by mitigation, else by file name, else by number.
+pub(crate) fn read_labelled(paths: &[PathBuf]) -> Result<Vec<ResultFile>> {
+    let mut all: Vec<Sourced> =
+        paths.iter().map(|path| read_all(path)).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    let suffixes: [fn(usize, &Sourced) -> String; 3] =
+        [|_, one| one.result.environment.mitigation(), |_, one| one.name.clone(), |nth, _| (nth + 1).to_string()];
+    for suffix in suffixes {
+        let mut namesakes = BTreeMap::<String, Vec<(usize, String)>>::new();
+        for (nth, one) in all.iter().enumerate() {
+            namesakes.entry(one.result.label.clone()).or_default().push((nth, suffix(nth, one)));
+        }
+        for group in namesakes.values().filter(|group| group.iter().any(|(_, suffix)| *suffix != group[0].1)) {
+            group.iter().for_each(|(nth, suffix)| all[*nth].result.label += &format!(" ({suffix})"));
+        }
+    }
+    Ok(all.into_iter().map(|one| one.result).collect())
 }

@@ -2,7 +2,9 @@
 //!
 //! `docs/results.md` describes the format. A file that one release wrote opens in every later one.
 
+pub(crate) mod export;
 pub(crate) mod file;
+pub(crate) mod import;
 mod model;
 mod params;
 

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::params::Params;
 use crate::stats::{self, Estimate};
+use crate::units::Percent;
 
 /// The newest format that this release reads, and the one that it writes.
 pub const FORMAT: u32 = 1;
@@ -158,7 +159,9 @@ impl Environment {
     /// The Spectre v2 mode in a word or two, and hardening if it is on.
     pub(crate) fn mitigation(&self) -> String {
         let mode = self.spectre_v2.trim_start_matches("Mitigation: ").split([';', ',']).next().unwrap_or("");
-        let mode = if mode.is_empty() { "not recorded" } else { mode };
+        if mode.is_empty() {
+            return self.setting("imported_from").unwrap_or("not recorded".to_owned());
+        }
         match self.setting("bpf_jit_harden") {
             Some(level) if level == "2" => format!("{mode}, JIT hardened"),
             _ => mode.to_owned(),
@@ -271,7 +274,13 @@ impl Measurement {
     }
 
     /// The trimmed mean of `samples`; none if there are none.
-    pub(crate) fn of_samples(benchmark: &str, metric: &str, params: Params, unit: Unit, samples: &[f64]) -> Option<Measurement> {
+    pub(crate) fn of_samples(
+        benchmark: &str,
+        metric: &str,
+        params: Params,
+        unit: Unit,
+        samples: &[f64],
+    ) -> Option<Measurement> {
         let samples: Vec<f64> = samples.iter().copied().filter(|sample| sample.is_finite()).map(tidy).collect();
         let estimate = (!samples.is_empty()).then(|| stats::trimmed_mean(&samples))?;
         Some(Measurement { samples, ..Measurement::new(benchmark, metric, params, unit, estimate) })
@@ -377,6 +386,11 @@ pub(crate) struct Reference {
     pub value: f64,
     /// One for each stretch of the run, in order.
     pub samples: Vec<f64>,
+}
+
+impl Reference {
+    /// How far it may move before the machine counts as having changed speed.
+    pub const DRIFT_LIMIT: Percent = Percent(3.0);
 }
 
 /// What shows that a kind, or an object, ran as claimed.

@@ -50,7 +50,10 @@ impl Params {
     pub(crate) fn summary(&self) -> String {
         const BARE: [&str; 3] = ["kind", "entry", "program"];
         let usual = |name: &str, value: &str| {
-            matches!((name, value), ("stack" | "saved_regs" | "work", "0") | ("prog_type", "tc") | ("packet" | "setup", _))
+            matches!(
+                (name, value),
+                ("stack" | "saved_regs" | "work", "0") | ("prog_type", "tc") | ("packet" | "setup", _)
+            )
         };
         let rest = self.iter().filter(|(name, value)| !BARE.contains(name) && !usual(name, value));
         let bare = BARE.iter().filter_map(|name| self.text(name)).filter(|text| text != "object");

@@ -18,6 +18,14 @@ pub struct Estimate {
     pub interval: Option<(f64, f64)>,
 }
 
+/// As in a result file: `value`, `low` and `high`.
+impl serde::Serialize for Estimate {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let ends = self.interval.into_iter().flat_map(|(low, high)| [("low", low), ("high", high)]);
+        serializer.collect_map([("value", self.value)].into_iter().chain(ends))
+    }
+}
+
 impl Estimate {
     pub fn bare(value: f64) -> Estimate {
         Estimate { value, interval: None }
@@ -34,6 +42,14 @@ impl Estimate {
 
     pub fn relative_half_width(&self) -> Option<Percent> {
         self.half_width().map(|half| Percent::of(half, self.value))
+    }
+
+    /// Times a positive factor.
+    pub fn scaled(self, factor: f64) -> Estimate {
+        Estimate {
+            value: self.value * factor,
+            interval: self.interval.map(|(low, high)| (low * factor, high * factor)),
+        }
     }
 
     pub fn spans_zero(&self) -> bool {

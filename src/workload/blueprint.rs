@@ -15,13 +15,21 @@ pub struct ProgramIndex(pub usize);
 
 #[derive(Clone, Debug)]
 pub enum MapSpec {
-    Programs { slots: u32 },
+    Programs {
+        slots: u32,
+    },
     /// An array of one value.
-    Value { bytes: u32 },
+    Value {
+        bytes: u32,
+    },
     /// An array of one value for each CPU.
-    PerCpuValue { bytes: u32 },
+    PerCpuValue {
+        bytes: u32,
+    },
     /// The instructions that one program's `gotox` can reach.
-    JumpTable { targets: Vec<u32> },
+    JumpTable {
+        targets: Vec<u32>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

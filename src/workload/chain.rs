@@ -187,7 +187,12 @@ impl<'a> Chain<'a> {
             return asm.jump_if(Cond::Ge, R3, (share * f64::from(1 << 20)) as i32);
         }
         if !self.harness.is_some_and(Harness::picks_path) {
-            asm.map_value(R2, STATE).load(Width::Double, R0, R2, 0).alu(Alu::Xor, R0, 1).store(Width::Double, R2, 0, R0);
+            asm.map_value(R2, STATE).load(Width::Double, R0, R2, 0).alu(Alu::Xor, R0, 1).store(
+                Width::Double,
+                R2,
+                0,
+                R0,
+            );
         }
         asm.jump_if(Cond::Ne, R0, 0)
     }

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::insn::{Alu, Asm, FP, R5, R6, Reg, Width};
+use super::kind::{KernelType, Kind};
 use crate::results::Params;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,7 +22,9 @@ impl Frame {
         Ok(())
     }
 
-    pub fn describe(&self, params: Params) -> Params {
+    /// The parameters that identify a built-in chain with this frame.
+    pub fn params(&self, kind: Kind, prog_type: KernelType) -> Params {
+        let params = Params::default().with("kind", kind.name()).with("prog_type", prog_type.to_string());
         params.with("stack", self.stack_bytes).with("saved_regs", self.saved_regs).with("work", self.work)
     }
 

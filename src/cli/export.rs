@@ -1,0 +1,51 @@
+//! `tailcost export`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use super::Exit;
+use crate::results::export::{Format, export};
+use crate::results::file::read_labelled;
+use crate::{console, files};
+
+#[derive(Args, Debug)]
+#[command(after_help = "Examples:
+  tailcost export --format csv results/ -o figures.csv
+  tailcost export --format benchstat --metric per_hop old.json > old.txt")]
+pub struct ExportArgs {
+    /// Result files, arrays of results, or folders
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+    /// The format to write
+    #[arg(long, value_name = "FORMAT", default_value = "csv")]
+    format: Format,
+    /// The metrics to keep [default: all]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    metric: Vec<String>,
+    /// Write to a file, not to standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl ExportArgs {
+    pub fn run(&self) -> Result<Exit> {
+        let mut results = read_labelled(&self.files)?;
+        for metric in &self.metric {
+            ensure!(
+                results.iter().any(|result| result.metric(metric).next().is_some()),
+                "no result has the metric {metric:?}; leave --metric out to see them all"
+            );
+        }
+        for result in results.iter_mut().filter(|_| !self.metric.is_empty()) {
+            result.measurements.retain(|figure| self.metric.contains(&figure.metric));
+        }
+        let text = export(&results, self.format)?;
+        match &self.output {
+            Some(path) => files::write(path, text.as_bytes())?,
+            None => console::print(&text)?,
+        }
+        Ok(Exit::Done)
+    }
+}

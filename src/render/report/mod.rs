@@ -1,0 +1,23 @@
+//! The report: one HTML page that needs no network, or its main plot as SVG.
+
+mod charts;
+mod page;
+mod plotly;
+mod summary;
+mod svg;
+
+pub use page::html;
+pub use svg::svg;
+
+/// Told apart with the common kinds of colour blindness, and legible on white and on near-black.
+const COLOURS: [(u8, u8, u8); 9] = [
+    (0x2f, 0x86, 0xd6),
+    (0xe6, 0x8a, 0x00),
+    (0x12, 0xa3, 0x7a),
+    (0xd9, 0x48, 0x3b),
+    (0x9a, 0x6b, 0xd6),
+    (0xa8, 0x7a, 0x52),
+    (0xe0, 0x6f, 0xb4),
+    (0x84, 0x8c, 0x96),
+    (0x9b, 0xa8, 0x1e),
+];

@@ -1,0 +1,35 @@
+//! Results in the formats of other tools.
+
+mod benchstat;
+mod json;
+mod tabular;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use super::ResultFile;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    /// A row for each figure
+    Csv,
+    /// A table
+    Markdown,
+    /// Go's benchmark text, a line for each sample
+    Benchstat,
+    /// Bencher Metric Format
+    Bencher,
+    /// github-action-benchmark's customSmallerIsBetter, so without throughputs
+    GithubBenchmark,
+}
+
+/// The labels of `results` must differ.
+pub fn export(results: &[ResultFile], format: Format) -> Result<String> {
+    Ok(match format {
+        Format::Csv => tabular::csv(results)?,
+        Format::Markdown => tabular::markdown(results),
+        Format::Benchstat => benchstat::text(results),
+        Format::Bencher => json::bencher(results),
+        Format::GithubBenchmark => json::github(results),
+    })
+}
