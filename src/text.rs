@@ -40,6 +40,12 @@ pub fn last_lines(text: &str, count: usize) -> String {
     lines[lines.len().saturating_sub(count)..].join("\n")
 }
 
+/// A whole number in decimal or, after `0x`, in hex.
+pub fn integer(text: &str) -> Option<i128> {
+    let text = text.trim();
+    text.strip_prefix("0x").map_or(text.parse().ok(), |hex| i128::from_str_radix(hex, 16).ok())
+}
+
 /// `count` with its noun.
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     match count.try_into().unwrap_or_default() {

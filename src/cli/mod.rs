@@ -7,8 +7,10 @@ mod doctor;
 mod elsewhere;
 mod export;
 mod import;
+mod inspect;
 mod matrix;
 mod report;
+mod target;
 
 use std::process::ExitCode;
 
@@ -69,6 +71,8 @@ enum Command {
     Export(export::ExportArgs),
     /// Turn a table of figures into result files
     Import(import::ImportArgs),
+    /// Show the tail calls in an object or a running program, and what to do about them
+    Inspect(inspect::InspectArgs),
     /// Say what this machine can measure, and how to mend what it cannot
     Doctor(doctor::DoctorArgs),
     #[command(hide = true)]
@@ -84,6 +88,7 @@ impl Command {
             Command::Report(args) => args.run(),
             Command::Export(args) => args.run(),
             Command::Import(args) => args.run(),
+            Command::Inspect(args) => args.run(),
             Command::Doctor(args) => args.run(),
             Command::InGuest(args) => args.run(),
         }

@@ -8,27 +8,13 @@ use libbpf_sys as bpf;
 use super::program::Program;
 use super::sys::{self, c_string, check, options, owned};
 use crate::units::{MapId, ProgramId, Slot};
-use crate::workload::blueprint::MapSpec;
+use crate::workload::blueprint::{MapShape, MapSpec};
 
 const INSTRUCTION_ARRAY: u32 = 34;
-
-/// What the kernel needs to make a map.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct MapShape {
-    pub map_type: u32,
-    pub key_size: u32,
-    pub value_size: u32,
-    pub max_entries: u32,
-    pub flags: u32,
-}
 
 impl MapShape {
     fn array(map_type: u32, value_size: u32, max_entries: u32) -> MapShape {
         MapShape { map_type, key_size: 4, value_size, max_entries, flags: 0 }
-    }
-
-    pub fn holds_programs(&self) -> bool {
-        self.map_type == bpf::BPF_MAP_TYPE_PROG_ARRAY
     }
 
     /// How many values one key has: one for each CPU, or just one.

@@ -35,13 +35,19 @@ pub fn lacking(work: &str, capabilities: &str) -> Error {
     anyhow!("{work} needs {capabilities}. Run:\n    sudo {}", crate::text::shell_line(words))
 }
 
-/// Raises the limits that many live loads run into, and checks that programs of this type may be loaded.
-pub fn prepare(prog_type: KernelType) -> Result<()> {
+/// Raises the limits that many live programs run into.
+pub fn raise_limits() -> Result<()> {
     // Kernels before 5.11 charge programs and maps to the locked-memory limit.
     for (resource, wanted) in [(Resource::RLIMIT_NOFILE, 1 << 20), (Resource::RLIMIT_MEMLOCK, RLIM_INFINITY)] {
         let (_, hard) = getrlimit(resource)?;
         setrlimit(resource, wanted, wanted.max(hard)).or_else(|_| setrlimit(resource, hard, hard))?;
     }
+    Ok(())
+}
+
+/// Raises the limits, and checks that programs of this type may be loaded.
+pub fn prepare(prog_type: KernelType) -> Result<()> {
+    raise_limits()?;
     let mut asm = Asm::default();
     asm.ret(0);
     match Program::load(&ProgramSpec::new("probe", asm, Vec::new()), prog_type, &[], None) {

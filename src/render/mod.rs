@@ -3,6 +3,7 @@
 pub mod across;
 pub mod chain;
 pub mod compare;
+pub mod inspect;
 pub mod number;
 mod plot;
 pub mod report;

@@ -1,0 +1,168 @@
+//! All that `inspect` knows of a set of programs, and the form that it prints as JSON.
+
+use serde::Serialize;
+
+use super::advice::Finding;
+use super::graph::Graph;
+use super::sites::{self, Site};
+use crate::arch::Arch;
+use crate::object::flow::Flow;
+use crate::object::{FunctionIndex, Object, Origin, Source};
+use crate::results::Form;
+use crate::units::{MapId, ProgramId, Slot};
+
+pub struct Survey {
+    pub object: Object,
+    pub arch: Arch,
+    pub flow: Flow,
+    pub sites: Vec<Site>,
+    pub graph: Graph,
+    pub longest: Vec<FunctionIndex>,
+}
+
+#[derive(Serialize)]
+pub struct ProgramEntry {
+    pub name: String,
+    pub id: Option<ProgramId>,
+    pub section: Option<String>,
+    pub prog_type: Option<String>,
+    pub insns: usize,
+    pub stack: u32,
+    pub saved_regs: u32,
+    pub sites: usize,
+    pub functions: Vec<String>,
+    /// Whether no other program leads to it.
+    pub root: bool,
+    /// The programs that it can lead to.
+    pub next: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct SlotEntry {
+    pub index: Slot,
+    pub program: String,
+    pub origin: Origin,
+}
+
+#[derive(Serialize)]
+pub struct MapEntry {
+    pub name: String,
+    pub id: Option<MapId>,
+    pub max_entries: u32,
+    pub slots: Vec<SlotEntry>,
+}
+
+#[derive(Serialize)]
+pub struct SiteEntry {
+    pub function: String,
+    pub insn: usize,
+    pub map: Option<String>,
+    pub index: Option<u64>,
+    pub form: Form,
+    pub reason: String,
+    pub target: Option<String>,
+    pub source: Option<Source>,
+    pub stack: u32,
+    pub saved_regs: u32,
+    pub reached: bool,
+}
+
+#[derive(Serialize)]
+pub struct Description {
+    pub arch: String,
+    pub programs: Vec<ProgramEntry>,
+    pub maps: Vec<MapEntry>,
+    pub sites: Vec<SiteEntry>,
+    pub longest_path: Vec<String>,
+    pub cycles: Vec<Vec<String>>,
+    pub findings: Vec<Finding>,
+}
+
+impl Survey {
+    pub fn of(object: Object, arch: Arch) -> Survey {
+        let flow = Flow::of(&object);
+        let graph = Graph::of(&object, &flow);
+        Survey {
+            sites: sites::predict(&object, &flow, arch),
+            longest: graph.longest_path(&object),
+            graph,
+            flow,
+            object,
+            arch,
+        }
+    }
+
+    pub fn stack_bytes(&self, function: FunctionIndex) -> u32 {
+        self.flow.stack_bytes.get(&function).copied().unwrap_or(0)
+    }
+
+    pub fn source(&self, site: &Site) -> Option<Source> {
+        self.object.function(site.at.0).sources.get(&site.at.1).cloned()
+    }
+
+    fn names(&self, functions: impl IntoIterator<Item = FunctionIndex>) -> Vec<String> {
+        functions.into_iter().map(|function| self.object.function(function).name.clone()).collect()
+    }
+
+    pub fn describe(&self, findings: Vec<Finding>) -> Description {
+        let object = &self.object;
+        let saved_regs: Vec<u32> = object.functions.iter().map(|function| function.saved_regs()).collect();
+        let program = |index: FunctionIndex| {
+            let function = object.function(index);
+            ProgramEntry {
+                name: function.name.clone(),
+                id: function.id,
+                section: function.id.is_none().then(|| function.section.clone()),
+                prog_type: function.prog_type.map(|prog_type| prog_type.to_string()),
+                insns: function.insns.len(),
+                stack: self.stack_bytes(index),
+                saved_regs: saved_regs[index.0],
+                sites: self.flow.sites[&index].len(),
+                functions: self.names(object.with_callees(index).into_iter().filter(|callee| *callee != index)),
+                root: self.graph.roots.contains(&index),
+                next: self.names(self.graph.next(index)),
+            }
+        };
+        let slot = |(index, (program, origin)): (&Slot, &(FunctionIndex, Origin))| SlotEntry {
+            index: *index,
+            program: object.function(*program).name.clone(),
+            origin: *origin,
+        };
+        let site = |site: &Site| {
+            let map =
+                site.arguments.maps.first().filter(|_| site.arguments.maps.len() == 1).map(|map| &object.maps[map.0]);
+            let target =
+                map.zip(site.constant_index()).and_then(|(map, index)| map.slots.get(&Slot(index.try_into().ok()?)));
+            SiteEntry {
+                function: object.function(site.at.0).name.clone(),
+                insn: site.at.1,
+                map: map.map(|map| map.name.clone()),
+                index: site.constant_index(),
+                form: site.form,
+                reason: site.reason(),
+                target: target.map(|(program, _)| object.function(*program).name.clone()),
+                source: self.source(site),
+                stack: self.stack_bytes(site.at.0),
+                saved_regs: saved_regs[site.at.0.0],
+                reached: site.arguments.reached,
+            }
+        };
+        let arrays = object.maps.iter().filter(|map| map.shape.holds_programs());
+        Description {
+            arch: self.arch.to_string(),
+            programs: object.programs().map(program).collect(),
+            maps: arrays
+                .map(|map| MapEntry {
+                    name: map.name.clone(),
+                    id: map.id,
+                    max_entries: map.shape.max_entries,
+                    slots: map.slots.iter().map(slot).collect(),
+                })
+                .collect(),
+            sites: self.sites.iter().map(site).collect(),
+            longest_path: self.names(self.longest.iter().copied()),
+            cycles: self.graph.cycles.iter().map(|cycle| self.names(cycle.iter().copied())).collect(),
+            findings,
+        }
+    }
+}
