@@ -32,6 +32,14 @@ pub fn interrupted() -> bool {
     INTERRUPTED.load(Ordering::Relaxed)
 }
 
+/// Sleeps, unless Ctrl-C comes first.
+pub fn sleep(time: Duration) {
+    let started = Instant::now();
+    while !interrupted() && started.elapsed() < time {
+        std::thread::sleep(time.saturating_sub(started.elapsed()).min(Duration::from_millis(100)));
+    }
+}
+
 /// Writes to stdout. A reader that has gone away is no error.
 pub fn print(text: &str) -> Result<()> {
     let mut stdout = io::stdout().lock();

@@ -28,6 +28,7 @@ mod kernel;
 mod live;
 mod measure;
 mod object;
+mod packets;
 mod remote;
 mod render;
 pub mod results;

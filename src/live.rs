@@ -51,7 +51,8 @@ impl Selector {
     pub fn open(&self) -> Result<Program> {
         let name = match self {
             Selector::Id(id) => {
-                return Program::by_id(*id).map_err(|error| explain(error, format!("there is no program with id {id}")));
+                return Program::by_id(*id)
+                    .map_err(|error| explain(error, format!("there is no program with id {id}")));
             }
             Selector::Pinned(path) => {
                 return Program::pinned(path)

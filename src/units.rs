@@ -137,6 +137,20 @@ id! {
     InterfaceIndex
 }
 
+impl CpuId {
+    /// Reads a list such as `0,2-5`.
+    pub fn list(text: &str) -> Result<Vec<CpuId>> {
+        let range = |part: &str| {
+            let (from, to) = part.split_once('-').unwrap_or((part, part));
+            let (from, to): (u16, u16) =
+                from.trim().parse().ok().zip(to.trim().parse().ok()).filter(|(from, to)| from <= to)?;
+            Some((from..=to).map(|cpu| CpuId(cpu.into())))
+        };
+        let ranges: Option<Vec<_>> = text.split(',').map(range).collect();
+        Ok(ranges.context("expected a list of CPUs, such as 0,2-5")?.into_iter().flatten().collect())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -149,7 +149,7 @@ fn of_site(survey: &Survey, site: &Site, costs: Option<&ResultFile>) -> Option<F
             let remedy = "make the array with CAP_PERFMON and load the program with net.core.bpf_jit_harden below 2";
             (Code::ForcedIndirect, site.reason(), remedy, direct())
         }
-        (Cause::Unfollowed | Cause::DiffersByProgram | Cause::ImageHidden, _) => (
+        (Cause::Unfollowed | Cause::DiffersByProgram | Cause::ImageHidden | Cause::WrongMap, _) => (
             Code::UnknownForm,
             site.reason(),
             "load it, then read the true form with `tailcost inspect --name NAME`",

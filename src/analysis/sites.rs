@@ -19,6 +19,7 @@ pub enum Cause {
     NoDirectForm(Arch),
     /// A running program whose constant index did not give a direct jump.
     Forced(String),
+    WrongMap,
     ImageHidden,
     DiffersByProgram,
     Unfollowed,
@@ -55,7 +56,8 @@ impl Site {
             (Cause::RuntimeIndex | Cause::MergedIndexes, _) => "the index is known only at run time".to_owned(),
             (Cause::NoDirectForm(arch), _) => format!("the {arch} JIT has no direct form"),
             (Cause::Forced(cause), _) => format!("the index is constant, but {cause}"),
-            (Cause::ImageHidden, _) => "the index is constant, but the JIT image could not be read".to_owned(),
+            (Cause::WrongMap, _) => "its map is not a program array, so the verifier will refuse it".to_owned(),
+(Cause::ImageHidden, _) => "the index is constant, but the JIT image could not be read".to_owned(),
             (Cause::DiffersByProgram, _) => "it differs between the programs that call this function".to_owned(),
             (Cause::Unfollowed, _) => "the map or the index depends on the loader, on the kernel's version, or on more paths than were followed".to_owned(),
             (Cause::Unreached, _) => "no program reaches it, so the verifier removes it".to_owned(),
@@ -87,6 +89,9 @@ pub fn targets(object: &Object, arguments: &Arguments) -> BTreeSet<FunctionIndex
 
 fn judge(object: &Object, arguments: &Arguments) -> (Form, Cause) {
     match (&arguments.index, arguments.maps.len()) {
+        _ if arguments.maps.iter().any(|map| !object.maps[map.0].shape.holds_programs()) => {
+            (Form::Unknown, Cause::WrongMap)
+        }
         (Index::Runtime { .. }, _) => (Form::Indirect, Cause::RuntimeIndex),
         (Index::Constants(constants), _) if constants.len() > 1 => (Form::Indirect, Cause::MergedIndexes),
         (_, 2..) => (Form::Indirect, Cause::MergedMaps),

@@ -9,6 +9,7 @@ use clap::{Args, ValueEnum};
 use super::Exit;
 use crate::console;
 use crate::files::Destination;
+use crate::measure::Sampling;
 use crate::results::ResultFile;
 use crate::units::{CpuId, Hops, Percent};
 use crate::workload::frame::Frame;
@@ -101,6 +102,12 @@ pub struct SamplingArgs {
     /// Or until this time is up [default: a few seconds]
     #[arg(long, value_name = "SECS", value_parser = seconds)]
     pub max_time: Option<Duration>,
+}
+
+impl SamplingArgs {
+    pub fn sampling(&self) -> Sampling {
+        Sampling { cpu: self.cpu, seed: self.seed, precision: self.precision, max_time: self.max_time }
+    }
 }
 
 #[derive(Args, Clone, Debug)]

@@ -9,7 +9,12 @@ mod export;
 mod import;
 mod inspect;
 mod matrix;
+mod net;
+mod object;
+mod profile;
 mod report;
+mod spread;
+mod syscall;
 mod target;
 
 use std::process::ExitCode;
@@ -20,6 +25,8 @@ use clap::{Parser, Subcommand};
 use crate::analysis::change::Verdict;
 use crate::console;
 use crate::guest::init;
+use crate::helpers::IPERF3;
+use crate::measure::net::MODULES;
 use crate::remote::job::Job;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +68,12 @@ struct Cli {
 enum Command {
     /// Measure chains of tail calls, and their alternatives, on this kernel
     Chain(chain::ChainArgs),
+    /// Measure the spread of single runs: deviation, percentiles, histogram
+    Spread(spread::SpreadArgs),
+    /// Measure chains on a tracepoint, under real system calls
+    Syscall(syscall::SyscallArgs),
+    /// Measure chains under real traffic, between two network namespaces
+    Net(net::NetArgs),
     /// Run a benchmark on other kernels and mitigations, in QEMU
     Matrix(matrix::MatrixArgs),
     /// Compare results, and gate on regressions
@@ -73,6 +86,8 @@ enum Command {
     Import(import::ImportArgs),
     /// Show the tail calls in an object or a running program, and what to do about them
     Inspect(inspect::InspectArgs),
+    /// Time your own chain, program by program
+    Profile(profile::ProfileArgs),
     /// Say what this machine can measure, and how to mend what it cannot
     Doctor(doctor::DoctorArgs),
     #[command(hide = true)]
@@ -89,6 +104,10 @@ impl Command {
             Command::Export(args) => args.run(),
             Command::Import(args) => args.run(),
             Command::Inspect(args) => args.run(),
+            Command::Profile(args) => args.run(),
+            Command::Spread(args) => args.run(),
+            Command::Syscall(args) => args.run(),
+            Command::Net(args) => args.run(),
             Command::Doctor(args) => args.run(),
             Command::InGuest(args) => args.run(),
         }
@@ -98,6 +117,10 @@ impl Command {
     fn output(&self) -> Option<&common::OutputArgs> {
         match self {
             Command::Chain(args) => Some(&args.output),
+            Command::Spread(args) => Some(&args.output),
+            Command::Syscall(args) => Some(&args.output),
+            Command::Net(args) => Some(&args.output),
+            Command::Profile(args) => Some(&args.output),
             _ => None,
         }
     }
@@ -105,6 +128,11 @@ impl Command {
     /// What must travel for this command, which was parsed from `words`, to run elsewhere.
     fn job(&self, words: &[String]) -> Result<Job> {
         match self {
+            Command::Profile(args) => Job::new(words, &args.inputs()),
+            Command::Spread(args) => Job::new(words, &args.inputs()),
+            Command::Net(args) => {
+                Ok(Job { helpers: vec![IPERF3], modules: MODULES, ..Job::new(words, args.object.as_slice())? })
+            }
             _ => Job::new(words, &[]),
         }
     }

@@ -51,6 +51,19 @@ impl Drop for Pinned {
     }
 }
 
+/// Gives this thread the highest priority, and memory from its own NUMA node.
+pub fn isolate() -> Result<()> {
+    const MPOL_LOCAL: libc::c_long = 4;
+    // SAFETY: neither call is given a pointer. On Linux both act on the calling thread alone.
+    unsafe {
+        // A kernel without NUMA refuses this, and all its memory is local.
+        libc::syscall(libc::SYS_set_mempolicy, MPOL_LOCAL, 0usize, 0usize);
+        super::sys::check(libc::setpriority(libc::PRIO_PROCESS, 0, -20))
+            .map(drop)
+            .context("--isolate needs CAP_SYS_NICE; run with sudo")
+    }
+}
+
 /// Names the loop, so that readings of different loops are never compared.
 pub const REFERENCE_NAME: &str = if cfg!(debug_assertions) { "alu-1-unoptimised" } else { "alu-1" };
 

@@ -33,6 +33,10 @@ pub fn governor(cpu: crate::units::CpuId) -> Option<String> {
     read(format!("/sys/devices/system/cpu/cpu{cpu}/cpufreq/scaling_governor"))
 }
 
+pub fn online_cpus() -> anyhow::Result<Vec<crate::units::CpuId>> {
+    crate::units::CpuId::list(&read("/sys/devices/system/cpu/online").unwrap_or("0".to_owned()))
+}
+
 pub fn smt_active() -> bool {
     read("/sys/devices/system/cpu/smt/active").is_some_and(|active| active == "1")
 }

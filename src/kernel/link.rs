@@ -44,3 +44,22 @@ impl Link {
         check(unsafe { bpf::bpf_link_update(self.0.as_raw_fd(), program.as_fd().as_raw_fd(), null()) }).map(drop)
     }
 }
+
+/// Keeps the kernel's run-time statistics on, for every program on the machine, until dropped.
+pub struct Statistics {
+    _fd: OwnedFd,
+}
+
+impl Statistics {
+    pub const WARNING: &str =
+        "run-time statistics were on meanwhile, which slowed every BPF program on the machine by tens of ns a run";
+
+    pub fn enable() -> anyhow::Result<Statistics> {
+        // SAFETY: takes no pointer, and opens a descriptor.
+        let fd = unsafe { owned(bpf::bpf_enable_stats(bpf::BPF_STATS_RUN_TIME)) };
+        Ok(Statistics {
+            _fd: fd
+                .map_err(|error| anyhow::anyhow!("run-time statistics need CAP_SYS_ADMIN and Linux 5.8 ({error})"))?,
+        })
+    }
+}

@@ -51,12 +51,10 @@ impl AsFd for Map {
 }
 
 impl Map {
-    /// `inner` is the template for a map of maps.
-    pub fn create(name: &str, shape: MapShape, inner: Option<&Map>) -> io::Result<Map> {
+    pub fn create(name: &str, shape: MapShape) -> io::Result<Map> {
         let legal = |c: &char| c.is_ascii_alphanumeric() || *c == '_';
         let name = c_string(name.chars().filter(legal).take(15).collect::<String>())?;
-        let inner_map_fd = inner.map_or(0, |inner| inner.fd.as_raw_fd() as u32);
-        let options = options!(bpf_map_create_opts { map_flags: shape.flags, inner_map_fd });
+        let options = options!(bpf_map_create_opts { map_flags: shape.flags });
         let MapShape { map_type, key_size, value_size, max_entries, .. } = shape;
         // SAFETY: the name and the options outlive the call, which opens a descriptor.
         Map::adopt(unsafe {
@@ -65,11 +63,12 @@ impl Map {
     }
 
     pub fn from_spec(spec: &MapSpec) -> io::Result<Map> {
-        let array = |name, map_type, bytes, entries| Map::create(name, MapShape::array(map_type, bytes, entries), None);
+        let array = |name, map_type, bytes, entries| Map::create(name, MapShape::array(map_type, bytes, entries));
         match spec {
             MapSpec::Programs { slots } => array("tcost_jumps", bpf::BPF_MAP_TYPE_PROG_ARRAY, 4, *slots),
             MapSpec::Value { bytes } => array("tcost_state", bpf::BPF_MAP_TYPE_ARRAY, *bytes, 1),
             MapSpec::PerCpuValue { bytes } => array("tcost_counts", bpf::BPF_MAP_TYPE_PERCPU_ARRAY, *bytes, 1),
+            MapSpec::Shared(id) => Map::by_id(*id),
             MapSpec::JumpTable { targets } => {
                 let map = array("tcost_table", INSTRUCTION_ARRAY, 16, targets.len() as u32)?;
                 for (key, target) in (0u32..).zip(targets) {

@@ -100,6 +100,7 @@ pub struct Sampler {
     ring: NonNull<c_void>,
     page: usize,
     pub event_name: &'static str,
+    pub hertz: u64,
     pub lost: u64,
 }
 
@@ -108,6 +109,7 @@ impl Sampler {
 
     /// Takes `hertz` samples a second of running time, on cycles if there is a counter and on a timer if not.
     pub fn open(scope: Scope, hertz: u64) -> io::Result<Sampler> {
+        let hertz = host::sysctl("kernel.perf_event_max_sample_rate").map_or(hertz, |most| hertz.min(most as u64));
         let sampling = |mut attributes: perf_event_attr| {
             attributes.sample_type = (perf::PERF_SAMPLE_IP | perf::PERF_SAMPLE_CALLCHAIN).into();
             attributes.__bindgen_anon_1.sample_freq = hertz;
@@ -125,7 +127,7 @@ impl Sampler {
         let ring = unsafe {
             mmap(None, length, ProtFlags::PROT_READ | ProtFlags::PROT_WRITE, MapFlags::MAP_SHARED, &event, 0)
         }?;
-        Ok(Sampler { _event: event, ring, page, event_name, lost: 0 })
+        Ok(Sampler { _event: event, ring, page, event_name, hertz, lost: 0 })
     }
 
     /// Hands over each new sample: the interrupted address, then its callers.

@@ -5,7 +5,6 @@ use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
 
 use super::program::Program;
 use crate::workload::blueprint::ProgramSpec;
-use crate::workload::insn::Asm;
 use crate::workload::kind::KernelType;
 
 #[derive(Clone, Copy)]
@@ -48,9 +47,7 @@ pub fn raise_limits() -> Result<()> {
 /// Raises the limits, and checks that programs of this type may be loaded.
 pub fn prepare(prog_type: KernelType) -> Result<()> {
     raise_limits()?;
-    let mut asm = Asm::default();
-    asm.ret(0);
-    match Program::load(&ProgramSpec::new("probe", asm, Vec::new()), prog_type, &[], None) {
+    match Program::load(&ProgramSpec::idle(0, 0), prog_type, &[], None) {
         Ok(_) => Ok(()),
         Err(refusal) => Err(match refusal.error.raw_os_error() {
             Some(libc::EPERM | libc::EACCES) => {

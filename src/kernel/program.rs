@@ -100,6 +100,10 @@ pub struct Outcome {
     pub duration: u32,
 }
 
+pub(super) fn decode(raw: &bpf::bpf_insn) -> Insn {
+    Insn { code: raw.code, dst: Reg(raw.dst_reg()), src: Reg(raw.src_reg()), off: raw.off, imm: raw.imm }
+}
+
 impl Program {
     /// `maps` are the descriptors that the instructions' map indexes stand for.
     pub fn load(
@@ -107,6 +111,17 @@ impl Program {
         prog_type: KernelType,
         maps: &[BorrowedFd],
         target: Option<Target>,
+    ) -> Result<Program, Refusal> {
+        let types = (!spec.functions.is_empty()).then(|| btf::describe(&spec.functions, prog_type)).transpose()?;
+        Program::load_typed(spec, prog_type, maps, target, types)
+    }
+
+    pub(super) fn load_typed(
+        spec: &ProgramSpec,
+        prog_type: KernelType,
+        maps: &[BorrowedFd],
+        target: Option<Target>,
+        types: Option<btf::FunctionTypes>,
     ) -> Result<Program, Refusal> {
         let encode = |insn: &Insn| {
             let imm = if insn.names_map() { maps[insn.imm as usize].as_raw_fd() } else { insn.imm };
@@ -116,7 +131,6 @@ impl Program {
             raw
         };
         let insns: Vec<bpf::bpf_insn> = spec.insns.iter().map(encode).collect();
-        let types = (!spec.functions.is_empty()).then(|| btf::describe(&spec.functions, prog_type)).transpose()?;
         // With a buffer and no level, libbpf asks for the log only after a failure.
         let mut log = Vec::<u8>::with_capacity(1 << 20);
         log.push(0);
@@ -261,13 +275,6 @@ impl Program {
         if unsafe { self.query(request) }?.xlated_prog_insns == 0 {
             raw.clear();
         }
-        let decode = |raw: &bpf::bpf_insn| Insn {
-            code: raw.code,
-            dst: Reg(raw.dst_reg()),
-            src: Reg(raw.src_reg()),
-            off: raw.off,
-            imm: raw.imm,
-        };
         Ok(raw.iter().map(decode).collect())
     }
 

@@ -98,6 +98,11 @@ pub struct Readings {
 }
 
 impl Readings {
+    /// For a result whose figures come from watching, not from batches.
+    pub fn unsampled(stop: Stop, elapsed: Duration) -> Readings {
+        Readings { stop, elapsed, ..Readings::default() }
+    }
+
     pub fn loads(&self) -> impl Iterator<Item = LoadIndex> + use<> {
         (0..self.batches.len()).map(LoadIndex)
     }
@@ -109,6 +114,10 @@ impl Readings {
     /// A load's cost on a quiet machine: the 10th percentile of its batches.
     pub fn quiet(&self, load: LoadIndex, cell: Cell) -> Option<f64> {
         self.batches(load, cell).map(|batches| stats::quantile(batches, 0.1))
+    }
+
+    pub fn median(&self, load: LoadIndex, cell: Cell) -> Option<f64> {
+        self.batches(load, cell).map(stats::median)
     }
 
     pub fn mean(&self, load: LoadIndex, cell: Cell) -> Option<f64> {

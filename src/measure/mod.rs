@@ -3,5 +3,34 @@
 pub mod chain;
 pub mod engine;
 mod grid;
+pub mod net;
+pub mod pipeline;
+pub mod profile;
+pub mod spread;
 pub mod stopwatch;
+pub mod syscall;
 pub mod variant;
+
+use std::time::Duration;
+
+use self::engine::Goal;
+use crate::units::{CpuId, Percent};
+
+/// Where and for how long a test-run benchmark samples.
+#[derive(Clone, Copy, Debug)]
+pub struct Sampling {
+    pub cpu: Option<CpuId>,
+    pub seed: Option<u64>,
+    pub precision: Percent,
+    pub max_time: Option<Duration>,
+}
+
+impl Sampling {
+    fn seed(&self) -> u64 {
+        self.seed.unwrap_or_else(rand::random)
+    }
+
+    fn goal(&self, usual_time: Duration) -> Goal {
+        Goal::Precision { half_width: self.precision, max_time: self.max_time.unwrap_or(usual_time) }
+    }
+}

@@ -15,8 +15,6 @@ use crate::kernel::{host, privilege};
 use crate::results::{Clock, ResultFile};
 use crate::units::ProgramId;
 use crate::workload::blueprint::ProgramSpec;
-use crate::workload::frame::Frame;
-use crate::workload::insn::Asm;
 use crate::workload::kind::KernelType;
 use crate::workload::packet;
 
@@ -37,6 +35,16 @@ struct Dispatcher {
     link: Link,
     holds: ProgramId,
     _namespace: NetNamespace,
+}
+
+impl Dispatcher {
+    fn hold(&mut self, program: &Program) -> Result<()> {
+        let id = program.info()?.id;
+        if std::mem::replace(&mut self.holds, id) != id {
+            self.link.update(program).context("cannot keep the program in the XDP dispatcher")?;
+        }
+        Ok(())
+    }
 }
 
 pub struct Stopwatch {
@@ -64,10 +72,7 @@ pub fn default_input() -> Input {
 
 /// A program that does `work` ALU instructions and returns `verdict`.
 pub fn idle_program(prog_type: KernelType, work: u32, verdict: u32) -> Result<Program> {
-    let mut asm = Asm::default();
-    Frame { work, ..Frame::default() }.work(&mut asm);
-    asm.ret(verdict);
-    Program::load(&ProgramSpec::new("idle", asm, Vec::new()), prog_type, &[], None)
+    Program::load(&ProgramSpec::idle(work, verdict), prog_type, &[], None)
         .context("the kernel refused an empty program")
 }
 
@@ -113,13 +118,11 @@ impl Stopwatch {
 
     /// Readies `program` for repeated runs.
     pub fn hold(&mut self, program: &Program) -> Result<()> {
-        if let Some(dispatcher) = &mut self.dispatcher {
-            let id = program.info()?.id;
-            if std::mem::replace(&mut dispatcher.holds, id) != id {
-                dispatcher.link.update(program).context("cannot keep the program in the XDP dispatcher")?;
-            }
-        }
-        Ok(())
+        self.dispatcher.iter_mut().try_for_each(|dispatcher| dispatcher.hold(program))
+    }
+
+    pub fn hold_idle(&mut self) -> Result<()> {
+        self.dispatcher.iter_mut().try_for_each(|dispatcher| dispatcher.hold(&self.empty))
     }
 
     /// How many runs of this cost make a batch. It is even, so that alternating paths get equal shares.
@@ -163,17 +166,22 @@ impl Stopwatch {
         if self.whole_ns {
             result.warn("whole-ns", "XDP runs were timed in whole nanoseconds, which blurs short chains; finer timing needs CAP_SYS_ADMIN and Linux 5.9");
         }
-        let info = timed.info()?;
-        if info.runs > 0 {
-            let remedy = "end bpftop or whatever holds them on, and set kernel.bpf_stats_enabled=0";
-            result.warn(
-                "stats-enabled",
-                format!("BPF run-time statistics were on, which adds tens of ns to every run; {remedy}"),
-            );
-        }
-        if !info.jitted {
-            result.warn("interpreter", "the programs ran in the interpreter; set net.core.bpf_jit_enable=1");
-        }
-        Ok(())
+        warn_of_slow_runs(result, timed)
     }
+}
+
+/// Warns of what slowed every run of a program that has been run.
+pub fn warn_of_slow_runs(result: &mut ResultFile, timed: &Program) -> Result<()> {
+    let info = timed.info()?;
+    if info.runs > 0 {
+        let remedy = "end bpftop or whatever holds them on, and set kernel.bpf_stats_enabled=0";
+        result.warn(
+            "stats-enabled",
+            format!("BPF run-time statistics were on, which adds tens of ns to every run; {remedy}"),
+        );
+    }
+    if !info.jitted {
+        result.warn("interpreter", "the programs ran in the interpreter; set net.core.bpf_jit_enable=1");
+    }
+    Ok(())
 }

@@ -124,6 +124,7 @@ pub fn functions(elf: &Elf, extents: &[Extent], places: &[Place]) -> Result<Vec<
         None => Ok(BTreeMap::new()),
     };
     let (types, lines, core) = (table(Table::Functions)?, table(Table::Lines)?, table(Table::Relocations)?);
+    let only_text = extents.iter().all(|extent| elf.sections[extent.section].name == ".text");
     let mut functions = Vec::new();
     for extent in extents {
         let section = &elf.sections[extent.section];
@@ -136,7 +137,7 @@ pub fn functions(elf: &Elf, extents: &[Extent], places: &[Place]) -> Result<Vec<
             name: symbol.map_or(section.name, |symbol| symbol.name).to_owned(),
             section: section.name.to_owned(),
             // With no other code, what is in .text was meant as a program.
-            is_program: section.name != ".text" || extents.len() == 1,
+            is_program: section.name != ".text" || (only_text && symbol.is_none_or(|symbol| symbol.global)),
             global: described.is_some_and(|(_, global)| global),
             prog_type: type_of(section.name),
             insns,

@@ -184,7 +184,7 @@ pub fn parse(data: &[u8]) -> Result<Object> {
         constants: read_only.map(|(index, section)| (index, section.data.to_vec())).collect(),
         variables: elf.named_symbols().filter_map(variable).collect(),
     };
-    ensure!(!object.functions.is_empty(), "it holds no BPF code");
+    ensure!(!object.functions.is_empty() || !object.maps.is_empty(), "it holds no BPF code and no map");
     slots::fill(&mut object, &elf, &extents, &places);
     Ok(object)
 }

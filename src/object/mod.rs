@@ -9,6 +9,7 @@ mod code;
 pub mod elf;
 pub mod flow;
 mod maps;
+pub mod recipe;
 pub mod repair;
 mod slots;
 

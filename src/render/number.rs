@@ -56,6 +56,16 @@ pub fn cell(measurement: Option<&Measurement>) -> String {
     measurement.map_or("-".to_owned(), figure)
 }
 
+/// A cell for a difference, which the noise may hide.
+pub fn effect(measurement: Option<&Measurement>) -> String {
+    match measurement.map(|figure| (figure, figure.estimate())) {
+        Some((figure, Estimate { interval: Some((low, high)), .. })) if low < 0.0 && high > 0.0 => {
+            format!("unresolved, under {}", value(high.max(-low), &figure.unit))
+        }
+        _ => cell(measurement),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

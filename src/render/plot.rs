@@ -32,3 +32,24 @@ pub fn scatter(series: &[(String, Vec<(f64, f64)>)], unit: &str) -> String {
     text + &format!("{unit:>7} +0{:-^1$}{right:->2.0}\n", " hops ", WIDTH - 3)
         + &format!("{:9}{}\n", "", crate::text::printable(&legend.join("   ")))
 }
+
+/// Columns whose height goes by the square root of the count, so that a rare path still shows.
+pub fn histogram(histogram: &crate::results::Histogram, unit: &str) -> String {
+    const ROWS: usize = 4;
+    let most = histogram.counts.iter().copied().max().unwrap_or(0).max(1) as f64;
+    let wide = (WIDTH / histogram.counts.len().max(1)).clamp(1, 8);
+    let row = |row: usize| {
+        let mark = |count: &u64| ((*count as f64 / most).sqrt() * 3.0 * ROWS as f64).round() as usize;
+        let marks: String = histogram
+            .counts
+            .iter()
+            .map(|count| [" ", ".", ":", "#"][mark(count).saturating_sub(3 * row).min(3)].repeat(wide))
+            .collect();
+        format!("  |{marks}").trim_end().to_owned() + "\n"
+    };
+    let (left, right) = (
+        format!("{:.0} ", histogram.start),
+        format!(" {:.0} {unit}", histogram.start + histogram.width * histogram.counts.len() as f64),
+    );
+    (0..ROWS).rev().map(row).collect::<String>() + &format!("  +{left:-<0$}{right}\n", wide * histogram.counts.len())
+}

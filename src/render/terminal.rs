@@ -21,6 +21,10 @@ pub fn result(result: &ResultFile, detail: Detail) -> String {
     let mut parts = vec![machine(result)];
     parts.push(match result.measurements.first().map(|measurement| measurement.benchmark.as_str()) {
         Some("chain") => chain::summary(result, detail.every_length),
+        Some("profile") => super::profile::summary(result),
+        Some("spread") => super::spread::summary(result),
+        Some("syscall") => super::syscall::summary(result),
+        Some("net") => super::net::summary(result),
         Some(_) => any_benchmark(result),
         None => "Nothing was measured.\n".to_owned(),
     });

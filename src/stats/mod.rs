@@ -4,6 +4,8 @@
 //! So a load is summed up by a low quantile of its batches, and loads by a trimmed mean, whose interval stays
 //! honest with a few odd loads among them.
 
+pub mod spread;
+
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 use crate::units::Percent;
@@ -118,6 +120,14 @@ pub fn trimmed_mean(values: &[f64]) -> Estimate {
             let trimmed = Trimmed::of(values);
             Estimate::with_error(trimmed.mean, trimmed.squared_error.sqrt(), trimmed.freedom)
         }
+    }
+}
+
+/// The mean of one or more values, with Student's interval.
+pub fn plain_mean(values: &[f64]) -> Estimate {
+    match values.len() as f64 {
+        ..2.0 => Estimate::bare(mean(values)),
+        n => Estimate::with_error(mean(values), (variance(values) / n).sqrt(), n - 1.0),
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::frame::Frame;
 use super::insn::{Asm, Insn, MapIndex};
 use super::kind::KernelType;
-use crate::units::{Hops, Slot};
+use crate::units::{Hops, MapId, Slot};
 
 /// The program array of every blueprint that has one.
 pub const JUMPS: MapIndex = MapIndex(0);
@@ -42,6 +43,8 @@ pub enum MapSpec {
     PerCpuValue {
         bytes: u32,
     },
+    /// A map that exists already.
+    Shared(MapId),
     /// The instructions that one program's `gotox` can reach.
     JumpTable {
         targets: Vec<u32>,
@@ -84,6 +87,20 @@ impl ProgramSpec {
             functions.insert(0, Function::MAIN);
         }
         ProgramSpec { name: format!("tcost_{name}"), insns: asm.finish(), functions, replaces: None }
+    }
+
+    /// A program that does `work` ALU instructions and returns `verdict`.
+    pub fn idle(work: u32, verdict: u32) -> ProgramSpec {
+        let mut asm = Asm::default();
+        Frame { work, ..Frame::default() }.work(&mut asm);
+        asm.ret(verdict);
+        ProgramSpec::new("idle", asm, Vec::new())
+    }
+
+    /// fentry and fexit attach only to a function that BTF describes.
+    pub fn traceable(mut self) -> ProgramSpec {
+        self.functions.extend(self.functions.is_empty().then_some(Function::MAIN));
+        self
     }
 }
 

@@ -171,12 +171,8 @@ impl<'a> Chain<'a> {
             asm.exit();
         }
         let name = if entry { "entry".to_owned() } else { format!("{}_{}", paths[0].position, paths[0].row) };
-        let mut program = ProgramSpec::new(&name, asm, functions);
-        if entry && program.functions.is_empty() && self.prog_type != KernelType::TRACEPOINT {
-            // fentry and fexit attach only to a function that BTF describes.
-            program.functions.push(Function::MAIN);
-        }
-        program
+        let program = ProgramSpec::new(&name, asm, functions);
+        if entry && self.harness.is_some() { program.traceable() } else { program }
     }
 
     /// Jumps when the second path is to be taken.

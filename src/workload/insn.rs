@@ -18,6 +18,7 @@ pub const LOAD_IMM64: u8 = 0x18;
 pub const CALL: u8 = 0x85;
 pub const EXIT: u8 = 0x95;
 pub const JUMP: u8 = 0x05;
+pub const LONG_JUMP: u8 = 0x06;
 pub const JUMP_TO_REGISTER: u8 = 0x0d;
 
 /// What the source register of a 64-bit load or a call says about its immediate.
@@ -39,6 +40,14 @@ pub struct Insn {
 impl Insn {
     pub fn is_tail_call(&self) -> bool {
         self.code == CALL && self.src == R0 && self.imm == Helper::TailCall as i32
+    }
+
+    /// Where this jumps to, if it is a jump and stands at `at`.
+    pub fn jump_target(&self, at: usize) -> Option<usize> {
+        let jumps = matches!(self.code & 7, 5 | 6) && ![CALL, EXIT, JUMP_TO_REGISTER].contains(&self.code);
+        (at + 1)
+            .checked_add_signed(if self.code == LONG_JUMP { self.imm as isize } else { self.off.into() })
+            .filter(|_| jumps)
     }
 
     /// Whether this loads a map, or the address of its value. `imm` then names the map.
@@ -187,6 +196,10 @@ impl Asm {
     pub fn jump_if(&mut self, cond: Cond, left: Reg, right: impl Operand) -> Forward {
         let (source, src, imm) = right.encode();
         self.forward(JUMP | cond as u8 | source, left, src, imm)
+    }
+
+    pub fn jump(&mut self) -> Forward {
+        self.forward(JUMP, R0, R0, 0)
     }
 
     pub fn jump_to(&mut self, address: Reg) -> &mut Asm {

@@ -127,6 +127,8 @@ impl KernelType {
     pub const SOCKET: KernelType = KernelType(1);
     pub const KPROBE: KernelType = KernelType(2);
     pub const TC: KernelType = KernelType(3);
+    pub const ACTION: KernelType = KernelType(4);
+    pub const CGROUP_SKB: KernelType = KernelType(8);
     pub const TRACEPOINT: KernelType = KernelType(5);
     pub const XDP: KernelType = KernelType(6);
     pub const RAW_TRACEPOINT: KernelType = KernelType(17);
@@ -137,6 +139,19 @@ impl KernelType {
         lwt_out lwt_xmit sock_ops sk_skb cgroup_device sk_msg raw_tracepoint cgroup_sock_addr lwt_seg6local \
         lirc_mode2 sk_reuseport flow_dissector cgroup_sysctl raw_tracepoint_writable cgroup_sockopt tracing \
         struct_ops ext lsm sk_lookup syscall netfilter";
+
+    /// Whether the kernel can test-run it on a packet, many times over. 10 to 12 are the lightweight tunnels.
+    pub fn takes_packets(self) -> bool {
+        matches!(
+            self,
+            KernelType::SOCKET
+                | KernelType::TC
+                | KernelType::ACTION
+                | KernelType::XDP
+                | KernelType::CGROUP_SKB
+                | KernelType(10..=12)
+        )
+    }
 
     pub fn named(name: &str) -> Option<KernelType> {
         KernelType::NAMES.split(' ').position(|known| known == name).map(|number| KernelType(number as u32))

@@ -4,7 +4,11 @@
 pub mod alternatives;
 pub mod blueprint;
 pub mod chain;
+pub mod context;
 pub mod frame;
+pub mod harness;
 pub mod insn;
 pub mod kind;
 pub mod packet;
+pub mod trace;
+pub mod wrapper;

@@ -16,7 +16,7 @@ use super::{DefinitionIndex, FunctionIndex, Object};
 
 /// Instructions for the merging walks of one object, and for its path-by-path walks.
 pub const MERGING_STEPS: usize = 20_000_000;
-const PATH_STEPS: usize = 1_000_000;
+const PATH_STEPS: usize = 500_000;
 const PATH_STEPS_EACH: usize = 200_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

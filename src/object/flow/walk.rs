@@ -6,13 +6,12 @@ use super::state::State;
 use super::value::{ANY, Value};
 use crate::object::bytes::Bytes;
 use crate::object::{Function, FunctionIndex, Link, Object};
-use crate::workload::insn::{CALL, EXIT, Insn, JUMP, JUMP_TO_REGISTER, LOAD_IMM64};
+use crate::workload::insn::{CALL, EXIT, Insn, JUMP, JUMP_TO_REGISTER, LOAD_IMM64, LONG_JUMP};
 
 /// The deepest call that any kernel allows.
 const DEEPEST_CALL: usize = 16;
 /// Bounds the memory for the states of single paths.
-const MOST_STATES: usize = 20_000;
-const LONG_JUMP: u8 = 0x06;
+const MOST_STATES: usize = 8_000;
 /// The helpers that fill a buffer: the probe_read family, and the load_bytes family.
 const WRITING_HELPERS: [i32; 9] = [4, 26, 45, 68, 112, 113, 114, 115, 189];
 
@@ -38,13 +37,6 @@ pub struct Walk<'a> {
     /// The deepest use of each function's stack.
     pub stack_bytes: BTreeMap<FunctionIndex, u32>,
     returns: HashMap<(FunctionIndex, [Value; 5]), Option<Value>>,
-}
-
-fn jump_target(at: usize, insn: &Insn) -> Option<usize> {
-    let jumps = matches!(insn.code & 7, 5 | 6) && ![CALL, EXIT, JUMP_TO_REGISTER].contains(&insn.code);
-    (at + 1)
-        .checked_add_signed(if insn.code == LONG_JUMP { insn.imm as isize } else { insn.off.into() })
-        .filter(|_| jumps)
 }
 
 /// The places that are still to be walked from, in one function.
@@ -95,7 +87,7 @@ impl<'a> Walk<'a> {
             return Some(Value::Unsure);
         }
         let targets: HashSet<usize> =
-            function.insns.iter().enumerate().filter_map(|(at, insn)| jump_target(at, insn)).collect();
+            function.insns.iter().enumerate().filter_map(|(at, insn)| insn.jump_target(at)).collect();
         let (mut frontier, mut returned) = (Frontier::default(), None::<Value>);
         frontier.push(0, State::with_arguments(arguments), self.mode.merge);
         while let Some((mut at, mut state)) = frontier.pop() {
@@ -103,7 +95,7 @@ impl<'a> Walk<'a> {
             while let Some(insn) =
                 function.insns.get(at).filter(|_| frontier.visited.len() <= MOST_STATES && self.spend(1))
             {
-                match (insn.code, jump_target(at, insn)) {
+                match (insn.code, insn.jump_target(at)) {
                     (EXIT, _) => {
                         returned = Some(returned.map_or(state.regs[0], |other| other.join(state.regs[0])));
                         break;

@@ -1,0 +1,89 @@
+//! `tailcost net`
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use super::Exit;
+use super::common::{self, FrameArgs, Kinds, Lengths, OutputArgs};
+use super::object::{InputArgs, SetupArgs};
+use crate::measure::net::timer::Choice;
+use crate::measure::net::traffic::Protocol;
+use crate::measure::net::{self, Options, Workload};
+use crate::render::terminal::{self, Detail};
+use crate::results::ResultFile;
+use crate::workload::kind::{Kind, ProgType};
+
+#[derive(Args, Debug)]
+#[command(after_help = "Examples:
+  sudo tailcost net
+  sudo tailcost net --prog-type xdp --traffic tcp
+  sudo tailcost net --object pipeline.o --entry ingress")]
+pub struct NetArgs {
+    /// Ways to hop: direct, indirect, indirect-random, subprog, mixed, or all
+    #[arg(long, value_name = "LIST", default_value = "direct,indirect", value_parser = common::kinds(Kind::takes_tail_calls))]
+    kind: Kinds,
+    /// Lengths; 0 is always measured
+    #[arg(long, value_name = "LIST", default_value = "0,32", value_parser = common::lengths)]
+    hops: Lengths,
+    /// A compiled BPF object, in place of the built-in chains
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["kind", "hops", "stack", "saved_regs", "work"])]
+    pub object: Option<PathBuf>,
+    /// tc or xdp [default: tc, or what the object's entry says]
+    #[arg(long, value_name = "TYPE", hide_possible_values = true)]
+    prog_type: Option<ProgType>,
+    /// What iperf3 sends
+    #[arg(long, value_name = "PROTOCOL", default_value = "udp")]
+    traffic: Protocol,
+    /// The payload of each datagram, or of each TCP write [default: 64 for udp, 1400 for tcp]
+    #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u32).range(16..=131_072))]
+    packet_size: Option<u32>,
+    /// About how long to measure under traffic
+    #[arg(long, value_name = "SECS", default_value = "6", value_parser = common::seconds)]
+    duration: Duration,
+    /// How to time the chain [default: the first that works]
+    #[arg(long, value_name = "TIMER")]
+    timer: Option<Choice>,
+    /// Seed for the order of windows [default: random]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    #[command(flatten)]
+    frame: FrameArgs,
+    #[command(flatten)]
+    setup: SetupArgs,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+impl NetArgs {
+    fn measure(&self) -> Result<ResultFile> {
+        let udp = self.traffic == Protocol::Udp;
+        let payload = self.packet_size.unwrap_or(if udp { 64 } else { 1400 });
+        ensure!(
+            !udp || payload <= 1472,
+            "a datagram of {payload} bytes would be split into fragments; give --packet-size 1472 or less"
+        );
+        let pipeline = self
+            .object
+            .as_deref()
+            .map(|path| self.setup.pipeline(path, self.prog_type, &InputArgs::default()))
+            .transpose()?;
+        let (kinds, hops, frame, prog_type) =
+            (self.kind.list.clone(), self.hops.0.clone(), self.frame.frame(), self.prog_type.unwrap_or(ProgType::Tc));
+        let workload = pipeline.as_ref().map_or(Workload::Chains { kinds, hops, frame, prog_type }, Workload::Object);
+        net::run(&Options {
+            workload,
+            protocol: self.traffic,
+            payload,
+            timer: self.timer,
+            duration: self.duration,
+            seed: self.seed.unwrap_or_else(rand::random),
+        })
+    }
+
+    pub fn run(&self) -> Result<Exit> {
+        self.output.deliver(|| self.measure(), |result| terminal::result(result, Detail::default()))
+    }
+}

@@ -1,0 +1,142 @@
+//! `tailcost profile`
+
+use std::cell::Cell;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::{ArgGroup, Args};
+
+use super::Exit;
+use super::common::{self, OutputArgs, SamplingArgs};
+use super::object::{InputArgs, SetupArgs};
+use super::target::{LiveArgs, SlotArg};
+use crate::analysis::change::{self, Basis, Threshold, Verdict};
+use crate::kernel::host;
+use crate::measure::profile::{self, live};
+use crate::render::table::paragraph;
+use crate::render::terminal::{self, Detail, WIDTH};
+use crate::render::{compare, number};
+use crate::results::ResultFile;
+use crate::workload::kind::ProgType;
+
+#[derive(Args, Debug)]
+#[command(group = ArgGroup::new("target").required(true), after_help = "Examples:
+  sudo tailcost profile pipeline.o --entry ingress --packet traffic.pcap
+  sudo tailcost profile before.o --vs after.o
+  sudo tailcost profile --name ingress --duration 10")]
+pub struct ProfileArgs {
+    /// A compiled BPF object, to run on test packets with fresh maps
+    #[arg(value_name = "FILE", group = "target")]
+    object: Option<PathBuf>,
+    /// The programs' type [default: what the entry's section says]
+    #[arg(long, value_name = "TYPE", requires = "object")]
+    prog_type: Option<ProgType>,
+    /// Interleave another build, and exit 1 if it is slower, or 3 if that cannot be told
+    #[arg(long, value_name = "OTHER", requires = "object")]
+    vs: Option<PathBuf>,
+    /// The other build's entry [default: --entry]
+    #[arg(long, value_name = "NAME", requires = "vs")]
+    vs_entry: Option<String>,
+    /// The other build's slots [default: --slot]
+    #[arg(long, value_name = "MAP:INDEX=PROGRAM", requires = "vs")]
+    vs_slot: Vec<SlotArg>,
+    /// The smallest difference that counts: 2% or 2ns [default: 5%]
+    #[arg(long, value_name = "SIZE", requires = "vs")]
+    threshold: Option<Threshold>,
+    #[command(flatten)]
+    setup: SetupArgs,
+    #[command(flatten)]
+    input: InputArgs,
+    #[command(flatten)]
+    sampling: SamplingArgs,
+    #[command(flatten)]
+    live: LiveArgs,
+    /// How long to sample it
+    #[arg(long, value_name = "SECS", default_value = "5", value_parser = common::seconds, conflicts_with = "object")]
+    duration: Duration,
+    /// Samples a second on each CPU
+    #[arg(long, value_name = "HZ", default_value_t = 1999, value_parser = clap::value_parser!(u64).range(1..=50_000), conflicts_with = "object")]
+    frequency: u64,
+    /// Switch on run-time statistics, for ns per run; they slow every BPF program on the machine
+    #[arg(long, conflicts_with = "object")]
+    stats: bool,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+impl ProfileArgs {
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        [&self.object, &self.vs, &self.input.packet].into_iter().flatten().cloned().collect()
+    }
+
+    fn measure(&self) -> Result<ResultFile> {
+        if let Some(selector) = self.live.selector() {
+            return live::run(
+                &selector,
+                &live::Options { duration: self.duration, hertz: self.frequency, statistics: self.stats },
+            );
+        }
+        let unit = host::clock().unit();
+        ensure!(
+            self.threshold.as_ref().is_none_or(|threshold| threshold.applies_to(&unit)),
+            "--threshold must be in % or in {unit}"
+        );
+        let pipeline = self.setup.pipeline(
+            self.object.as_deref().context("name a file or a running program")?,
+            self.prog_type,
+            &self.input,
+        )?;
+        let mut setup = self.setup.clone();
+        setup.entry = self.vs_entry.clone().or(setup.entry);
+        if !self.vs_slot.is_empty() {
+            setup.slot.clone_from(&self.vs_slot);
+        }
+        let other = self.vs.as_deref().map(|path| {
+            setup.pipeline(path, self.prog_type, &self.input).context("in the other build (see --vs-entry, --vs-slot)")
+        });
+        profile::run(&pipeline, other.transpose()?.as_ref(), true, &self.sampling.sampling())
+    }
+
+    /// The verdict on the other build, and a sentence that gives it.
+    fn judge(&self, result: &ResultFile) -> Option<(Verdict, String)> {
+        let (old, difference) = result.metric("per_run").zip(result.metric("vs_difference")).next()?;
+        let threshold = self.threshold.clone().unwrap_or_else(|| Threshold::usual(old, old, result.environment.clock));
+        let (change, unit) = (difference.estimate(), &difference.unit);
+        let verdict = change::judge(change, Basis::Samples, old, &threshold);
+        let size = match change.interval.filter(|_| change.spans_zero()) {
+            Some((low, high)) => format!(
+                "cannot be told from this one: they differ by less than {} {unit}",
+                number::value(high.max(-low), unit)
+            ),
+            None => format!(
+                "differs by {} {unit} a run, or {}",
+                compare::signed(change, unit),
+                compare::percent(Some(change.scaled(100.0 / old.value)))
+            ),
+        };
+        Some((verdict, format!("The other build {size}. Verdict at a threshold of {threshold}: {verdict}.")))
+    }
+
+    pub fn run(&self) -> Result<Exit> {
+        let verdict = Cell::new(Verdict::NoChange);
+        let measure = || {
+            let result = self.measure()?;
+            // A chain that had no traffic gives no figure.
+            let unjudged = if result.measurements.is_empty() { Verdict::Inconclusive } else { Verdict::NoChange };
+            verdict.set(self.judge(&result).map_or(unjudged, |(verdict, _)| verdict));
+            Ok(result)
+        };
+        let render = |result: &ResultFile| {
+            terminal::result(result, Detail::default())
+                + &self
+                    .judge(result)
+                    .map(|(_, sentence)| format!("\n{}", paragraph(&sentence, WIDTH)))
+                    .unwrap_or_default()
+        };
+        Ok(match self.output.deliver(measure, render)? {
+            Exit::Done => verdict.get().into(),
+            other => other,
+        })
+    }
+}

@@ -1,0 +1,79 @@
+//! `tailcost spread`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::Exit;
+use super::common::{self, FrameArgs, Kinds, Lengths, OutputArgs, SamplingArgs};
+use super::object::{InputArgs, SetupArgs};
+use crate::measure::spread::{self, BuiltIn};
+use crate::render::terminal::{self, Detail};
+use crate::results::ResultFile;
+use crate::units::{Hops, Percent};
+use crate::workload::chain::Shortcut;
+use crate::workload::kind::{Kind, ProgType};
+
+#[derive(Args, Debug)]
+#[command(after_help = "Examples:
+  sudo tailcost spread
+  sudo tailcost spread --kind direct --long-share 2
+  sudo tailcost spread pipeline.o --packet traffic.pcap")]
+pub struct SpreadArgs {
+    /// A compiled BPF object, in place of the built-in chains
+    #[arg(value_name = "FILE", conflicts_with_all = ["kind", "hops", "long_share", "stack", "saved_regs", "work"])]
+    object: Option<PathBuf>,
+    /// Ways to hop: direct, indirect, indirect-random, subprog, mixed, or all
+    #[arg(long, value_name = "LIST", default_value = "direct,indirect", value_parser = common::kinds(Kind::takes_tail_calls))]
+    kind: Kinds,
+    /// Lengths, such as 8 or 1,32
+    #[arg(long, value_name = "LIST", default_value = "32", value_parser = common::lengths)]
+    hops: Lengths,
+    /// Let only this share of runs, chosen at random, take the full length
+    #[arg(long, value_name = "PCT")]
+    long_share: Option<Percent>,
+    /// The length that the other runs take
+    #[arg(long, value_name = "N", default_value = "0", requires = "long_share")]
+    short_hops: Hops,
+    /// The type of the programs [default: tc, or what the object's entry says]
+    #[arg(long, value_name = "TYPE")]
+    prog_type: Option<ProgType>,
+    #[command(flatten)]
+    frame: FrameArgs,
+    #[command(flatten)]
+    setup: SetupArgs,
+    #[command(flatten)]
+    input: InputArgs,
+    #[command(flatten)]
+    sampling: SamplingArgs,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+impl SpreadArgs {
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        self.object.iter().chain(&self.input.packet).cloned().collect()
+    }
+
+    fn measure(&self) -> Result<ResultFile> {
+        if let Some(path) = &self.object {
+            return spread::of_object(
+                &self.setup.pipeline(path, self.prog_type, &self.input)?,
+                &self.sampling.sampling(),
+            );
+        }
+        let options = BuiltIn {
+            kinds: self.kind.list.clone(),
+            lengths: Hops::all().filter(|hops| self.hops.0.contains(hops)).collect(),
+            prog_type: self.prog_type.unwrap_or(ProgType::Tc).into(),
+            frame: self.frame.frame(),
+            shortcut: self.long_share.map(|long_share| Shortcut { hops: self.short_hops, long_share }),
+        };
+        spread::of_chains(&options, &self.sampling.sampling())
+    }
+
+    pub fn run(&self) -> Result<Exit> {
+        self.output.deliver(|| self.measure(), |result| terminal::result(result, Detail::default()))
+    }
+}

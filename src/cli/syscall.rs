@@ -1,0 +1,116 @@
+//! `tailcost syscall`
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+
+use super::Exit;
+use super::common::{self, FrameArgs, Kinds, Lengths, OutputArgs};
+use crate::console;
+use crate::measure::syscall::producers::Producers;
+use crate::measure::syscall::{self, Attach, Options, bench};
+use crate::render::syscall::{bench_interval, bench_summary};
+use crate::render::terminal::{self, Detail};
+use crate::units::{CpuId, Hops};
+use crate::workload::kind::Kind;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Format {
+    /// What a hop costs, kind by kind
+    Text,
+    /// The Iter and Summary lines of the kernel's selftest benchmarks, for one kind
+    Bench,
+}
+
+#[derive(Clone, Debug)]
+struct Cpus(Vec<CpuId>);
+
+#[derive(Args, Debug)]
+#[command(after_help = "Examples:
+  sudo tailcost syscall
+  sudo tailcost syscall --format bench -w 5 -d 20 --isolate")]
+pub struct SyscallArgs {
+    /// Ways to hop: direct, indirect, indirect-random, subprog, mixed, or all [default: direct,subprog,mixed,indirect;
+    /// mixed with --format bench]
+    #[arg(long, value_name = "LIST", value_parser = common::kinds(Kind::takes_tail_calls))]
+    kind: Option<Kinds>,
+    /// Lengths [default: 1,32; 1 with --format bench]
+    #[arg(long, value_name = "LIST", value_parser = common::lengths)]
+    hops: Option<Lengths>,
+    /// Where the chain hangs
+    #[arg(long, value_name = "HOOK", default_value = "tracepoint")]
+    attach: Attach,
+    /// Seconds of calls before measuring
+    #[arg(short, long, value_name = "SECS", default_value = "1", value_parser = common::seconds_or_zero)]
+    warmup: Duration,
+    /// Seconds of calls to measure
+    #[arg(short, long, value_name = "SECS", default_value = "5", value_parser = common::seconds)]
+    duration: Duration,
+    /// Threads that make the calls
+    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    producers: u16,
+    /// Pin each producer to a CPU of its own
+    #[arg(short, long)]
+    affinity: bool,
+    /// Pin them to these CPUs, such as 0,2-5
+    #[arg(long, value_name = "CPUS", value_parser = |text: &str| CpuId::list(text).map(Cpus))]
+    prod_affinity: Option<Cpus>,
+    /// Pin them, with local memory and the highest priority
+    #[arg(long)]
+    isolate: bool,
+    /// Seed for the order of slices [default: random]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Show no progress
+    #[arg(short, long)]
+    quiet: bool,
+    /// How to measure and print
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    format: Format,
+    #[command(flatten)]
+    frame: FrameArgs,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+impl SyscallArgs {
+    pub fn run(&self) -> Result<Exit> {
+        console::set_talking(!self.quiet);
+        let (kinds, hops) = match self.format {
+            Format::Text => {
+                (vec![Kind::Direct, Kind::Subprog, Kind::Mixed, Kind::Indirect], vec![Hops::ONE, Hops::LONG])
+            }
+            Format::Bench => (vec![Kind::Mixed], vec![Hops::ONE]),
+        };
+        let producers = usize::from(self.producers);
+        let options = Options {
+            kinds: self.kind.clone().map_or(kinds, |kinds| kinds.list),
+            hops: self.hops.clone().map_or(hops, |lengths| lengths.0),
+            frame: self.frame.frame(),
+            attach: self.attach,
+            producers: Producers::new(
+                producers,
+                self.affinity,
+                self.prod_affinity.as_ref().map(|cpus| cpus.0.as_slice()),
+                self.isolate,
+            )?,
+            warm_up: self.warmup,
+            duration: self.duration,
+            seed: self.seed.unwrap_or_else(rand::random),
+        };
+        if self.format == Format::Text {
+            return self
+                .output
+                .deliver(|| syscall::run(&options), |result| terminal::result(result, Detail::default()));
+        }
+        let report = |interval: &bench::Interval| {
+            if self.output.json {
+                Ok(())
+            } else {
+                console::print(&bench_interval(interval.number, interval.length, interval.hits, producers))
+            }
+        };
+        self.output.deliver(|| bench::run(&options, report), |result| bench_summary(result, producers))
+    }
+}

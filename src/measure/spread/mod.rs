@@ -1,0 +1,243 @@
+//! The spread of single runs: a timestamp at the start of each, less what the instrument adds.
+
+mod rig;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_chacha::ChaCha8Rng;
+
+pub use self::rig::BuiltIn;
+use self::rig::{BASELINE, ChainRig, ObjectRig, Rig};
+use super::Sampling;
+use super::engine::{self, Cell, LoadIndex, Readings, Schedule, Subject};
+use super::grid::looseness;
+use super::pipeline::Pipeline;
+use super::stopwatch::{Stopwatch, unless_signalled};
+use crate::kernel::cpu::Pinned;
+use crate::kernel::program::Input;
+use crate::results::{Clock, Histogram, Measurement, Params, ResultFile, Unit};
+use crate::stats::spread::{self, Moments, QUANTILES};
+use crate::stats::{self, Estimate};
+use crate::units::Percent;
+use crate::workload::harness::Timestamps;
+use crate::workload::kind::KernelType;
+
+/// The first runs of a round find cold caches.
+const WARM_UP: usize = 32;
+const BINS: f64 = 48.0;
+const ESTIMATOR: &str = "20% trimmed mean over loads of the median over rounds, less an empty baseline";
+
+/// Each row has two cells: with the instrument, and without.
+struct Bench<'a> {
+    rig: &'a mut dyn Rig,
+    stopwatch: Stopwatch,
+    inputs: Vec<(Input, f64)>,
+    /// The gaps between timestamps, by row, then load, then round.
+    gaps: Vec<Vec<Vec<Vec<u32>>>>,
+    /// A recent cost of a run in each row, which sizes the next round.
+    recent: Vec<f64>,
+    rng: ChaCha8Rng,
+}
+
+fn plain(row: usize) -> Cell {
+    Cell(2 * row + 1)
+}
+
+impl Bench<'_> {
+    fn round(&mut self, load: LoadIndex, row: usize) -> Result<Option<f64>> {
+        let (program, ring) = self.rig.instrumented(load, row)?;
+        self.stopwatch.hold(program)?;
+        // A round of a slow chain is cut short at about 10 ms.
+        let runs = (1e7 / self.recent[row]).clamp(200.0, (Timestamps::RING - WARM_UP - 1) as f64);
+        let mut gaps = Vec::new();
+        for (input, weight) in &self.inputs {
+            let count = WARM_UP + 1 + (runs * weight).round() as usize;
+            ring.reset()?;
+            let Some(outcome) = unless_signalled(program.test_run(input, count as u32))? else { return Ok(None) };
+            self.rig.check_return(row, outcome.returned)?;
+            gaps.extend(&Timestamps::gaps(&ring.lookup(0)?, count)[WARM_UP..]);
+        }
+        if self.inputs.len() > 1 {
+            gaps.shuffle(&mut self.rng);
+        }
+        self.recent[row] = gaps.iter().map(|gap| f64::from(*gap)).sum::<f64>() / gaps.len() as f64;
+        self.gaps[row][load.0].push(gaps);
+        Ok(Some(self.recent[row]))
+    }
+
+    fn uninstrumented(&mut self, load: LoadIndex, row: usize) -> Result<Option<f64>> {
+        let program = self.rig.plain(load, row)?;
+        self.stopwatch.hold(program)?;
+        let mut cost = 0.0;
+        for (input, weight) in &self.inputs {
+            // Long enough to hold a fair share of a rare path.
+            let repeat = 2 * (2.5e5 * weight / self.recent[row]).clamp(4.0, 500.0) as u32;
+            let Some(lap) = unless_signalled(self.stopwatch.batch(program, input, repeat))? else { return Ok(None) };
+            self.rig.check_return(row, lap.returned)?;
+            cost += weight * lap.cost;
+        }
+        Ok(Some(cost))
+    }
+}
+
+impl Subject for Bench<'_> {
+    fn visits(&self) -> Vec<Vec<Cell>> {
+        (0..2 * self.gaps.len()).map(|cell| vec![Cell(cell)]).collect()
+    }
+
+    fn add_load(&mut self) -> Result<()> {
+        self.gaps.iter_mut().for_each(|loads| loads.push(Vec::new()));
+        self.rig.add_load()
+    }
+
+    fn batch(&mut self, load: LoadIndex, cell: Cell) -> Result<Option<f64>> {
+        if cell == plain(cell.0 / 2) { self.uninstrumented(load, cell.0 / 2) } else { self.round(load, cell.0 / 2) }
+    }
+
+    fn looseness(&self, readings: &Readings) -> Percent {
+        let of_row = |row: usize| looseness(&readings.replicates(|load| readings.median(load, Cell(2 * row)))).0;
+        Percent((1..self.gaps.len()).map(of_row).fold(0.0, f64::max))
+    }
+}
+
+pub fn of_chains(options: &BuiltIn, sampling: &Sampling) -> Result<ResultFile> {
+    run(options.prog_type, sampling, || ChainRig::new(options))
+}
+
+pub fn of_object(pipeline: &Pipeline, sampling: &Sampling) -> Result<ResultFile> {
+    run(pipeline.prog_type(), sampling, || ObjectRig::new(pipeline))
+}
+
+fn run<R: Rig>(prog_type: KernelType, sampling: &Sampling, rig: impl FnOnce() -> Result<R>) -> Result<ResultFile> {
+    let pinned = Pinned::to(sampling.cpu)?;
+    let stopwatch = Stopwatch::new(prog_type)?;
+    let (mut rig, seed, clock) = (rig()?, sampling.seed(), stopwatch.clock);
+    let workloads = rig.workloads();
+    let (rows, (rounds, burst)) = (workloads.len() + 1, if stopwatch.is_slow_to_switch() { (1, 5) } else { (7, 1) });
+    let schedule = Schedule { loads: 16, rounds, burst, goal: sampling.goal(Duration::from_millis(1800)), seed }
+        .for_clock(clock, 5);
+    let (inputs, rng) = (rig.inputs(), ChaCha8Rng::seed_from_u64(seed));
+    let mut bench =
+        Bench { rig: &mut rig, stopwatch, inputs, gaps: vec![Vec::new(); rows], recent: vec![1000.0; rows], rng };
+    let readings = engine::sample(&mut bench, schedule)?;
+
+    let mut result = readings.result(ESTIMATOR, Some(pinned.cpu));
+    bench.rig.record(&mut result);
+    if let Some(instrument) = Instrument::of(&bench.gaps[BASELINE], &readings) {
+        for (row, (params, form)) in (1..).zip(workloads) {
+            let first = result.measurements.len();
+            instrument.figures(&bench.gaps[row], &readings, row, &params, clock, &mut result);
+            result.measurements[first..].iter_mut().for_each(|figure| figure.form = form);
+        }
+        bench.stopwatch.warn(&mut result, bench.rig.plain(LoadIndex(0), BASELINE)?)?;
+    }
+    Ok(result)
+}
+
+/// What the baseline shows of the instrument and of the machine.
+struct Instrument {
+    interrupt_rate: f64,
+    /// What it adds to a run's length, and to its variance.
+    mean: f64,
+    variance: f64,
+}
+
+impl Instrument {
+    fn of(baseline: &[Vec<Vec<u32>>], readings: &Readings) -> Option<Instrument> {
+        let all = Some(baseline.concat()).filter(|all| !all.is_empty())?;
+        let interrupt_rate = spread::interrupt_rate(&all);
+        let moments = Moments::of(&all, spread::interrupt_cut(&all, interrupt_rate))?;
+        let plain = Some(readings.replicates(|load| readings.median(load, plain(BASELINE))))
+            .filter(|plain| !plain.is_empty())?;
+        Some(Instrument { interrupt_rate, mean: moments.mean - stats::median(&plain), variance: moments.variance })
+    }
+
+    fn figures(
+        &self,
+        loads: &[Vec<Vec<u32>>],
+        readings: &Readings,
+        row: usize,
+        params: &Params,
+        clock: Clock,
+        result: &mut ResultFile,
+    ) {
+        let all = loads.concat();
+        if all.is_empty() {
+            return;
+        }
+        let cut = spread::interrupt_cut(&all, self.interrupt_rate);
+        let moments: Vec<Option<Moments>> = loads.iter().map(|rounds| Moments::of(rounds, cut)).collect();
+        let figure = |metric: &str, of: &dyn Fn(LoadIndex, Moments) -> Option<f64>| {
+            Measurement::of_samples(
+                "spread",
+                metric,
+                params.clone(),
+                clock.unit(),
+                &readings.replicates(|load| of(load, moments[load.0]?)),
+            )
+        };
+        let mean = figure("mean", &|_, load| Some(load.mean - self.mean));
+        let shift = figure("instrument_shift", &|index, load| {
+            Some(load.mean - self.mean - readings.median(index, plain(row))?)
+        });
+        if let Some((mean, shift)) = mean
+            .as_ref()
+            .zip(shift.as_ref())
+            .filter(|(mean, shift)| shift.value.abs() > f64::max(4.0, 0.05 * (mean.value - shift.value)))
+        {
+            let message =
+                format!("the instrument moved the mean of {} by {:+.1} {}", params.summary(), shift.value, mean.unit);
+            result.warn(
+                "instrument-shift",
+                format!("{message}; take the mean from `chain` or `profile`, and only the shape from here"),
+            );
+        }
+        let sd = figure("sd", &|_, load| Some((load.variance - self.variance).max(0.0).sqrt()));
+        let quantiles = QUANTILES
+            .iter()
+            .enumerate()
+            .map(|(nth, (name, _))| figure(name, &|_, load| Some(load.quantiles[nth] - self.mean)));
+        result.measurements.extend([mean, sd].into_iter().chain(quantiles).chain([shift]).flatten());
+
+        let gaps = stats::sorted(&all.iter().flatten().map(|gap| f64::from(*gap)).collect::<Vec<f64>>());
+        let (kept, interrupted) = gaps.split_at(gaps.partition_point(|gap| *gap <= cut));
+        let bare =
+            |metric, unit, value| Measurement::new("spread", metric, params.clone(), unit, Estimate::bare(value));
+        result.measurements.push(bare("noise_floor", clock.unit(), self.variance.sqrt()));
+        result.measurements.push(bare(
+            "interrupted",
+            Unit::Percent,
+            Percent::of(interrupted.len() as f64, gaps.len() as f64).0,
+        ));
+        result.measurements.push(bare("interrupt_cut", clock.unit(), cut - self.mean));
+        result.histograms.push(Histogram {
+            params: params.clone(),
+            interrupted: interrupted.len() as u64,
+            ..self.histogram(kept)
+        });
+    }
+
+    /// Some clocks tick in steps of several ns, and a bin narrower than a step would look like a comb.
+    fn histogram(&self, sorted: &[f64]) -> Histogram {
+        let (low, high) = (sorted[0], stats::quantile_of_sorted(sorted, 0.995));
+        let common: Vec<f64> = sorted
+            .chunk_by(|a, b| b - a <= 1.0)
+            .filter(|same| same.len() > sorted.len() / 200)
+            .map(|same| same[same.len() / 2])
+            .collect();
+        let step = common
+            .windows(2)
+            .map(|pair| pair[1] - pair[0])
+            .filter(|step| *step <= 12.0)
+            .reduce(f64::min)
+            .unwrap_or(1.0);
+        let width = ((high - low) / BINS / step).ceil().max(1.0) * step;
+        let (start, mut counts) = (low - step / 2.0, vec![0; ((high - low + step / 2.0) / width) as usize + 1]);
+        let mut beyond = 0;
+        sorted.iter().for_each(|gap| *counts.get_mut(((gap - start) / width) as usize).unwrap_or(&mut beyond) += 1);
+        Histogram { start: start - self.mean, width, counts, beyond, ..Histogram::default() }
+    }
+}
