@@ -16,11 +16,13 @@
 
 mod analysis;
 mod arch;
+mod bisect;
 #[doc(hidden)]
 pub mod cli;
 mod console;
 mod doctor;
 mod files;
+mod fleet;
 mod guest;
 mod helpers;
 mod jit;

@@ -65,7 +65,7 @@ impl Threshold {
         !matches!(self, Threshold::Absolute(_, own) if own != unit)
     }
 
-    fn size(&self, old: f64) -> f64 {
+    pub fn size(&self, old: f64) -> f64 {
         match self {
             Threshold::Relative(percent) => percent.fraction() * old.abs(),
             Threshold::Absolute(size, _) => *size,
@@ -137,6 +137,16 @@ pub fn judge(change: Estimate, basis: Basis, old: &Measurement, threshold: &Thre
         _ if basis == Basis::ThresholdOnly => Verdict::NoChange,
         (false, true) => Verdict::SlowerUnderThreshold,
         (false, false) => Verdict::FasterUnderThreshold,
+    }
+}
+
+/// Like [`judge`], where an improvement matters as much: "no change" must rule out both.
+pub fn judge_either_way(change: Estimate, basis: Basis, old: &Measurement, threshold: &Threshold) -> Verdict {
+    let mirrored = Estimate { value: -change.value, interval: change.interval.map(|(low, high)| (-high, -low)) };
+    if judge(mirrored, basis, old, threshold) == Verdict::Inconclusive {
+        Verdict::Inconclusive
+    } else {
+        judge(change, basis, old, threshold)
     }
 }
 

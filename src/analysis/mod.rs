@@ -1,6 +1,7 @@
 //! Conclusions from results and objects. Nothing here touches the system.
 
 pub mod advice;
+pub mod bisect;
 pub mod change;
 pub mod compare;
 pub mod description;

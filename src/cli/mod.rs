@@ -1,13 +1,17 @@
 //! The command line: a file for each subcommand, with its flags, a call into the library, and its output.
 
+mod bisect;
+mod bisect_step;
 mod chain;
 mod common;
 mod compare;
 mod doctor;
 mod elsewhere;
 mod export;
+mod fleet;
 mod import;
 mod inspect;
+mod manual;
 mod matrix;
 mod net;
 mod object;
@@ -35,6 +39,9 @@ enum Exit {
     Regression = 1,
     Error = 2,
     Inconclusive = 3,
+    /// These two are for `git bisect run` alone.
+    Untestable = 125,
+    StopBisecting = 128,
     Interrupted = 130,
 }
 
@@ -65,6 +72,7 @@ struct Cli {
 }
 
 #[derive(Subcommand, Debug)]
+#[expect(clippy::large_enum_variant, reason = "a process has one")]
 enum Command {
     /// Measure chains of tail calls, and their alternatives, on this kernel
     Chain(chain::ChainArgs),
@@ -76,6 +84,10 @@ enum Command {
     Net(net::NetArgs),
     /// Run a benchmark on other kernels and mitigations, in QEMU
     Matrix(matrix::MatrixArgs),
+    /// Run a benchmark on real hosts, through Ansible
+    Fleet(fleet::FleetArgs),
+    /// Find the kernel or commit that changed a cost
+    Bisect(bisect::BisectArgs),
     /// Compare results, and gate on regressions
     Compare(compare::CompareArgs),
     /// Draw results on one page that needs no network
@@ -90,6 +102,10 @@ enum Command {
     Profile(profile::ProfileArgs),
     /// Say what this machine can measure, and how to mend what it cannot
     Doctor(doctor::DoctorArgs),
+    /// Print a script that completes tailcost's arguments in a shell
+    Completions(manual::CompletionsArgs),
+    /// Write the manual pages
+    Man(manual::ManArgs),
     #[command(hide = true)]
     InGuest(matrix::InGuestArgs),
 }
@@ -108,7 +124,11 @@ impl Command {
             Command::Spread(args) => args.run(),
             Command::Syscall(args) => args.run(),
             Command::Net(args) => args.run(),
+            Command::Fleet(args) => args.run(),
+            Command::Bisect(args) => args.run(),
             Command::Doctor(args) => args.run(),
+            Command::Completions(args) => args.run(),
+            Command::Man(args) => args.run(),
             Command::InGuest(args) => args.run(),
         }
     }
@@ -148,7 +168,15 @@ pub fn main() -> ExitCode {
     if words.get(1).is_none_or(|word| word.to_str().is_some_and(|word| word.starts_with('-') && !own_flag(word))) {
         words.insert(words.len().min(1), "chain".into());
     }
-    let cli = Cli::parse_from(words);
+    let cli = match Cli::try_parse_from(&words) {
+        Ok(cli) => cli,
+        // git would take the usual status for a verdict on the commit.
+        Err(error) if error.use_stderr() && words.get(1..3).is_some_and(|command| command == ["bisect", "step"]) => {
+            let _ = error.print();
+            return ExitCode::from(Exit::StopBisecting as u8);
+        }
+        Err(error) => error.exit(),
+    };
     console::set_talking(true);
     let exit = cli.command.run().unwrap_or_else(|error| {
         if console::interrupted() {

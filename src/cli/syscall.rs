@@ -100,6 +100,7 @@ impl SyscallArgs {
             seed: self.seed.unwrap_or_else(rand::random),
         };
         if self.format == Format::Text {
+            let options = Options { producers: options.producers.steadied()?, ..options };
             return self
                 .output
                 .deliver(|| syscall::run(&options), |result| terminal::result(result, Detail::default()));

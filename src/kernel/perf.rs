@@ -55,15 +55,18 @@ pub struct Hook {
 }
 
 impl Hook {
-    fn attach(attributes: perf_event_attr, program: &Program) -> io::Result<Hook> {
+    fn attach(attributes: perf_event_attr, program: Option<&Program>) -> io::Result<Hook> {
         let cpu = super::cpu::allowed().map_err(io::Error::other)?[0];
         let event = open(attributes, Scope::Cpu(cpu))?;
-        // SAFETY: both descriptors are open, and the request takes no pointer.
-        check(unsafe { ioctls::SET_BPF(event.as_raw_fd(), program.as_fd().as_raw_fd() as u32) })?;
+        if let Some(program) = program {
+            // SAFETY: both descriptors are open, and the request takes no pointer.
+            check(unsafe { ioctls::SET_BPF(event.as_raw_fd(), program.as_fd().as_raw_fd() as u32) })?;
+        }
         Ok(Hook { _event: event })
     }
 
-    pub fn tracepoint(tracepoint: Tracepoint, program: &Program) -> io::Result<Hook> {
+    /// With no program, it only keeps the tracepoint switched on.
+    pub fn tracepoint(tracepoint: Tracepoint, program: Option<&Program>) -> io::Result<Hook> {
         Hook::attach(attributes(perf::PERF_TYPE_TRACEPOINT, tracepoint.0), program)
     }
 
@@ -72,7 +75,7 @@ impl Hook {
         let event_type = host::read("/sys/bus/event_source/devices/kprobe/type").and_then(|number| number.parse().ok());
         let mut attributes = attributes(event_type.ok_or(io::ErrorKind::Unsupported)?, on_return.into());
         attributes.__bindgen_anon_3.config1 = function.as_ptr() as u64;
-        Hook::attach(attributes, program)
+        Hook::attach(attributes, Some(program))
     }
 }
 

@@ -340,7 +340,7 @@ mod tests {
         }
 
         fn looseness(&self, readings: &Readings) -> Percent {
-            estimate(readings).relative_half_width().unwrap()
+            crate::measure::grid::looseness(&readings.replicates(|load| readings.quiet(load, Cell(0))))
         }
 
         fn reference(&mut self) -> f64 {

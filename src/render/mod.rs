@@ -1,6 +1,7 @@
 //! Results as text and pictures. Nothing here knows how they were measured.
 
 pub mod across;
+pub mod bisect;
 pub mod chain;
 pub mod compare;
 pub mod inspect;

@@ -47,12 +47,12 @@ pub fn summary(result: &ResultFile) -> String {
         for length in if kind == "object" {
             vec![None]
         } else {
-            chain::lengths(result, "per_packet").into_iter().chain([0]).map(Some).collect()
+            [0].into_iter().chain(chain::lengths(result, "per_packet")).map(Some).collect()
         } {
             let at = |metric| find(result, metric, &kind, length);
             let cells = [
                 length.map_or("-".into(), |hops| hops.to_string()),
-                number::effect(at("per_packet")),
+                if length == Some(0) { "0".to_owned() } else { number::effect(at("per_packet")) },
                 number::cell(at("throughput")),
                 number::cell(at("bit_rate")),
             ];

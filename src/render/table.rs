@@ -37,7 +37,13 @@ impl Table {
         let figure = |cell: &str| cell.trim_start_matches(['+', '-']).starts_with(|c: char| c.is_ascii_digit());
         index > 0
             && self.column(index).nth(1).is_some()
-            && self.column(index).skip(1).filter(|cell| figure(cell)).count() * 2 + 1 >= self.rows.len()
+            && self
+                .column(index)
+                .skip(1)
+                .filter(|cell| figure(cell) || *cell == "-" || cell.starts_with("unresolved"))
+                .count()
+                + 1
+                == self.rows.len()
     }
 
     pub fn text(&self) -> String {

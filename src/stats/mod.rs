@@ -8,8 +8,6 @@ pub mod spread;
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-use crate::units::Percent;
-
 /// The share of replicates dropped from each end.
 const TRIM: f64 = 0.2;
 
@@ -33,17 +31,13 @@ impl Estimate {
         Estimate { value, interval: None }
     }
 
-    fn with_error(value: f64, standard_error: f64, freedom: f64) -> Estimate {
+    pub fn with_error(value: f64, standard_error: f64, freedom: f64) -> Estimate {
         let t = StudentsT::new(0.0, 1.0, freedom).map_or(0.0, |t| t.inverse_cdf(0.975));
         Estimate { value, interval: Some((value - t * standard_error, value + t * standard_error)) }
     }
 
     pub fn half_width(&self) -> Option<f64> {
         self.interval.map(|(low, high)| (high - low) / 2.0)
-    }
-
-    pub fn relative_half_width(&self) -> Option<Percent> {
-        self.half_width().map(|half| Percent::of(half, self.value))
     }
 
     /// Times a positive factor.

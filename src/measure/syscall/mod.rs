@@ -1,21 +1,22 @@
 //! Chains on the `sys_enter` tracepoint, under real system calls.
 
 pub mod bench;
+mod hook;
 pub mod producers;
 
+use std::cell::RefCell;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
+use self::hook::SysEnter;
 use self::producers::{Producers, time_calls};
 use super::engine::{self, Cell, Goal, LoadIndex, Readings, Schedule, Subject};
 use super::grid::Grid;
 use super::stopwatch;
 use super::variant::{Variant, Variants};
-use crate::kernel::link::Link;
-use crate::kernel::perf::{Hook, Tracepoint};
 use crate::kernel::{host, privilege};
 use crate::results::{Clock, Measurement, Params, ResultFile, Unit};
 use crate::stats;
@@ -27,7 +28,7 @@ use crate::workload::kind::{KernelType, Kind};
 
 const PROOF: &str =
     "the runs that started and those that ended, counted in the kernel by path, equal the system calls made";
-const LOADS: usize = 10;
+const LOADS: usize = 12;
 /// The inode that the kernel gives its first PID namespace.
 const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;
 
@@ -55,7 +56,7 @@ struct Rig<'a> {
     options: &'a Options,
     variants: Variants,
     prog_type: KernelType,
-    tracepoint: Option<Tracepoint>,
+    hook: RefCell<SysEnter>,
 }
 
 impl<'a> Rig<'a> {
@@ -63,9 +64,7 @@ impl<'a> Rig<'a> {
         let perf = options.attach == Attach::Tracepoint;
         let prog_type = if perf { KernelType::TRACEPOINT } else { KernelType::RAW_TRACEPOINT };
         privilege::prepare(prog_type)?;
-        let tracepoint = perf.then(|| Tracepoint::find("raw_syscalls/sys_enter")).transpose();
-        let tracepoint =
-            tracepoint.context("cannot find the tracepoint in tracefs, or mount that; try --attach raw-tracepoint")?;
+        let hook = RefCell::new(SysEnter::new(perf)?);
         let namespace = std::fs::metadata("/proc/self/ns/pid").ok().map(|file| (file.dev(), file.ino()));
         let process =
             Process { id: std::process::id(), namespace: namespace.filter(|(_, inode)| *inode != FIRST_PID_NAMESPACE) };
@@ -73,7 +72,7 @@ impl<'a> Rig<'a> {
             let counter = SyscallCounter { process, prog_type, alternates: kind == Kind::Mixed };
             Chain { harness: Some(&counter), ..Chain::new(kind, prog_type, options.frame) }.blueprint(lengths)
         })?;
-        Ok(Rig { options, variants, prog_type, tracepoint })
+        Ok(Rig { options, variants, prog_type, hook })
     }
 
     fn params(&self, kind: Kind, hops: Hops) -> Params {
@@ -94,20 +93,11 @@ impl<'a> Rig<'a> {
     ) -> Result<T> {
         let (program, counters) = (variant.enter(load, hops)?.0, variant.load(load).map(HARNESS));
         counters.reset()?;
-        let _hook = self
-            .tracepoint
-            .map(|tracepoint| Hook::tracepoint(tracepoint, program))
-            .transpose()
-            .context("cannot attach to the tracepoint")?;
-        let _link = self
-            .tracepoint
-            .is_none()
-            .then(|| Link::tracing(program, Some(c"sys_enter")))
-            .transpose()
-            .context("cannot attach to the raw tracepoint")?;
+        let attached = self.hook.borrow_mut().attach(program)?;
         let (outcome, calls) = work()?;
         check_hits(&counters.counters()?, calls, variant.kind)
             .with_context(|| format!("no figure for {} at {hops} hops", variant.kind))?;
+        self.hook.borrow_mut().detach(attached, counters)?;
         Ok(outcome)
     }
 }
@@ -160,7 +150,9 @@ impl Bench<'_> {
 
 impl Subject for Bench<'_> {
     fn visits(&self) -> Vec<Vec<Cell>> {
-        (0..=self.grid.len()).map(|cell| vec![Cell(cell)]).collect()
+        // A kind's lengths are subtracted from one another, so they run close together.
+        let cells: Vec<Cell> = (0..=self.grid.len()).map(Cell).collect();
+        cells.chunks(self.grid.lengths.len()).map(<[_]>::to_vec).collect()
     }
 
     fn add_load(&mut self) -> Result<()> {
@@ -172,7 +164,10 @@ impl Subject for Bench<'_> {
         let (row, hops) = self.grid.locate(cell);
         let (cost, rate) = match self.rig.variants.runnable.get(row) {
             Some(variant) => self.rig.attached(variant, load, hops, || self.produce())?,
-            None => self.produce()?.0,
+            None => {
+                self.rig.hook.borrow_mut().clear();
+                self.produce()?.0
+            }
         };
         self.rates[cell.0][load.0].push(rate);
         Ok(Some(cost))
@@ -187,22 +182,21 @@ pub fn run(options: &Options) -> Result<ResultFile> {
     );
     let rig = Rig::new(options, &lengths)?;
     let grid = Grid { rows: rig.variants.runnable.len(), lengths };
-    // Slices of about 20 ms: much shorter, and attaching would take longer than measuring.
+    // The raw tracepoint makes each change of program wait for a grace period, so its slices are longer.
+    let slice = Duration::from_millis(if options.attach == Attach::Tracepoint { 3 } else { 20 });
     let visits = (LOADS * (grid.len() + 1)) as u32;
-    let rounds = (options.duration / visits).div_duration_f64(Duration::from_millis(20)).ceil().max(1.0) as u32;
+    let burst = (options.duration / visits).div_duration_f64(slice).ceil().max(1.0) as u32;
     if clock == Clock::Hardware {
         options.producers.run(|| crate::console::sleep(options.warm_up))?;
     }
     let mut bench =
-        Bench { rates: vec![Vec::new(); grid.len() + 1], rig, grid, clock, slice: options.duration / visits / rounds };
+        Bench { rates: vec![Vec::new(); grid.len() + 1], rig, grid, clock, slice: options.duration / visits / burst };
     let schedule =
-        Schedule { loads: LOADS, rounds: rounds as usize, burst: 1, goal: Goal::Waves(1), seed: options.seed };
+        Schedule { loads: LOADS, rounds: 1, burst: burst as usize, goal: Goal::Waves(1), seed: options.seed };
     let readings = engine::sample(&mut bench, schedule.for_clock(clock, 1))?;
 
-    let mut result = readings.result(
-        "20% trimmed mean over loads: of the 10th-percentile batch for costs, of all calls for throughput",
-        None,
-    );
+    let mut result = readings
+        .result("20% trimmed mean over loads of the median slice; a slice's cost is its 10th-percentile batch", None);
     bench.rig.variants.record(&mut result, PROOF);
     result.measurements = figures(&bench, &readings);
     for variant in bench.rig.variants.runnable.iter().filter(|_| readings.loads().next().is_some()) {
@@ -219,7 +213,7 @@ fn figures(bench: &Bench, readings: &Readings) -> Vec<Measurement> {
             .filter(|rounds| !rounds.is_empty() && *clock == Clock::Hardware)
             .map(|rounds| stats::mean(rounds))
             .collect();
-        let costs = readings.replicates(|load| readings.quiet(load, cell));
+        let costs = readings.replicates(|load| readings.median(load, cell));
         [
             Measurement::of_samples("syscall", "per_syscall", params.clone(), clock.unit(), &costs),
             Measurement::of_samples("syscall", "throughput", params, Unit::OpsPerSecond, &rates),
@@ -234,7 +228,7 @@ fn figures(bench: &Bench, readings: &Readings) -> Vec<Measurement> {
                 metric,
                 rig.params(variant.kind, hops),
                 clock.unit(),
-                &grid.slopes(readings, row, hops, Readings::quiet),
+                &grid.slopes(readings, row, hops, Readings::median),
             )
         };
         let slopes =

@@ -10,7 +10,7 @@ use crate::kernel::cpu::{self, Pinned};
 use crate::units::CpuId;
 
 /// Calls between two readings of the clock. It is even, so that alternating paths get equal shares.
-pub const BATCH: u64 = 200;
+const BATCH: u64 = 50;
 
 pub struct Producers {
     pub count: usize,
@@ -53,6 +53,12 @@ impl Producers {
         chosen.truncate(if pinned { count } else { 0 });
         chosen.iter().try_for_each(|cpu| Pinned::to(Some(*cpu)).map(drop))?;
         Ok(Producers { count, cpus: chosen, isolate })
+    }
+
+    /// Pins them if they are not pinned and there is room: a move between CPUs is more than a hop costs.
+    pub fn steadied(self) -> Result<Producers> {
+        let cpus: Vec<CpuId> = cpu::allowed()?.into_iter().rev().take(self.count).collect();
+        Ok(if self.cpus.is_empty() && cpus.len() == self.count { Producers { cpus, ..self } } else { self })
     }
 
     /// Runs them all at once for as long as `meanwhile` takes, and for at least one batch.

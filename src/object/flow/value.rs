@@ -109,6 +109,7 @@ impl Value {
             0x40 if known => exactly(low | other_low),
             0x50 if known => exactly(low & other_low),
             0x60 if known => shift.and_then(|shift| exactly(low << shift)),
+            0x70 if known => shift.and_then(|shift| exactly(low >> shift)),
             0x80 if known => exactly(low.wrapping_neg()),
             0xa0 if known => exactly(low ^ other_low),
             0xc0 if known => shift.and_then(|shift| exactly((((low << unused) as i64 >> unused) >> shift) as u64)),

@@ -1,0 +1,35 @@
+---
+- name: Read the architecture, the kernel and the boot
+  ansible.builtin.command:
+    argv: [sh, -c, "uname -m; uname -r; uname -v; cat /proc/cmdline /proc/sys/kernel/random/boot_id"]
+  register: tailcost_host
+  changed_when: false
+  ignore_unreachable: true
+
+- name: Check that the host answers
+  ansible.builtin.fail:
+    msg: "it is unreachable: {{ tailcost_host.msg }}"
+  when: tailcost_host is unreachable
+
+- name: Check that there is a tailcost for it
+  ansible.builtin.fail:
+    msg: >-
+      there is no tailcost for {{ tailcost_host.stdout_lines[0] }}; build one with `make dist`,
+      and pass --binary {{ tailcost_host.stdout_lines[0] }}=PATH
+  when: tailcost_host.stdout_lines[0] not in tailcost_binaries
+
+- name: Sum up what its result depends on
+  ansible.builtin.set_fact:
+    tailcost_binary: "{{ tailcost_binaries[tailcost_host.stdout_lines[0]] }}"
+    tailcost_identity: >-
+      {{ (tailcost_host.stdout_lines[:4] + [
+            tailcost_kernel_package | default(''),
+            tailcost_kernel_cmdline | default(''),
+            (tailcost_kernel_package | realpath is file) and lookup('ansible.builtin.pipe', 'cksum < ' ~ tailcost_kernel_package | quote)
+              if tailcost_kernel_package is defined else '',
+            tailcost_boots if tailcost_reboots else 1,
+          ]) | to_json | hash('sha256') }}
+
+- name: See whether its result still holds
+  ansible.builtin.set_fact:
+    tailcost_kept: "{{ tailcost_finished[inventory_hostname] | default('') == tailcost_identity }}"

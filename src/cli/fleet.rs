@@ -1,0 +1,87 @@
+//! `tailcost fleet`
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, value_parser};
+
+use super::{Exit, common, elsewhere};
+use crate::console;
+use crate::fleet::{Fleet, Reboots};
+use crate::remote::bundle::Binary;
+
+#[derive(Args, Debug)]
+#[command(after_help = "Examples:
+  tailcost fleet -i hosts.ini --out results -- chain --kind direct,indirect
+  tailcost fleet -i hosts.ini --out trial --limit canary --allow-reboot --drain drain.yml --undrain undrain.yml")]
+pub struct FleetArgs {
+    /// An Ansible inventory. Hosts need SSH, Python and sudo
+    #[arg(short, long, value_name = "INVENTORY", required = true)]
+    inventory: Vec<PathBuf>,
+    /// The folder for a result from each host; a rerun resumes it
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Only the hosts that match this Ansible pattern
+    #[arg(long, value_name = "PATTERN")]
+    limit: Option<String>,
+    /// The static tailcost for hosts of another architecture [default: tailcost-ARCH beside this one]
+    #[arg(long, value_name = "ARCH=PATH")]
+    binary: Vec<Binary>,
+    /// Hosts at once [default: all, up to 50]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Give up on a benchmark after this long
+    #[arg(long, value_name = "SECS", default_value = "3600", value_parser = common::seconds)]
+    timeout: Duration,
+    /// Print the array of results in place of the table
+    #[arg(long)]
+    json: bool,
+    /// The benchmark to run [default: chain]
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<String>,
+    /// Install and boot the kernels that the hosts' variables tailcost_kernel_package and tailcost_kernel_cmdline name
+    #[arg(long, help_heading = "Other kernels")]
+    allow_reboot: bool,
+    /// Boots of each such kernel, as replicates
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u16).range(1..=1000), requires = "allow_reboot", help_heading = "Other kernels")]
+    boots: u16,
+    /// Hosts to reboot at once
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..), requires = "allow_reboot", help_heading = "Other kernels")]
+    serial: u16,
+    /// Reboot no more hosts once this many have failed
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u16).range(1..), requires = "allow_reboot", help_heading = "Other kernels")]
+    max_fail: u16,
+    /// Ansible tasks to run on a host before its first reboot
+    #[arg(long, value_name = "FILE", requires = "allow_reboot", help_heading = "Other kernels")]
+    drain: Option<PathBuf>,
+    /// And once it is back on its own kernel
+    #[arg(long, value_name = "FILE", requires = "allow_reboot", help_heading = "Other kernels")]
+    undrain: Option<PathBuf>,
+}
+
+impl FleetArgs {
+    pub fn run(&self) -> Result<Exit> {
+        let FleetArgs { allow_reboot: allowed, boots, serial, max_fail, .. } = *self;
+        let fleet = Fleet {
+            inventory: &self.inventory,
+            limit: self.limit.as_deref(),
+            out: &self.out,
+            job: elsewhere::job(&self.command)?,
+            binaries: &self.binary,
+            jobs: self.jobs.map(usize::from),
+            timeout: self.timeout,
+            reboots: Reboots {
+                allowed,
+                boots,
+                serial,
+                max_fail,
+                drain: self.drain.clone(),
+                undrain: self.undrain.clone(),
+            },
+        };
+        console::catch_interrupts()?;
+        elsewhere::conclude(fleet.run()?, self.json)
+    }
+}

@@ -1,0 +1,42 @@
+//! `tailcost completions` and `tailcost man`, both made from the command line's own definition.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{Args, CommandFactory};
+use clap_complete::Shell;
+
+use super::{Cli, Exit};
+use crate::{console, files};
+
+#[derive(Args, Debug)]
+#[command(after_help = "Example:
+  tailcost completions bash > ~/.local/share/bash-completion/completions/tailcost")]
+pub struct CompletionsArgs {
+    /// The shell to complete for
+    shell: Shell,
+}
+
+impl CompletionsArgs {
+    pub fn run(&self) -> Result<Exit> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Cli::command(), "tailcost", &mut script);
+        console::print(&String::from_utf8(script)?).map(|()| Exit::Done)
+    }
+}
+
+#[derive(Args, Debug)]
+#[command(after_help = "Example:
+  tailcost man --out ~/.local/share/man/man1")]
+pub struct ManArgs {
+    /// The folder for the pages
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+impl ManArgs {
+    pub fn run(&self) -> Result<Exit> {
+        files::make_folder(&self.out)?;
+        clap_mangen::generate_to(Cli::command(), &self.out).context("cannot write the pages").map(|()| Exit::Done)
+    }
+}
