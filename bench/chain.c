@@ -11,11 +11,11 @@
 
 #define DECLARE(n) int program_##n(struct __sk_buff *skb);
 #define SLOT(n) (void *)program_##n,
-#define DEFINE(n) \
-    SEC("tc") \
+#define DEFINE(n)                            \
+    SEC("tc")                                \
     int program_##n(struct __sk_buff *skb) { \
-        bpf_tail_call(skb, &jumps, n + 1); \
-        return n; \
+        bpf_tail_call(skb, &jumps, n + 1);   \
+        return n;                            \
     }
 
 EACH(DECLARE)

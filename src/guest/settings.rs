@@ -29,7 +29,8 @@ pub const ALL: [Settings; 2] = [
         arch: Arch::X86_64,
         qemu: HelperProgram { name: "qemu-system-x86_64", package: "qemu-system-x86", purpose: "x86-64 guests" },
         machine: "pc",
-        cpu: "max",
+        // With these two the kernel copies memory a byte to an instruction, which slows the boot and swells counts.
+        cpu: "max,erms=off,fsrm=off",
         console: "ttyS0",
         // Calibration would find a frequency a little off 1 GHz, and long runs would then miscount.
         counting_cmdline: "tsc_early_khz=1000000 tsc=reliable no_timer_check",

@@ -45,7 +45,6 @@ fn site_at(before: &[Line], lines: &[Line]) -> Option<Site> {
     }
 }
 
-#[expect(clippy::ptr_arg, reason = "other decoders remove lines")]
 fn hide_constants(lines: &mut Vec<Line>) {
     for line in lines {
         // The upper half of the address space, short of the small negative numbers.

@@ -65,25 +65,37 @@ pub fn isolate() -> Result<()> {
 }
 
 /// Names the loop, so that readings of different loops are never compared.
-pub const REFERENCE_NAME: &str = if cfg!(debug_assertions) { "alu-1-unoptimised" } else { "alu-1" };
+pub const REFERENCE_NAME: &str = "jumps-1";
 
-/// Times a fixed run of independent ALU operations, in ns. It slows with the clock frequency and with a busy
-/// sibling thread, as BPF code does, and owes nothing to the kernel or its JIT.
+/// Times a fixed run of taken jumps, in ns. It owes nothing to the kernel or its JIT, and like a chain of tail
+/// calls it slows with the clock frequency and with any activity on a sibling thread. A loop of ALU operations
+/// would not do: on Zen 3 it slows by 3% where a direct hop slows by 35%.
 #[inline(never)]
 pub fn time_reference() -> f64 {
-    let [mut a, mut b, mut c, mut d] = [1usize, 2, 3, 4];
-    macro_rules! step {
-        ($($_each:tt)*) => {$(
-            let _ = stringify!($_each);
-            [a, b, c, d] = [a.wrapping_add(3), b ^ 5, c.wrapping_sub(7), d ^ 9];
-            // SAFETY: the template is a comment. It only stops the compiler from folding the steps together.
-            unsafe { std::arch::asm!("/* {0} {1} {2} {3} */", inout(reg) a, inout(reg) b, inout(reg) c, inout(reg) d, options(nomem, nostack)) };
-        )*};
+    macro_rules! jumps {
+        ($jump:literal) => {
+            // SAFETY: each jump goes to the next, and no register, flag or memory changes.
+            unsafe {
+                std::arch::asm!(
+                    ".balign 64",
+                    ".rept 128",
+                    concat!($jump, " 2f"),
+                    ".balign 32",
+                    "2:",
+                    ".endr",
+                    options(nomem, nostack, preserves_flags)
+                )
+            }
+        };
     }
     let started = Instant::now();
-    // The body is long, so that where the linker puts it hardly matters.
-    for _ in 0..1500 {
-        step!(x x x x x x x x x x x x x x x x x x x x x x x x x x x x x x x x);
+    for _ in 0..300 {
+        #[cfg(target_arch = "x86_64")]
+        jumps!("jmp");
+        #[cfg(any(target_arch = "riscv64", target_arch = "s390x"))]
+        jumps!("j");
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "riscv64", target_arch = "s390x")))]
+        jumps!("b");
     }
     started.elapsed().as_nanos() as f64
 }

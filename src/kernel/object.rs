@@ -187,8 +187,8 @@ impl<'a> Opened<'a> {
 
     /// The name of the map that a descriptor in the code stands for.
     fn map_name(&self, fd: RawFd) -> Option<String> {
-        // SAFETY: the map belongs to the live object.
         let fd_of = |index: &DefinitionIndex, name| {
+            // SAFETY: the map belongs to the live object.
             self.maps
                 .get(index)
                 .map(|map| map.as_fd().as_raw_fd())
@@ -264,8 +264,8 @@ impl LoadedObject {
         let opened = Opened::new(recipe)?;
         // SAFETY: the object is live.
         check(unsafe { bpf::bpf_object__load(opened.raw.as_ptr()) }).map_err(refusal)?;
-        // SAFETY: the live object has loaded the program, so its descriptor is open.
         let own = |(index, raw): (&FunctionIndex, &*mut bpf::bpf_program)| {
+            // SAFETY: the live object has loaded the program, so its descriptor is open.
             Ok((*index, unsafe { duplicate(bpf::bpf_program__fd(*raw)) }?.into()))
         };
         let programs = opened.programs.iter().map(own).collect::<io::Result<_>>()?;

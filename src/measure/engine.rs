@@ -158,7 +158,7 @@ impl Readings {
                 "the run was interrupted, so it holds only what was complete; run it again for the rest",
             );
         }
-        result.reference = self.reference().filter(|_| !exact);
+        result.reference = self.reference();
         if let Some(drift) = result.reference.as_ref().map(drift).filter(|drift| *drift > Reference::DRIFT_LIMIT) {
             let remedy = "stop other work, choose an idle core with --cpu, or run it again";
             result.warn("machine-drift", format!("the machine's own speed moved by {drift} during the run; {remedy}"));
@@ -191,6 +191,7 @@ struct Sampler<'a, S> {
     rng: ChaCha8Rng,
     started: Instant,
     progress: Progress,
+    timed: bool,
     batches_done: usize,
     last_reference: Instant,
 }
@@ -204,6 +205,7 @@ pub fn sample(subject: &mut impl Subject, schedule: Schedule) -> Result<Readings
         rng: ChaCha8Rng::seed_from_u64(seed),
         started,
         progress: Progress::start(),
+        timed: host::clock() == Clock::Hardware,
         batches_done: 0,
         last_reference: started,
     };
@@ -287,7 +289,10 @@ impl<S: Subject> Sampler<'_, S> {
             let Some(reading) = self.subject.batch(load, cell)? else { continue };
             self.readings.batches[load.0][cell.0].push(reading);
             self.batches_done += 1;
-            if self.readings.reference.is_empty() || self.last_reference.elapsed() > Duration::from_millis(1) {
+            // Emulated, the loop would take long and show nothing.
+            if self.timed
+                && (self.readings.reference.is_empty() || self.last_reference.elapsed() > Duration::from_millis(1))
+            {
                 self.readings.reference.push(self.subject.reference());
                 self.last_reference = Instant::now();
                 self.progress.set(match goal {

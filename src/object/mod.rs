@@ -8,6 +8,8 @@ mod bytes;
 mod code;
 pub mod elf;
 pub mod flow;
+#[cfg(test)]
+mod fuzz;
 mod maps;
 pub mod recipe;
 pub mod repair;

@@ -2,12 +2,12 @@
 
 #include <bpf/bpf_helpers.h>
 
-#define PROGRAM_ARRAY(size) \
-    struct { \
+#define PROGRAM_ARRAY(size)                    \
+    struct {                                   \
         __uint(type, BPF_MAP_TYPE_PROG_ARRAY); \
-        __uint(max_entries, size); \
-        __type(key, __u32); \
-        __array(values, int(void *)); \
+        __uint(max_entries, size);             \
+        __type(key, __u32);                    \
+        __array(values, int(void *));          \
     }
 
 // `count` multiplications, each waiting for the one before, that the compiler must keep.

@@ -11,7 +11,7 @@ const volatile __u32 configured = 2;
 __u32 variable = 1;
 
 #define PROGRAM(name) \
-    SEC("tc") \
+    SEC("tc")         \
     int name(struct __sk_buff *skb)
 // Hides a value's history from the compiler, and not from the verifier.
 #define OPAQUE(value) asm volatile("" : "+r"(value))

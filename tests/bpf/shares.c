@@ -8,16 +8,16 @@ int eight(struct xdp_md *ctx);
 
 PROGRAM_ARRAY(4) jumps SEC(".maps") = {.values = {[1] = (void *)two, (void *)four, (void *)eight}};
 
-#define STAGE(name, work, next) \
-    SEC("xdp") \
-    int name(struct xdp_md *ctx) { \
-        __u64 value = ctx->rx_queue_index; \
-        WORK(work, value); \
+#define STAGE(name, work, next)                                                \
+    SEC("xdp")                                                                 \
+    int name(struct xdp_md *ctx) {                                             \
+        __u64 value = ctx->rx_queue_index;                                     \
+        WORK(work, value);                                                     \
         /* The hop waits for the work, or the CPU would overlap the stages. */ \
-        bpf_ktime_get_ns(); \
-        if (next) \
-            bpf_tail_call_static(ctx, &jumps, next); \
-        return next ? XDP_ABORTED : XDP_PASS; \
+        bpf_ktime_get_ns();                                                    \
+        if (next)                                                              \
+            bpf_tail_call_static(ctx, &jumps, next);                           \
+        return next ? XDP_ABORTED : XDP_PASS;                                  \
     }
 
 STAGE(one, 400, 1)

@@ -118,8 +118,12 @@ pub fn run(pipeline: &Pipeline, other: Option<&Pipeline>, breakdown: bool, sampl
         build.warn_if_unlike(other, &mut result);
     }
     // Sampling by a timer would fall in step with a run whose length never varies.
-    if breakdown && clock == Clock::Hardware && !result.partial {
-        shares::of_test_runs(build, &readings, &mut stopwatch, &mut result)?;
+    if breakdown
+        && clock == Clock::Hardware
+        && !result.partial
+        && let Some(reason) = shares::of_test_runs(build, &readings, &mut stopwatch, &mut result)?
+    {
+        result.warn("no-shares", format!("time is not split by program: {reason}"));
     }
     Ok(result)
 }

@@ -71,22 +71,17 @@ pub fn additive(template: &Measurement, metric: &str, unit: Unit, program: &str,
     }
 }
 
-/// A pass of its own, since sampling slows the chain.
+/// A pass of its own, since sampling slows the chain. If time cannot be split, it gives the reason.
 pub fn of_test_runs(
     build: &Build,
     readings: &Readings,
     stopwatch: &mut Stopwatch,
     result: &mut ResultFile,
-) -> Result<()> {
+) -> Result<Option<String>> {
     let mut sampler = match Sampler::open(Scope::ThisThread, HERTZ) {
         Ok(sampler) => sampler,
         Err(error) => {
-            return Ok(result.warn(
-                "no-shares",
-                format!(
-                    "time is not split by program: the kernel refused a perf event ({error}); it needs CAP_PERFMON"
-                ),
-            ));
+            return Ok(Some(format!("the kernel refused a perf event ({error}); it needs CAP_PERFMON")));
         }
     };
     let (per_run, loads) = (result.measurements[0].clone(), build.loads.len().min(SLICES));
@@ -95,8 +90,7 @@ pub fn of_test_runs(
         let (mut ranges, mut tally) = (Ranges::default(), Tally::default());
         for (function, program) in &load.programs {
             if !ranges.add(program, function.0)? {
-                return Ok(result
-                    .warn("no-shares", format!("time is not split by program: the JIT is off, or {HIDDEN_IMAGE}")));
+                return Ok(Some(format!("the JIT is off, or {HIDDEN_IMAGE}")));
             }
         }
         if !build.fresh {
@@ -123,7 +117,7 @@ pub fn of_test_runs(
         slices.extend((tally.inside() > 0.0).then_some((tally, inside)));
     }
     if slices.is_empty() {
-        return Ok(result.warn("no-shares", "time is not split by program: no sample fell inside the chain"));
+        return Ok(Some("no sample fell inside the chain".to_owned()));
     }
     let on_paths = build.found.paths.iter().flat_map(|(path, _)| &path.programs).map(|program| program.0);
     for program in distinct(on_paths.chain(slices.iter().flat_map(|(tally, _)| tally.by_program.keys().copied()))) {
@@ -139,5 +133,5 @@ pub fn of_test_runs(
         sampler.event_name, sampler.hertz, sampler.lost
     );
     result.proofs.iter_mut().for_each(|proof| proof.checks.push(check.clone()));
-    Ok(())
+    Ok(None)
 }

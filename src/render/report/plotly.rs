@@ -8,10 +8,10 @@ use super::charts::{Chart, Position, Series, Shape};
 const DASHES: [&str; 4] = ["solid", "dash", "dot", "dashdot"];
 const PATTERNS: [&str; 4] = ["", "/", ".", "x"];
 
-/// The library alone. Its bundle also has a TeX renderer, which would typeset labels with dollar signs.
+/// The library in its script element, as `build.rs` packed it.
 pub fn script() -> String {
-    let bundle = plotly::Plot::offline_js_sources();
-    bundle.split_inclusive("</script>").next().unwrap_or_default().to_owned()
+    let packed = include_bytes!(concat!(env!("OUT_DIR"), "/plotly.html.gz"));
+    std::io::read_to_string(flate2::read::GzDecoder::new(&packed[..])).expect("the build packed valid text")
 }
 
 /// plotly.js reads tags and templates in its text.

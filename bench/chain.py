@@ -1,0 +1,55 @@
+"""`tailcost chain` beside the usual loop of `bpftool prog run`, and the coverage of its intervals."""
+
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from common import TAILCOST, bpftool_run, compile_bpf, percent_off, private_bpffs, report, run, tailcost
+
+ROUNDS = 5
+RERUNS = 60
+
+
+def main(folder: Path) -> None:
+    pins, packet = private_bpffs(folder), folder / "packet"
+    packet.write_bytes(bytes(64))
+    chain = compile_bpf("bench/chain.c", folder / "chain.o")
+    loops, slopes, direct, default, xdp = [], [], [], [], []
+    for round_number in range(ROUNDS):
+        place = pins / str(round_number)
+        run(["bpftool", "prog", "loadall", chain, place, "pinmaps", place])
+        started = time.monotonic()
+        means = [bpftool_run(place / f"program_{33 - hops}", packet, 1_000_000) for hops in range(34)]
+        loops.append(time.monotonic() - started)
+        slopes.append((means[32] - means[0]) / 32)
+        direct.append(tailcost("chain", "--kind", "direct"))
+        default.append(tailcost("chain"))
+        xdp.append(tailcost("chain", "--prog-type", "xdp"))
+    run(["umount", pins])
+
+    loop, per_hop = median(loops), median(result.value("per_hop") for result in direct)
+    report("bpftool loop", loop, "s")
+    report("bpftool loop: per hop, least", min(slopes), "ns")
+    report("bpftool loop: per hop, most", max(slopes), "ns")
+    report("direct: per hop", per_hop, "ns")
+    report("direct: off the loop's median", percent_off(per_hop, median(slopes)), "%", most=5)
+    report("direct: time, of the loop's", median(result.seconds for result in direct) / loop, "x", most=0.25)
+    report("direct: half-width", median(result.half_width("per_hop") for result in direct), "%", most=1.5)
+    report("default: time, of the loop's", median(result.seconds for result in default) / loop, "x", most=1.5)
+    widths = (result.half_width("per_hop", kind="indirect") for result in default)
+    report("default: half-width of indirect", median(widths), "%", most=5)
+    run(["time", "-f", "%M", "-o", folder / "memory", TAILCOST])
+    report("default: memory", int((folder / "memory").read_text()) / 1024, "MB", most=50)
+    report("xdp: time, of the loop's", median(result.seconds for result in xdp) / loop, "x", most=3)
+
+    figures = [tailcost("chain", "--kind", "direct").figure("per_hop") for _ in range(RERUNS)]
+    centre = median(figure["value"] for figure in figures)
+    covered = sum(figure["low"] <= centre <= figure["high"] for figure in figures)
+    report(f"direct: intervals that hold the median of {RERUNS} reruns", 100 * covered / RERUNS, "%")
+    report("direct: median distance of a rerun from it", median(abs(percent_off(f["value"], centre)) for f in figures), "%")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))

@@ -1,0 +1,85 @@
+"""What the benchmark scripts share. Each takes the path of a release build as its first argument."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+TAILCOST = str(Path(sys.argv[1] if len(sys.argv) > 1 else ROOT / "target/release/tailcost").resolve())
+
+Json = dict[str, Any]
+Command = Sequence[str | Path]
+
+
+def run(command: Command, allowed: Sequence[int] = (0,)) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode not in allowed:
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
+    return done.stdout
+
+
+@dataclass
+class Result:
+    json: Json
+    seconds: float
+
+    def figure(self, metric: str, **params: object) -> Json:
+        figures: list[Json] = self.json["measurements"]
+        return next(f for f in figures if f["metric"] == metric and params.items() <= f["params"].items())
+
+    def value(self, metric: str, **params: object) -> float:
+        return float(self.figure(metric, **params)["value"])
+
+    def half_width(self, metric: str, **params: object) -> float:
+        """In percent of the value."""
+        figure = self.figure(metric, **params)
+        return float(50 * (figure["high"] - figure["low"]) / figure["value"])
+
+
+def tailcost(*arguments: str | Path) -> Result:
+    started = time.monotonic()
+    output = run([TAILCOST, *arguments, "--json"], allowed=(0, 1, 3))
+    return Result(json.loads(output), time.monotonic() - started)
+
+
+def compile_bpf(source: str, output: Path, *flags: str) -> Path:
+    include = f"-I/usr/include/{platform.machine()}-linux-gnu"
+    run(["clang", "-O2", "-g", "-target", "bpf", include, *flags, "-c", ROOT / source, "-o", output])
+    return output
+
+
+def private_bpffs(folder: Path) -> Path:
+    """Mounts a bpffs. all.sh runs each script in namespaces of its own, so what is pinned ends with it."""
+    if "TAILCOST_BENCH_UNSHARED" not in os.environ:
+        sys.exit("run this through bench/all.sh, which gives it its own namespaces")
+    pins = folder / "pins"
+    pins.mkdir()
+    run(["mount", "-t", "bpf", "bpf", pins])
+    return pins
+
+
+def bpftool_run(program: Path, packet: Path, repeat: int) -> float:
+    """The mean that `bpftool prog run` reports, on the CPU that tailcost chooses."""
+    cpu = run(["nproc"]).strip()
+    command = ["taskset", "-c", str(int(cpu) - 1), "bpftool", "-j", "prog", "run", "pinned", str(program)]
+    return float(json.loads(run([*command, "data_in", packet, "repeat", str(repeat)]))["duration"])
+
+
+def report(name: str, value: float, unit: str, most: float | None = None, least: float | None = None) -> None:
+    target = ""
+    if most is not None:
+        target = f"at most {most:g}: {'met' if abs(value) <= most else 'MISSED'}"
+    elif least is not None:
+        target = f"at least {least:g}: {'met' if value >= least else 'MISSED'}"
+    print(f"{name:<58}{value:9.2f} {unit:<6}{target}".rstrip(), flush=True)
+
+
+def percent_off(value: float, truth: float) -> float:
+    return 100 * (value / truth - 1)

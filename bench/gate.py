@@ -1,0 +1,72 @@
+"""How often `tailcost compare` cries wolf, and how often it catches a planted slow-down, on real runs."""
+
+import json
+import shutil
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from statistics import median
+
+from common import TAILCOST, Result, report, run, tailcost
+
+PAIRS = 100
+
+
+def measure(kind: str, work: int, *more: str | Path) -> Result:
+    return tailcost("chain", "--kind", kind, "--hops", "32", "--work", str(work), "--max-time", "0.5", *more)
+
+
+def slow_down(kind: str, work: int) -> float:
+    ratios = (measure(kind, work).value("per_hop") / measure(kind, 0).value("per_hop") for _ in range(3))
+    return 100 * (median(ratios) - 1)
+
+
+def calibrate(kind: str, percent: float) -> int:
+    """The least work that slows a hop by that much. A CPU hides the first few instructions."""
+    low, high = 0, 256
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if slow_down(kind, middle) < percent else (low, middle)
+    return high
+
+
+def judge(old: Path, new: Path) -> tuple[str, float]:
+    gate = json.loads(run([TAILCOST, "compare", old, new, "--ignore", "work", "--json"], allowed=(0, 1, 3)))
+    return gate["verdict"], gate["comparisons"][0]["measurements"][0]["change_percent"]["value"]
+
+
+def trial(folder: Path, kind: str, plant: float, false_alarms: float) -> None:
+    work = calibrate(kind, plant)
+    old, same, slow = (folder / f"{name}.json" for name in ("old", "same", "slow"))
+    unchanged, planted = [], []
+    for _ in range(PAIRS):
+        for path, its_work in ((same, 0), (old, 0), (slow, work)):
+            measure(kind, its_work, "-o", path)
+        unchanged.append(judge(old, same))
+        planted.append(judge(old, slow))
+    quiet, loud = (Counter(verdict for verdict, _ in pairs) for pairs in (unchanged, planted))
+    report(f"{kind}: slow-down planted by --work {work}", median(change for _, change in planted), "%")
+    report(f"{kind}: false alarms in {PAIRS} pairs", 100 * quiet["slower"] / PAIRS, "%", most=false_alarms)
+    report(f"{kind}: false improvements", 100 * quiet["faster"] / PAIRS, "%")
+    report(f"{kind}: conclusive pairs that flag it", 100 * loud["slower"] / (PAIRS - loud["inconclusive"]), "%", least=95)
+    report(f"{kind}: inconclusive pairs", 100 * (quiet["inconclusive"] + loud["inconclusive"]) / (2 * PAIRS), "%")
+
+
+def many_files(folder: Path) -> None:
+    tailcost("chain", "-o", folder / "one.json")
+    for side in ("before", "after"):
+        (folder / side).mkdir()
+        for host in range(500):
+            shutil.copy(folder / "one.json", folder / side / f"host{host}.json")
+    for command in ("compare", "export"):
+        started = time.monotonic()
+        run([TAILCOST, command, folder / "before", folder / "after"], allowed=(0, 3))
+        report(f"{command} of 1,000 default results", time.monotonic() - started, "s", most=5)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        many_files(Path(scratch))
+        trial(Path(scratch), "direct", plant=12, false_alarms=2)
+        trial(Path(scratch), "indirect", plant=25, false_alarms=3)

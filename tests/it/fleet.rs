@@ -1,0 +1,58 @@
+use std::net::{TcpListener, TcpStream};
+use std::process::Child;
+
+use crate::support::*;
+
+struct Sshd(Child);
+
+impl Drop for Sshd {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+#[test]
+fn hosts_are_measured_fail_alone_and_resume_and_this_machine_is_never_rebooted() {
+    if not_root() {
+        return;
+    }
+    let sandbox = Sandbox::with_objects(&["pipeline"]);
+    let (port, key) = (free_port(), sandbox.path("key").display().to_string());
+    sandbox.run("ssh-keygen -q -t ed25519 -N '' -f key").exits(0);
+    std::fs::create_dir_all("/run/sshd").unwrap();
+    sandbox.write("sshd_config", format!("ListenAddress 127.0.0.1:{port}\nHostKey {key}\nAuthorizedKeysFile {key}.pub\nStrictModes no\nPidFile none\nSubsystem sftp internal-sftp\n"));
+    let _sshd = Sshd(sandbox.start("/usr/sbin/sshd -D -e -o LogLevel=ERROR -f sshd_config"));
+    eventually("sshd listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+    let shared = format!(
+        "ansible_host=127.0.0.1\nansible_user=root\nansible_ssh_private_key_file={key}\nansible_python_interpreter=/usr/bin/python3\nansible_pipelining=true\n\
+         ansible_ssh_args='-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o ControlMaster=auto -o ControlPersist=5'"
+    );
+    let hosts = format!(
+        "web/1 ansible_port={port}\ndead ansible_port={}\nself ansible_port={port} tailcost_kernel_cmdline=quiet",
+        free_port()
+    );
+    sandbox.write("hosts.ini", format!("{hosts}\n[all:vars]\n{shared}\n"));
+    let fleet = |flags: &str, inner: &str| {
+        sandbox.run(&format!("tailcost fleet -i hosts.ini --out out {flags} -- profile pipeline.o {QUICK} {inner}"))
+    };
+
+    fleet("", "")
+        .says("web/1: measured")
+        .says("dead: it is unreachable")
+        .refuses("self: it has a kernel or a command line to try, which takes --allow-reboot");
+    let result = sandbox.json("out/web_1.json");
+    assert!(result["label"] == "web/1" && value(&result, "hops_per_run", "object") == 3.0);
+    assert_eq!(sandbox.run("find /var/tmp -maxdepth 1 -name 'tailcost-*'").stdout, "");
+
+    assert_eq!(fleet("--limit web/1 --json", "").exits(0).says("kept").json()[0], result);
+    // Braces are text, not a template, and another command is not resumed.
+    fleet("--limit web/1", "--entry '{{ 6 * 7 }}'").refuses(r#"no program named "{{ 6 * 7 }}""#);
+    assert!(!sandbox.path("out/web_1.json").exists());
+    // Were the guard to fail, the drain task would stop the run before anything is installed.
+    sandbox.write("drain.yml", "- ansible.builtin.meta: end_play\n");
+    fleet("--limit self --allow-reboot --drain drain.yml", "").refuses("the machine that runs this command");
+}

@@ -1,0 +1,159 @@
+//! What only other kernels can show. Each guest boots once, for all tests: to add a test, add its command to the
+//! guest's list and ask for it by the same words.
+
+use std::sync::OnceLock;
+
+use serde_json::Value;
+
+use crate::support::*;
+
+const ALL_KINDS: &str = "chain --kind all";
+const SYSCALL: &str = "syscall";
+const PROFILE: &str = "profile pipeline.o --vs merged.o";
+const SPREAD: &str = "spread --kind direct --long-share 50";
+const TIMERS: [&str; 4] = [
+    "net --kind direct --timer clock",
+    "net --kind direct --timer fexit",
+    "net --kind direct --timer kprobe",
+    "net --kind direct --timer stats",
+];
+
+struct Guest {
+    flags: &'static str,
+    commands: &'static [&'static str],
+    replies: OnceLock<Vec<Value>>,
+}
+
+const fn guest(flags: &'static str, commands: &'static [&'static str]) -> Guest {
+    Guest { flags, commands, replies: OnceLock::new() }
+}
+
+static OLD: Guest = guest("--arch x86_64 --kernel debian:6.1", &[ALL_KINDS, SYSCALL, TIMERS[2]]);
+static STABLE: Guest = guest("--arch x86_64 --kernel debian:6.12", &[ALL_KINDS, SYSCALL, PROFILE, SPREAD]);
+static NEWEST: Guest =
+    guest("--arch x86_64 --kernel debian:latest", &[ALL_KINDS, TIMERS[0], TIMERS[1], TIMERS[2], TIMERS[3]]);
+static HIDDEN: Guest = guest(
+    "--arch x86_64 --kernel debian:6.1 --cmdline sysctl.kernel.kptr_restrict=2",
+    &["chain --kind direct --hops 1"],
+);
+static ARM64: Guest = guest("--arch arm64 --kernel debian:6.12", &[ALL_KINDS, SYSCALL, PROFILE]);
+
+pub fn no_debian_kernels() -> bool {
+    static LISTED: OnceLock<Run> = OnceLock::new();
+    let listed = LISTED.get_or_init(|| Sandbox::new().run("tailcost matrix --list"));
+    skipped(listed.status == 0, &listed.stderr) || skipped(cfg!(target_arch = "x86_64"), "the guests are x86-64")
+}
+
+impl Guest {
+    fn result(&self, command: &str) -> Value {
+        let replies = self.replies.get_or_init(|| {
+            let sandbox = Sandbox::with_objects(&["pipeline"]);
+            sandbox.compile_as("pipeline", "-DMERGE_DISPATCH", "merged.o");
+            let commands: Vec<String> = self.commands.iter().map(|command| format!("-- {command} --json")).collect();
+            let flags = format!(
+                "{} --clock instructions --binary 'arm64={ROOT}/dist/tailcost-arm64' --log console.log",
+                self.flags
+            );
+            list(&sandbox.run(&format!("tailcost in-guest {flags} {}", commands.join(" "))).exits(0).json()).to_vec()
+        });
+        let reply =
+            &replies[self.commands.iter().position(|known| *known == command).expect("the guest lists the command")];
+        assert_eq!(reply["status"], 0, "{command}: {}", reply["stderr"]);
+        serde_json::from_str(reply["stdout"].as_str().unwrap()).unwrap()
+    }
+}
+
+#[test]
+fn a_direct_hop_is_11_instructions_on_6_1_and_17_on_6_12() {
+    if no_debian_kernels() {
+        return;
+    }
+    for (guest, count) in [(&OLD, 11.0), (&STABLE, 17.0)] {
+        let result = guest.result(ALL_KINDS);
+        assert_eq!(
+            (value(&result, "per_hop", "direct"), &figure(&result, "per_hop", "direct")["unit"]),
+            (count, &"insns".into())
+        );
+        assert_eq!(2.0 * value(&result, "per_hop", "mixed"), count + value(&result, "per_hop", "subprog"));
+        assert_eq!(list(&result["skipped"]).iter().map(|skip| &skip["kind"]).collect::<Vec<_>>(), ["gotox"]);
+        // The last program of these chains counts hits, which moves the mean by a fraction of an instruction.
+        let calls = guest.result(SYSCALL);
+        for kind in ["direct", "subprog", "mixed"] {
+            assert!(
+                (value(&calls, "per_hop", kind) - value(&result, "per_hop", kind)).abs() < 0.5,
+                "{kind}: {}",
+                value(&calls, "per_hop", kind)
+            );
+        }
+    }
+}
+
+#[test]
+fn the_newest_kernel_runs_every_kind() {
+    if no_debian_kernels() {
+        return;
+    }
+    let result = NEWEST.result(ALL_KINDS);
+    assert_eq!(figures(&result, "per_hop").len(), 12);
+    assert!(value(&result, "per_hop", "freplace") > value(&result, "per_hop", "global"));
+    assert!(value(&result, "per_hop", "gotox") > value(&result, "per_hop", "inline"));
+}
+
+#[test]
+fn all_four_timers_agree() {
+    if no_debian_kernels() {
+        return;
+    }
+    for (guest, timer) in TIMERS.iter().map(|timer| (&NEWEST, *timer)).chain([(&OLD, TIMERS[2])]) {
+        let result = guest.result(timer);
+        let (traffic, test_run) = (value(&result, "per_hop", "direct"), value(&result, "test_run_per_hop", "direct"));
+        assert!((traffic / test_run - 1.0).abs() < 0.05, "{timer}: {traffic} against {test_run}");
+    }
+}
+
+#[test]
+fn an_object_and_a_mixture_are_counted() {
+    if no_debian_kernels() {
+        return;
+    }
+    let profile = STABLE.result(PROFILE);
+    assert!(value(&profile, "per_run", "object").fract() == 0.0 && value(&profile, "vs_difference", "object") < -20.0);
+    // Half of the runs take 32 hops of 17 instructions, and the others none.
+    let spread = STABLE.result(SPREAD);
+    assert!(
+        (value(&spread, "sd", "direct") / (16.0 * 17.0) - 1.0).abs() < 0.03
+            && value(&spread, "noise_floor", "direct") == 0.0
+    );
+}
+
+#[test]
+fn with_the_image_hidden_the_figure_stands_and_its_form_is_unknown() {
+    if no_debian_kernels() {
+        return;
+    }
+    let result = HIDDEN.result(HIDDEN.commands[0]);
+    assert!(
+        figure(&result, "per_hop", "direct")["form"] == "unknown"
+            && value(&result, "per_hop", "direct") == 11.0
+            && warns(&result, "form-unknown")
+    );
+}
+
+#[test]
+fn arm64_is_counted_decoded_and_named() {
+    if no_debian_kernels()
+        || skipped(std::path::Path::new(ROOT).join("dist/tailcost-arm64").exists(), "it needs `make dist ARCH=arm64`")
+    {
+        return;
+    }
+    let result = ARM64.result(ALL_KINDS);
+    assert!(value(&result, "per_hop", "direct") == 24.0 && figure(&result, "per_hop", "direct")["form"] == "indirect");
+    assert_eq!(
+        (&result["environment"]["arch"], &result["environment"]["cpu"]),
+        (&"aarch64".into(), &"Arm Cortex-A72".into())
+    );
+    let code = result["proofs"].to_string();
+    assert!(code.contains("<address>") && !code.contains("movk    x") && !code.contains("0xffff8"), "{code}");
+    assert!((value(&ARM64.result(SYSCALL), "per_hop", "direct") - 24.0).abs() < 0.5);
+    assert_eq!(value(&ARM64.result(PROFILE), "hops_per_run", "object"), 3.0);
+}

@@ -1,0 +1,121 @@
+use std::os::fd::AsFd;
+
+use libbpf_rs::{Object, ObjectBuilder};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+pub fn load(sandbox: &Sandbox, name: &str) -> Object {
+    ObjectBuilder::default().open_file(sandbox.path(name)).unwrap().load().unwrap()
+}
+
+pub fn id_of(program: &impl AsFd) -> u32 {
+    libbpf_rs::Program::id_from_fd(program.as_fd()).unwrap()
+}
+
+fn column<'a>(description: &'a Value, table: &str, field: &str) -> Vec<&'a Value> {
+    list(&description[table]).iter().map(|row| &row[field]).collect()
+}
+
+#[test]
+fn every_predicted_form_is_the_one_that_the_jit_image_shows() {
+    if not_root() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    for (name, flags) in
+        [("forms", "-mcpu=v1"), ("forms", "-mcpu=v3"), ("pipeline", ""), ("pipeline", "-DGUARD"), ("shares", "")]
+    {
+        let predicted = sandbox.compile_as(name, flags, "object.o").result("inspect object.o");
+        let facts = |site: &Value| {
+            json!([site["form"], site["source"], if site["form"] == "direct" { &site["target"] } else { &Value::Null }])
+        };
+        let (object, mut seen) = (load(&sandbox, "object.o"), Vec::new());
+        for program in object.progs() {
+            let live = sandbox.result(&format!("inspect --id {}", id_of(&program)));
+            seen.extend(list(&live["sites"]).iter().map(facts));
+            if let Some((form @ ("direct" | "indirect"), _)) =
+                program.name().to_str().unwrap().split_once('_').filter(|_| cfg!(target_arch = "x86_64"))
+            {
+                assert_eq!(live["sites"][0]["form"], form, "{:?}", program.name());
+            }
+        }
+        for site in list(&predicted["sites"]) {
+            assert!(site["form"] != "unknown" && seen.contains(&facts(site)), "{name} {flags}: {site}");
+        }
+    }
+}
+
+#[test]
+fn slots_are_found_by_every_convention_in_either_byte_order_with_or_without_btf() {
+    let sandbox = Sandbox::new();
+    for (name, flags, origin, target) in [
+        ("pipeline", "", "initialiser", "ipv4"),
+        ("pipeline", "-target bpfeb", "initialiser", "ipv4"),
+        ("tagged", "", "declaration-tag", "optional"),
+        ("old_style", "", "section-name", "last"),
+        ("old_style", "-g0 -DIPROUTE2", "section-name", "last"),
+        ("old_style", "-g0 -target bpfeb", "section-name", "last"),
+    ] {
+        let description = sandbox.compile_as(name, flags, "object.o").result("inspect object.o --arch x86_64");
+        assert_eq!(description["maps"][0]["slots"][0]["origin"], origin, "{name} {flags}");
+        assert!(column(&description, "sites", "target").contains(&&json!(target)), "{name} {flags}");
+        assert_eq!(description["sites"][0]["source"].is_null(), flags.contains("-g0"));
+    }
+}
+
+#[test]
+fn findings_have_their_codes_and_can_be_denied() {
+    let sandbox = Sandbox::with_objects(&["forms", "hazards", "pipeline"]);
+    let has = |object: &str, code: &str, function: &str| {
+        sandbox.run(&format!("tailcost inspect {object}.o --arch x86_64 --deny {code}:{function}")).status
+    };
+    for (object, code, function, clean) in [
+        ("forms", "indirect-site", "indirect_merged", "direct_after_test"),
+        ("forms", "indirect-site", "indirect_in_global_function", "direct_in_function"),
+        ("forms", "slot-out-of-range", "indirect_out_of_range", "direct_empty_slot"),
+        ("forms", "empty-slot", "direct_empty_slot", "direct_constant"),
+        ("hazards", "hop-limit", "endless", "marks_packet"),
+        ("hazards", "stack-rule", "hop", "marks_packet"),
+        ("hazards", "mixed-calls", "deep_stack", "endless"),
+        ("hazards", "replaceable-hop", "marks_packet", "endless"),
+    ] {
+        assert_eq!((has(object, code, function), has(object, code, clean)), (1, 0), "{code}");
+    }
+    sandbox.run("tailcost inspect forms.o --deny indirect-site:misspelt").refuses("no such function");
+    sandbox.run("tailcost inspect pipeline.o --arch x86_64 --format dot").says(r#""ipv4" -> "udp" [style=dashed"#);
+    assert_eq!(sandbox.result("inspect pipeline.o")["longest_path"], json!(["ingress", "ipv4", "udp", "reflect"]));
+}
+
+#[test]
+fn findings_are_priced_from_the_users_own_costs() {
+    let sandbox = Sandbox::with_objects(&["pipeline"]);
+    let cost = |kind, value| json!({ "benchmark": "chain", "metric": "per_hop", "params": { "kind": kind }, "unit": "ns", "value": value });
+    sandbox.write(
+        "costs.json",
+        json!({ "format": 1, "measurements": [cost("direct", 4.0), cost("indirect", 25.0), cost("global", 9.0)] })
+            .to_string(),
+    );
+    sandbox
+        .run("tailcost inspect pipeline.o --arch x86_64 --costs costs.json")
+        .says("it would save 21.00 ns")
+        .says("it would be slower");
+}
+
+#[test]
+fn on_arm64_no_site_is_direct_and_the_advice_follows() {
+    let sandbox = Sandbox::with_objects(&["forms"]);
+    let description = sandbox.result("inspect forms.o --arch arm64");
+    assert!(column(&description, "sites", "form").iter().all(|form| *form == "indirect"));
+    assert!(!column(&description, "findings", "code").contains(&&json!("indirect-site")));
+    assert!(description["findings"].to_string().contains("Linux 6.0 or later"));
+}
+
+#[test]
+fn what_is_no_bpf_object_gets_a_message() {
+    let sandbox = Sandbox::with_objects(&["pipeline"]);
+    sandbox.write("cut.o", &std::fs::read(sandbox.path("pipeline.o")).unwrap()[..3000]).write("text.o", "int main;");
+    for (file, cause) in [("cut.o", "cut off"), ("text.o", "not an ELF"), ("/bin/sh", "not for BPF"), (".", "folder")] {
+        sandbox.run(&format!("tailcost inspect {file}")).refuses(cause);
+    }
+}

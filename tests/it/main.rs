@@ -1,0 +1,14 @@
+//! The command, run as users run it, on the real kernel and in guests. Nothing here asserts on a time.
+
+mod chain;
+mod compare;
+mod exchange;
+mod fleet;
+mod guests;
+mod inspect;
+mod manual;
+mod matrix;
+mod profile;
+mod real_load;
+mod report;
+mod support;

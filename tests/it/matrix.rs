@@ -1,0 +1,142 @@
+//! `matrix` and `bisect`, which boot guests of their own.
+
+use std::path::PathBuf;
+
+use crate::guests::no_debian_kernels;
+use crate::support::*;
+
+const COUNT: &str = "--clock instructions";
+const DIRECT: &str = "-- chain --kind direct --hops 32";
+
+/// The cached image of a series. A boot that is given no time only downloads it.
+fn image(sandbox: &Sandbox, series: &str) -> PathBuf {
+    sandbox
+        .run(&format!("tailcost matrix --kernel debian:{series} {COUNT} --timeout 0.01"))
+        .refuses("did not reach init");
+    let cache = std::env::var_os("XDG_CACHE_HOME")
+        .map_or(std::env::home_dir().unwrap().join(".cache"), PathBuf::from)
+        .join("tailcost");
+    let found = sandbox.run(&format!("find '{}' -path '*-{series}.*-amd64/vmlinuz'", cache.display())).stdout;
+    found.lines().max().unwrap().into()
+}
+
+#[test]
+fn kernels_fail_alone_boots_are_replicates_and_a_rerun_resumes() {
+    if no_debian_kernels() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("junk", "no kernel");
+    let matrix =
+        |flags: &str| sandbox.run(&format!("tailcost matrix --kernel debian:6.1 {COUNT} --out out {flags} {DIRECT}"));
+    let first = matrix("--kernel junk --kernel debian:2.6 --mitigations harden --cmdline rdinit=/missing --boots 2");
+    first
+        .says("junk harden: it is no kernel")
+        .says("no kernel of series \"2.6\"")
+        .says("out/debian_6.1_rdinit=_missing.log")
+        .refuses("indirect [1]");
+    let hardened = sandbox.json("out/debian_6.1_harden.json");
+    let hop = figure(&hardened, "per_hop", "direct");
+    assert!(
+        hop["form"] == "indirect" && hop["samples"][0] == hop["samples"][1] && hardened["method"]["boots"] == 2,
+        "{hop}"
+    );
+    assert!(
+        hardened["proofs"][0]["cause"].as_str().unwrap().contains("hardening")
+            && hardened["environment"]["bpf_jit_harden"] == 2
+    );
+
+    let again = matrix("--mitigations harden --boots 2 --json");
+    assert!(again.exits(0).json()[0] == hardened && !again.stderr.contains("booting"));
+    // Other inputs: the old result is set aside, even though no new one comes.
+    matrix("--mitigations harden --timeout 0.01").says("booting").exits(2);
+    assert!(
+        !sandbox.path("out/debian_6.1_harden.json").exists() && sandbox.path("out/debian_6.1_harden.json.old").exists()
+    );
+}
+
+#[test]
+fn no_qemu_outlives_the_command() {
+    if no_debian_kernels() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let child = sandbox.start(&format!(
+        "tailcost matrix --kernel '{}' {COUNT} --cmdline 'rdinit=/missing panic=0'",
+        image(&sandbox, "6.1").display()
+    ));
+    let is_qemu =
+        |pid: &String| std::fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name.starts_with("qemu"));
+    eventually("QEMU runs", || children_of(&child).iter().any(is_qemu));
+    leaves_nothing(child);
+}
+
+#[test]
+fn mistakes_are_refused_before_any_boot() {
+    let sandbox = Sandbox::new();
+    sandbox.write("Image", [&[0; 0x38][..], b"ARM\x64"].concat());
+    for (command, cause) in [
+        ("tailcost matrix --kernel Image -- chain --hops 99", "in the command after --"),
+        ("tailcost matrix --kernel Image -- compare a b", "measures nothing"),
+        ("tailcost matrix --kernel Image -- profile missing.o", "missing.o"),
+        ("tailcost matrix --kernel Image --arch x86_64", "not what --arch says"),
+        ("tailcost matrix --kernel Image --arch riscv64 --clock hardware", "needs KVM"),
+        ("env PATH=/nowhere tailcost matrix --kernel Image", "sudo apt install qemu-system-arm"),
+        ("tailcost bisect --kernel Image", "at least two"),
+    ] {
+        sandbox.run(command).refuses(cause);
+    }
+    sandbox.run("tailcost bisect step --no-such-flag").exits(128);
+    sandbox.run("tailcost bisect step --baseline missing.json").exits(128);
+}
+
+#[test]
+fn git_bisection_skips_a_broken_commit_names_the_culprit_and_leaves_the_checkout_alone() {
+    if no_debian_kernels() {
+        return;
+    }
+    let sandbox = Sandbox::new();
+    let (old, new) = (image(&sandbox, "6.1"), image(&sandbox, "6.12"));
+    let git = |arguments: &str| {
+        sandbox
+            .run(&format!("git -C repo -c user.name=t -c user.email=t@example.invalid {arguments}"))
+            .exits(0)
+            .stdout
+            .trim()
+            .to_owned()
+    };
+    for (number, kernel) in [&old, &old, &new, &"broken".into(), &new].iter().enumerate() {
+        sandbox.write("repo/kernel", kernel.to_str().unwrap()).write("repo/number", number.to_string());
+        ["init -q", "add .", &format!("commit -qm 'Change {number}'")].iter().for_each(|step| _ = git(step));
+    }
+    sandbox.write("repo/number", "not committed");
+    let build = format!(r#"{COUNT} --build-command 'cp "$(cat kernel)" "$TAILCOST_IMAGE"'"#);
+    let search = |good: &str, flags: &str| {
+        sandbox
+            .run(&format!("tailcost bisect --repo repo --good {good} --bad HEAD --out search {build} {flags} {DIRECT}"))
+    };
+
+    let answer = search("HEAD~4", "--json").exits(0).json();
+    assert_eq!(
+        (&answer["first_changed"], &answer["before"]["value"], &answer["after"]["value"]),
+        (&git("rev-parse HEAD~2").into(), &11.0.into(), &17.0.into())
+    );
+    search("HEAD~4", "").exits(0).says("Change 2").says("It took 0 boots").says("+ cmp rax, 0x21");
+    search("HEAD~2", "").exits(3).says("do not differ");
+    search("HEAD~1", "").refuses("does not build");
+    search("HEAD~4", "--metric per_run").refuses("--param hops=0");
+    assert_eq!((git("status --porcelain"), git("worktree list").lines().count()), ("M number".to_owned(), 1));
+    assert!(!sandbox.path("repo/.git/BISECT_START").exists());
+
+    let baseline = format!("../search/{}_boot_1.json", git("rev-parse HEAD~4"));
+    let step = || {
+        Run::of(
+            sandbox
+                .command(&format!("tailcost bisect step --baseline {baseline} --out ../step {build} {DIRECT}"))
+                .current_dir(sandbox.path("repo")),
+        )
+    };
+    step().exits(1);
+    sandbox.write("repo/kernel", "broken");
+    step().exits(125);
+}

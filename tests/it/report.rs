@@ -1,0 +1,77 @@
+use serde_json::{Value, json};
+
+use crate::compare::result;
+use crate::support::*;
+
+/// Drags the slider to its middle as a mouse would, and writes down what is drawn before and after.
+const DRIVER: &str = r#"<script>
+const chart = document.getElementById("chart1");
+const drawn = () => ({
+  label: chart.querySelector(".slider-group > .slider-label").textContent,
+  values: chart.data[0].y,
+  heights: [...chart.querySelectorAll(".barlayer .point path")].map(bar => bar.getBBox().height),
+});
+setTimeout(() => {
+  const before = drawn(), rail = chart.querySelector(".slider-rail-touch-rect"), box = rail.getBoundingClientRect();
+  const at = { bubbles: true, view: window, clientX: box.left + box.width / 2, clientY: box.top + 5 };
+  ["mousedown", "mouseup"].forEach(type => rail.dispatchEvent(new MouseEvent(type, at)));
+  setTimeout(() => {
+    const legend = [...document.querySelectorAll(`#chart0 .legendtext`)].map(text => text.textContent);
+    document.documentElement.textContent = JSON.stringify({ before, after: drawn(), legend, title: document.title }).replace(/</g, "(");
+  }, 1000);
+}, 1000);
+</script>"#;
+
+#[test]
+fn the_page_draws_its_figures_and_the_slider_moves_them() {
+    let sandbox = Sandbox::new();
+    let browser = ["chromium", "chromium-browser", "google-chrome"]
+        .into_iter()
+        .find(|name| sandbox.command(&format!("{name} --version")).output().is_ok());
+    if skipped(browser.is_some(), "it needs Chromium") {
+        return;
+    }
+    let hostile = "</script><script>document.title='x'</script><b>b";
+    sandbox
+        .write("a.json", result("a", 2.0, 100.0).to_string())
+        .write("b.json", result(hostile, 10.0, 100.0).to_string());
+    sandbox.run("tailcost report a.json b.json -o page.html").exits(0);
+    sandbox.write("driven.html", sandbox.read("page.html") + DRIVER);
+    let flags = "--headless --no-sandbox --disable-gpu --user-data-dir=profile --host-resolver-rules='MAP * ~NOTFOUND' --window-size=1200,900";
+    let dom = sandbox
+        .run(&format!(
+            "{} {flags} --virtual-time-budget=10000 --dump-dom file://{}",
+            browser.unwrap(),
+            sandbox.path("driven.html").display()
+        ))
+        .stdout;
+    let seen: Value = serde_json::from_str(
+        &dom[dom.find("{\"before").expect("the driver ran")..=dom.rfind('}').unwrap()].replace("&gt;", ">"),
+    )
+    .unwrap();
+
+    assert_eq!(
+        (&seen["title"], &seen["legend"]),
+        (&json!("tailcost report"), &json!(["a", hostile.replace('<', "(")]))
+    );
+    for (moment, hops) in [("before", 32), ("after", 16)] {
+        let (drawn, values) = (&seen[moment], [40 + 2 * hops, 40 + 10 * hops]);
+        assert_eq!((&drawn["label"], &drawn["values"]), (&json!(format!("Chain length: {hops}")), &json!(values)));
+        let ratio = drawn["heights"][1].as_f64().unwrap() / drawn["heights"][0].as_f64().unwrap();
+        assert!((ratio - f64::from(values[1]) / f64::from(values[0])).abs() < 0.05, "{drawn}");
+    }
+}
+
+#[test]
+fn the_svg_keeps_labels_as_text_and_clocks_never_share_a_chart() {
+    let (sandbox, mut counted) = (Sandbox::new(), result("<b>&", 17.0, 100.0));
+    counted["environment"]["clock"] = json!("instructions");
+    sandbox
+        .write("a.json", result("a", 2.0, 100.0).to_string())
+        .write("b.json", result("<b>&", 3.0, 100.0).to_string())
+        .write("c.json", counted.to_string());
+    sandbox.run("tailcost report a.json b.json -o plot.svg").exits(0);
+    assert!(sandbox.read("plot.svg").contains("&lt;b&gt;&amp;"));
+    sandbox.run("tailcost report a.json c.json").exits(0);
+    assert_eq!(sandbox.read("report.html").matches("<h2>Cost against chain length").count(), 2);
+}

@@ -1,0 +1,213 @@
+//! What the tests share.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub const TAILCOST: &str = env!("CARGO_BIN_EXE_tailcost");
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+/// Makes a benchmark as short as it can be.
+pub const QUICK: &str = "--max-time 0.01";
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Run {
+    pub fn of(command: &mut Command) -> Run {
+        Run::finished(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+    }
+
+    pub fn finished(child: Child) -> Run {
+        let output = child.wait_with_output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Run { status: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn exits(&self, status: i32) -> &Run {
+        assert_eq!(self.status, status, "{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    /// Line breaks and runs of spaces do not count.
+    #[track_caller]
+    pub fn says(&self, text: &str) -> &Run {
+        let flat = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(
+            flat(&format!("{} {}", self.stdout, self.stderr)).contains(&flat(text)),
+            "no {text:?} in:\n{}{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn refuses(&self, cause: &str) {
+        self.exits(2).says(cause);
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not JSON:\n{}{}", self.stdout, self.stderr))
+    }
+}
+
+/// A folder to run commands in.
+pub struct Sandbox(tempfile::TempDir);
+
+impl Sandbox {
+    pub fn new() -> Sandbox {
+        Sandbox(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> &Sandbox {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), contents).unwrap();
+        self
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn json(&self, name: &str) -> Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+
+    /// `line` is split as a shell would split it, and the word `tailcost` stands for the binary under test.
+    pub fn command(&self, line: &str) -> Command {
+        let words: Vec<String> = shlex::split(line)
+            .unwrap()
+            .into_iter()
+            .map(|word| if word == "tailcost" { TAILCOST.to_owned() } else { word })
+            .collect();
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).current_dir(self.0.path()).env("TMPDIR", self.0.path());
+        command
+    }
+
+    pub fn run(&self, line: &str) -> Run {
+        Run::of(&mut self.command(line))
+    }
+
+    pub fn start(&self, line: &str) -> Child {
+        self.command(line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    /// The JSON of a command that must succeed.
+    #[track_caller]
+    pub fn result(&self, arguments: &str) -> Value {
+        self.run(&format!("tailcost {arguments} --json")).exits(0).json()
+    }
+
+    /// Compiles `tests/bpf/NAME.c`, or the example pipeline, to `output`.
+    pub fn compile_as(&self, name: &str, flags: &str, output: &str) -> &Sandbox {
+        let source = if name == "pipeline" { "examples/pipeline.c".to_owned() } else { format!("tests/bpf/{name}.c") };
+        let include = format!("-I/usr/include/{}-linux-gnu", std::env::consts::ARCH);
+        self.run(&format!("clang -O2 -g -target bpf {include} {flags} -c '{ROOT}/{source}' -o {output}")).exits(0);
+        self
+    }
+
+    pub fn with_objects(names: &[&str]) -> Sandbox {
+        let sandbox = Sandbox::new();
+        names.iter().for_each(|name| _ = sandbox.compile_as(name, "", &format!("{name}.o")));
+        sandbox
+    }
+}
+
+/// Whether a test must be skipped. It says why, and under `CI=true` it fails.
+pub fn skipped(unless: bool, reason: &str) -> bool {
+    assert!(unless || std::env::var("CI").as_deref() != Ok("true"), "CI must run every test: {reason}");
+    if !unless {
+        // Straight to stderr, which the test harness does not swallow.
+        let line = format!("SKIPPED {}: {reason}\n", std::thread::current().name().unwrap_or_default());
+        std::io::stderr().write_all(line.as_bytes()).unwrap();
+    }
+    !unless
+}
+
+pub fn not_root() -> bool {
+    skipped(nix::unistd::geteuid().is_root(), "it needs root; use `make test`")
+}
+
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < Duration::from_secs(60), "still waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+pub fn signal(child: &Child, signal: nix::sys::signal::Signal) {
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(child.id() as i32), signal).unwrap();
+}
+
+/// The ids of the programs that a process holds open.
+pub fn programs_of(child: &Child) -> Vec<u32> {
+    let infos = std::fs::read_dir(format!("/proc/{}/fdinfo", child.id()))
+        .unwrap()
+        .filter_map(|entry| std::fs::read_to_string(entry.ok()?.path()).ok());
+    infos.filter_map(|info| info.lines().find_map(|line| line.strip_prefix("prog_id:")?.trim().parse().ok())).collect()
+}
+
+pub fn children_of(child: &Child) -> Vec<String> {
+    let is_child = |pid: &String| {
+        std::fs::read_to_string(format!("/proc/{pid}/status"))
+            .is_ok_and(|status| status.contains(&format!("PPid:\t{}\n", child.id())))
+    };
+    std::fs::read_dir("/proc")
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+        .filter(is_child)
+        .collect()
+}
+
+/// Kills a command outright, and waits until its programs and its child processes are gone.
+pub fn leaves_nothing(mut child: Child) {
+    let (programs, children) = (programs_of(&child), children_of(&child));
+    assert!(programs.len() + children.len() > 0);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    eventually("its programs are gone", || programs.iter().all(|id| libbpf_rs::Program::fd_from_id(*id).is_err()));
+    // A zombie holds nothing, and a container's init may never reap it.
+    eventually("its children are gone", || {
+        children.iter().all(|pid| std::fs::read_link(Path::new("/proc").join(pid).join("exe")).is_err())
+    });
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn figures<'a>(result: &'a Value, metric: &str) -> Vec<&'a Value> {
+    list(&result["measurements"]).iter().filter(|figure| figure["metric"] == metric).collect()
+}
+
+#[track_caller]
+pub fn figure<'a>(result: &'a Value, metric: &str, kind: &str) -> &'a Value {
+    figures(result, metric)
+        .into_iter()
+        .find(|figure| figure["params"]["kind"] == kind)
+        .unwrap_or_else(|| panic!("no {metric} of {kind} in {result}"))
+}
+
+#[track_caller]
+pub fn value(result: &Value, metric: &str, kind: &str) -> f64 {
+    figure(result, metric, kind)["value"].as_f64().unwrap()
+}
+
+pub fn warns(result: &Value, code: &str) -> bool {
+    list(&result["warnings"]).iter().any(|warning| warning["code"] == code)
+}
