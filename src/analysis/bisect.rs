@@ -84,7 +84,7 @@ impl Judge {
     }
 
     /// `b` less `a`, once that is `enough` or the budget is spent; none if either gives no figure. Looking again and
-    /// again would find a difference by chance, so the interval is widened by half.
+    /// again would find a difference by chance, so the interval is widened.
     fn difference(
         &self,
         prober: &mut impl Prober,
@@ -101,7 +101,7 @@ impl Judge {
             let estimate = if self.exact {
                 Estimate::bare(change)
             } else {
-                Estimate::with_error(change, 1.5 * (variance * share).sqrt(), freedom)
+                Estimate::with_error(change, 1.75 * (variance * share).sqrt(), freedom)
             };
             if self.exact || count >= self.budget || (count >= FIRST_LOOK && enough(estimate)) {
                 return Ok(Some(estimate));

@@ -131,8 +131,11 @@ impl Survey {
         let site = |site: &Site| {
             let map =
                 site.arguments.maps.first().filter(|_| site.arguments.maps.len() == 1).map(|map| &object.maps[map.0]);
-            let target =
-                map.zip(site.constant_index()).and_then(|(map, index)| map.slots.get(&Slot(index.try_into().ok()?)));
+            // A running program's image gives the target, even where several slots hold it.
+            let targets = sites::targets(object, &site.arguments);
+            let certain =
+                map.is_some() && targets.len() == 1 && (site.constant_index().is_some() || site.form == Form::Direct);
+            let target = targets.first().filter(|_| certain);
             SiteEntry {
                 function: object.function(site.at.0).name.clone(),
                 insn: site.at.1,
@@ -140,7 +143,7 @@ impl Survey {
                 index: site.constant_index(),
                 form: site.form,
                 reason: site.reason(),
-                target: target.map(|(program, _)| object.function(*program).name.clone()),
+                target: target.map(|program| object.function(*program).name.clone()),
                 source: self.source(site),
                 stack: self.stack_bytes(site.at.0),
                 saved_regs: saved_regs[site.at.0.0],

@@ -100,8 +100,8 @@ enum Mode {
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true,
     after_help = "Examples:
-  tailcost bisect --kernel debian:5.10 --kernel debian:6.1 --kernel debian:6.12 -- chain --kind direct
-  tailcost bisect --repo ~/linux --good v6.11 --bad v6.12 --path arch/x86/net -- chain --kind direct
+  tailcost bisect --kernel debian:5.10 --kernel debian:6.1 --kernel debian:6.12
+  tailcost bisect --repo ~/linux --good v6.11 --bad v6.12 -- chain --kind direct
 
 Exit status: 0 if it names a kernel or commit, 3 if it cannot."
 )]

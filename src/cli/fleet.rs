@@ -15,7 +15,7 @@ use crate::remote::bundle::Binary;
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
   tailcost fleet -i hosts.ini --out results -- chain --kind direct,indirect
-  tailcost fleet -i hosts.ini --out trial --limit canary --allow-reboot --drain drain.yml --undrain undrain.yml")]
+  tailcost fleet -i hosts.ini --out trial --limit canary --allow-reboot --boots 5")]
 pub struct FleetArgs {
     /// An Ansible inventory. Hosts need SSH, Python and sudo
     #[arg(short, long, value_name = "INVENTORY", required = true)]

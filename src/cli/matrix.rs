@@ -20,7 +20,7 @@ use crate::{console, files};
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
   tailcost matrix --kernel debian:6.1 --kernel debian:6.12
-  tailcost matrix --kernel ../linux --mitigations default,off --out results -- chain --hops 0,1,32
+  tailcost matrix --kernel ../linux --mitigations default,off --out results -- chain --hops 32
   tailcost matrix --arch arm64 --kernel debian:6.12 -- syscall")]
 pub struct MatrixArgs {
     /// An image, a build tree, a .deb, host, debian:SERIES or debian:latest; repeat it for more

@@ -18,7 +18,7 @@ use crate::object::recipe::Recipe;
 use crate::object::{DefinitionIndex, FunctionIndex, Variable, repair};
 use crate::text::last_lines;
 use crate::workload::blueprint::ProgramSpec;
-use crate::workload::insn::{Insn, MapIndex, R2};
+use crate::workload::insn::{Insn, MapIndex};
 use crate::workload::trace;
 
 /// libbpf has one printer for the whole process.
@@ -185,29 +185,12 @@ impl<'a> Opened<'a> {
         Ok(LoadedObject { programs, entry: recipe.entry, _maps: maps })
     }
 
-    /// The name of the map that a descriptor in the code stands for.
-    fn map_name(&self, fd: RawFd) -> Option<String> {
-        let fd_of = |index: &DefinitionIndex, name| {
-            // SAFETY: the map belongs to the live object.
-            self.maps
-                .get(index)
-                .map(|map| map.as_fd().as_raw_fd())
-                .or_else(|| Some(unsafe { bpf::bpf_map__fd(self.map(name).ok()?) }))
-        };
-        self.recipe
-            .maps()
-            .iter()
-            .map(|index| (index, &self.recipe.object().maps[index.0].name))
-            .find(|(index, name)| fd_of(index, name) == Some(fd))
-            .map(|(_, name)| name.clone())
-    }
-
     /// Loads a logging copy of a program that libbpf has linked, and notes the map at each of its sites.
     fn load_logging(
         &self,
         index: FunctionIndex,
         log: &Map,
-        arrays: &mut BTreeMap<(FunctionIndex, usize), String>,
+        arrays: &mut BTreeMap<(FunctionIndex, usize), DefinitionIndex>,
     ) -> Result<Program> {
         let raw = self.programs[&index];
         // SAFETY: libbpf gives that many instructions and records, which belong to the live object.
@@ -219,13 +202,13 @@ impl<'a> Opened<'a> {
                 records.unwrap_or_default(),
             )
         };
-        let (mut insns, mut fds, mut array): (Vec<Insn>, _, _) =
-            (insns.iter().map(program::decode).collect(), vec![log.as_fd()], None);
+        let (mut insns, mut fds): (Vec<Insn>, _) = (insns.iter().map(program::decode).collect(), vec![log.as_fd()]);
         for (at, insn) in insns.iter_mut().enumerate() {
             if insn.is_tail_call() {
-                arrays.extend(array.and_then(|fd| self.map_name(fd)).map(|name| ((index, at), name)));
+                let start =
+                    records.iter().map(|record| record.insn_off as usize).rfind(|start| *start <= at).unwrap_or(0);
+                arrays.extend(self.recipe.array_at(index, start > 0, at - start).map(|array| ((index, at), array)));
             } else if insn.names_map() {
-                array = if insn.dst == R2 { Some(insn.imm) } else { array };
                 // SAFETY: it is the descriptor of a map that the live object, or `self.maps`, holds.
                 fds.push(unsafe { BorrowedFd::borrow_raw(check(insn.imm)?) });
                 insn.imm = fds.len() as i32 - 1;
@@ -256,7 +239,7 @@ pub struct LoggingObject {
     pub chain: LoadedObject,
     pub log: Map,
     /// The array at each site, by program and instruction.
-    pub arrays: BTreeMap<(FunctionIndex, usize), String>,
+    pub arrays: BTreeMap<(FunctionIndex, usize), DefinitionIndex>,
 }
 
 impl LoadedObject {

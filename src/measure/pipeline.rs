@@ -123,8 +123,7 @@ impl Pipeline {
             // A site that is followed by the entry may have jumped to it, or have fallen through at the end of a run.
             let jumped = |site: usize, path: &Path| match (events[site], events.get(site + 1)) {
                 (Event::Reached { insn, index }, Some(Event::Entered(next))) => {
-                    let array =
-                        logging.arrays.get(&(current, insn)).and_then(|name| self.recipe.object().map_named(name).ok());
+                    let array = logging.arrays.get(&(current, insn));
                     let holds = array.is_none_or(|array| {
                         self.recipe.object().maps[array.0]
                             .slots
@@ -145,7 +144,10 @@ impl Pipeline {
                     paths.push(Path { programs: vec![FunctionIndex(program)], fell_through: Vec::new(), returned })
                 }
                 (Event::Reached { insn, index }, Some(path)) if !jumped(nth, path) => {
-                    let array = logging.arrays.get(&(current, insn)).map_or("slot ", String::as_str);
+                    let array = logging
+                        .arrays
+                        .get(&(current, insn))
+                        .map_or("?", |array| &self.recipe.object().maps[array.0].name);
                     let limit =
                         if path.programs.len() > Hops::MAX.get() as usize { ", at the limit of 33 hops" } else { "" };
                     path.fell_through.push(format!("{array}[{index}] in {}{limit}", self.recipe.name(current)));

@@ -160,6 +160,15 @@ impl Recipe {
         named.flat_map(|map| object.maps[map.0].inner.iter().copied().chain([map])).collect()
     }
 
+    /// The array of the site at this instruction of a program, or of a function that it calls, if that is certain.
+    pub fn array_at(&self, program: FunctionIndex, in_callee: bool, insn: usize) -> Option<DefinitionIndex> {
+        let sites = self.survey.flow.sites[&program]
+            .iter()
+            .filter(|((function, at), _)| *at == insn && (*function != program) == in_callee);
+        let arrays: BTreeSet<DefinitionIndex> = sites.flat_map(|(_, site)| site.maps.iter().copied()).collect();
+        arrays.first().copied().filter(|_| arrays.len() == 1)
+    }
+
     /// A map's shape, with a size where the file leaves that to its loader.
     pub fn shape(&self, map: DefinitionIndex) -> MapShape {
         use libbpf_sys as bpf;

@@ -95,7 +95,7 @@ fn traces(shape: &Shape, nth: usize, series: &Series) -> Vec<Value> {
 pub fn figure(chart: &Chart) -> Value {
     let axis = |title: &str| json!({ "title": { "text": inert(title) }, "automargin": true, "gridcolor": "#8884", "zerolinecolor": "#888", "rangemode": "tozero" });
     let mut layout = json!({
-        "xaxis": axis(&chart.x_title), "yaxis": axis(&chart.y_title), "height": 460, "showlegend": true, "hovermode": "closest",
+        "xaxis": axis(&chart.x_title), "yaxis": axis(&chart.y_title), "height": (150 + 20 * chart.series.len()).clamp(460, 800), "showlegend": true, "hovermode": "closest",
         "margin": { "t": 30, "r": 10 }, "paper_bgcolor": "rgba(0,0,0,0)", "plot_bgcolor": "rgba(0,0,0,0)",
         "legend": { "tracegroupgap": 0 }, "font": { "family": "system-ui, sans-serif", "size": 13 },
     });
