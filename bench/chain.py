@@ -17,7 +17,7 @@ def main(folder: Path) -> None:
     chain = compile_bpf("bench/chain.c", folder / "chain.o")
     loops, slopes, direct, default, xdp = [], [], [], [], []
     for round_number in range(ROUNDS):
-        place = pins / str(round_number)
+        place = pins.with_name(str(round_number))
         run(["bpftool", "prog", "loadall", chain, place, "pinmaps", place])
         started = time.monotonic()
         means = [bpftool_run(place / f"program_{33 - hops}", packet, 1_000_000) for hops in range(34)]
@@ -26,7 +26,7 @@ def main(folder: Path) -> None:
         direct.append(tailcost("chain", "--kind", "direct"))
         default.append(tailcost("chain"))
         xdp.append(tailcost("chain", "--prog-type", "xdp"))
-    run(["umount", pins])
+    run(["umount", pins.parent])
 
     loop, per_hop = median(loops), median(result.value("per_hop") for result in direct)
     report("bpftool loop", loop, "s")

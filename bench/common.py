@@ -62,7 +62,8 @@ def private_bpffs(folder: Path) -> Path:
     pins = folder / "pins"
     pins.mkdir()
     run(["mount", "-t", "bpf", "bpf", pins])
-    return pins
+    # bpftool mounts another bpffs over the parent of where it pins, unless that is one already.
+    return pins / "objects"
 
 
 def bpftool_run(program: Path, packet: Path, repeat: int) -> float:

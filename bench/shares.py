@@ -35,7 +35,7 @@ def main(folder: Path) -> None:
     report("test run: off bpftool", median(percent_off(r.value("per_run"), mean) for r, mean in pairs), "%", most=5)
     report("test run: time", max(result.seconds for result, _ in pairs), "s", most=5)
     report("live: worst share", worst_share(live(pins / "one")), "points", most=3)
-    run(["umount", pins])
+    run(["umount", pins.parent])
 
     pipeline = compile_bpf("examples/pipeline.c", folder / "pipeline.o")
     for hop, flag in (("indirect", "-DMERGE_DISPATCH"), ("direct", "-DMERGE_REFLECT"), ("no", "-DNOTHING")):

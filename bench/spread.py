@@ -56,7 +56,7 @@ if __name__ == "__main__":
     for length, chance in ((32, 0.5), (32, 0.02), (3, 0.5)):
         built_in(length, chance)
     with tempfile.TemporaryDirectory() as scratch:
-        for length, chance in ((600, 0.5), (600, 0.02), (55, 0.5)):
+        for length, chance in ((600, 0.5), (600, 0.02), (40, 0.5)):
             as_object(Path(scratch), length, chance)
     default = tailcost("spread")
     report("constant chain: noise floor", default.value("noise_floor"), "ns")

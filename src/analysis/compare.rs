@@ -95,7 +95,7 @@ pub fn drift(old: Option<&Reference>, new: Option<&Reference>) -> Option<String>
     let moved = Percent::of(new.value - old.value, old.value);
     let direction = if moved.0 > 0.0 { "slower" } else { "faster" };
     (moved.0.abs() > Reference::DRIFT_LIMIT.0).then(|| {
-        format!("the machine itself ran {} {direction}, by a loop that does not depend on the kernel; measure both again on one quiet machine", Percent(moved.0.abs()))
+        format!("the machine itself changed speed (a reference loop ran {} {direction}); measure both again on one quiet machine", Percent(moved.0.abs()))
     })
 }
 

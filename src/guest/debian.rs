@@ -70,19 +70,22 @@ fn offers(names: &str, debian_arch: &str) -> Vec<Offer> {
     newest.into_iter().filter_map(offer).collect()
 }
 
-/// The first of the machine's apt sources that is Debian's main archive.
-fn own_mirror() -> Result<String> {
+/// Debian's main archive among the machine's apt sources, and its security archive if that is there too.
+fn own_mirrors() -> Result<(String, Option<String>)> {
     let uris = output_of(APT_GET.command()?.args(["update", "--print-uris"]))?;
-    let debian = SUITES.split(',').chain(["buster", "forky", "duke", "sid", "testing", "unstable"]);
-    let ends: Vec<String> = debian.map(|suite| format!("/dists/{suite}/InRelease")).collect();
-    let uris: Vec<&str> = uris.lines().filter_map(|line| line.split('\'').nth(1)).collect();
-    let named = uris
-        .iter()
-        .find_map(|uri| ends.iter().find_map(|end| uri.strip_suffix(end)).filter(|base| base.contains("debian")));
-    let mirror = named.or_else(|| uris.iter().find_map(|uri| ends.iter().find_map(|end| uri.strip_suffix(end))));
-    Ok(mirror
-        .context("this machine's apt sources name no Debian mirror; give one with --mirror URL or TAILCOST_MIRROR")?
-        .to_owned())
+    let serving = |suffix: &str| {
+        let debian = SUITES.split(',').chain(["buster", "forky", "duke", "sid"]);
+        let ends: Vec<String> = debian.map(|suite| format!("/dists/{suite}{suffix}/InRelease")).collect();
+        let bases = uris
+            .lines()
+            .filter_map(|line| line.split('\'').nth(1))
+            .filter_map(|uri| ends.iter().find_map(|end| uri.strip_suffix(end)));
+        // Other publishers name their suites after Debian's too.
+        bases.min_by_key(|base| !base.trim_end_matches("-security").ends_with("/debian")).map(str::to_owned)
+    };
+    let main = serving("")
+        .context("this machine's apt sources name no Debian mirror; give one with --mirror URL or TAILCOST_MIRROR")?;
+    Ok((main, serving("-security")))
 }
 
 /// apt's lists for one mirror and architecture, locked against other runs.
@@ -170,7 +173,7 @@ impl State {
 impl Archive {
     fn state(&self, arch: Arch) -> Result<State> {
         let debian_arch = settings::of(arch)?.debian_arch;
-        let mirror = self.mirror.clone().map_or_else(own_mirror, Ok)?;
+        let (mirror, security) = self.mirror.clone().map_or_else(own_mirrors, |given| Ok((given, None)))?;
         let one_word =
             |word: &String| !word.is_empty() && !word.contains(|c: char| c.is_whitespace() || c == '[' || c == '#');
         ensure!(one_word(&mirror) && mirror.contains(":/"), "the mirror {mirror:?} is not a URL");
@@ -182,9 +185,16 @@ impl Archive {
             Path::new(KEYRING).exists(),
             "Debian's keys are needed to check its kernels:\n    sudo apt install debian-archive-keyring"
         );
-        let line =
-            |suite| format!("deb [arch={debian_arch} target=Packages signed-by={KEYRING}] {mirror} {suite} main\n");
-        let sources: String = self.suites.iter().map(line).collect();
+        let line = |base: &str, suite: &str| {
+            format!("deb [arch={debian_arch} target=Packages signed-by={KEYRING}] {base} {suite} main\n")
+        };
+        let mut sources: String = self.suites.iter().map(|suite| line(&mirror, suite)).collect();
+        // A stable release gets its newest kernels there first.
+        for suite in
+            self.suites.iter().filter(|suite| SUITES.split(',').any(|stable| stable == *suite) && !suite.contains('-'))
+        {
+            sources.extend(security.as_ref().map(|base| line(base, &format!("{suite}-security"))));
+        }
         let folder = files::cache_folder()?.join(format!("debian-{debian_arch}-{}", &files::digest([&sources])[..8]));
         for part in ["lists/partial", "archives/partial", "nothing", "kernels"] {
             files::make_folder(&folder.join(part))?;

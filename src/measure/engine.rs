@@ -161,7 +161,10 @@ impl Readings {
         result.reference = self.reference();
         if let Some(drift) = result.reference.as_ref().map(drift).filter(|drift| *drift > Reference::DRIFT_LIMIT) {
             let remedy = "stop other work, choose an idle core with --cpu, or run it again";
-            result.warn("machine-drift", format!("the machine's own speed moved by {drift} during the run; {remedy}"));
+            result.warn(
+                "machine-drift",
+                format!("the machine changed speed during the run (a reference loop moved by {drift}); {remedy}"),
+            );
         }
         result
     }

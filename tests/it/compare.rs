@@ -31,7 +31,7 @@ fn the_exit_status_is_the_verdict() {
     against(&result("new", 4.5, 100.0), "").exits(1).says("+12.5%");
     against(&result("new", 4.5, 100.0), "--threshold 2ns").exits(0);
     against(&result("new", 3.0, 100.0), "").exits(0).says("Verdict: faster");
-    against(&result("new", 4.5, 104.0), "").exits(3).says("the machine itself ran 4.0% slower");
+    against(&result("new", 4.5, 104.0), "").exits(3).says("a reference loop ran 4.0% slower");
     assert_eq!(
         against(&result("new", 4.5, 100.0), "--json").json()["comparisons"][0]["measurements"][0]["change"]["value"],
         0.5
