@@ -79,7 +79,7 @@ def report(name: str, value: float, unit: str, most: float | None = None, least:
         target = f"at most {most:g}: {'met' if abs(value) <= most else 'MISSED'}"
     elif least is not None:
         target = f"at least {least:g}: {'met' if value >= least else 'MISSED'}"
-    print(f"{name:<58}{value:9.2f} {unit:<6}{target}".rstrip(), flush=True)
+    print(f"{name:<58}{value:9.2f} {unit:<7}{target}".rstrip(), flush=True)
 
 
 def percent_off(value: float, truth: float) -> float:

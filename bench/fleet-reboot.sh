@@ -10,7 +10,7 @@ tailcost=$(realpath "$1") mirror=$2 suite=$3 package=$4
 "$(dirname "$0")/../scripts/setup" disk
 PATH=$PATH:/usr/sbin
 work=$(mktemp -d)
-trap 'kill "${qemu:-}" 2>/dev/null; rm -rf "$work"' EXIT
+trap 'kill "${qemu:-}" 2>/dev/null || true; rm -rf "$work"' EXIT
 cd "$work"
 port=$((20000 + RANDOM % 10000))
 uuid=0c057000-0000-4000-8000-000000000001
@@ -20,7 +20,8 @@ debootstrap --variant=minbase --include=busybox,openssh-server,python3,sudo,grub
 echo "UUID=$uuid / ext4 defaults 0 0" >root/etc/fstab
 # The guest has no network beyond its SSH port, so the trial kernel waits in apt's cache. Both kernels get the same
 # few modules, and a minimal init spares the emulator a whole distribution's boot.
-printf 'virtio_pci\nvirtio_blk\nvirtio_net\n' >root/etc/tiny-initramfs/modules
+mkdir -p root/etc/tiny-initramfs
+printf 'AUTO_MODULES=no\nINCLUDE_MODULES=virtio_pci,virtio_blk\n' >root/etc/tiny-initramfs/tiny-initramfs.conf
 chroot root apt-get install -y -qq --no-install-recommends linux-image-cloud-amd64 >>debootstrap.log 2>&1
 chroot root apt-get install -y -qq --no-install-recommends --download-only "$package" >>debootstrap.log 2>&1
 own=$(basename root/boot/vmlinuz-* | sed 's/vmlinuz-//')
@@ -36,8 +37,7 @@ END
 ssh-keygen -q -t ed25519 -N '' -f key
 install -D -m 600 key.pub root/root/.ssh/authorized_keys
 
-# GRUB's configuration is the one that Debian generates, less the probing of a disk that is not there yet. Like the
-# real one, it boots the newest kernel by default.
+# This configuration serves until installing a kernel makes Debian generate the real one, which needs the disk.
 mkdir -p root/boot/grub
 cp -r root/usr/lib/grub/i386-pc root/boot/grub/
 chroot root grub-editenv /boot/grub/grubenv create
@@ -49,7 +49,7 @@ menuentry newest {
   linux /vmlinuz root=/dev/vda console=ttyS0 quiet cryptomgr.notests
   initrd /initrd.img
 }
-source /boot/grub/custom.cfg
+if [ -f /boot/grub/custom.cfg ]; then source /boot/grub/custom.cfg; fi
 END
 chroot root grub-mkimage -O i386-pc -p '(hd0)/boot/grub' -o /core.img biosdisk ext2
 cat root/usr/lib/grub/i386-pc/lnxboot.img root/core.img >grub.img
@@ -68,7 +68,7 @@ in_guest() {
 state() {
     in_guest 'uname -r; cat /proc/cmdline | grep -c tailcost.once; ls /boot/vmlinuz-* /boot/grub/*.cfg; ls /var/tmp /var/lib | md5sum'
 }
-for _ in $(seq 40); do in_guest true 2>/dev/null && break || sleep 3; done
+for _ in $(seq 40); do in_guest true 2>/dev/null && break; sleep 3; done
 before=$(state) || { tail console.log; exit 1; }
 
 inventory() {

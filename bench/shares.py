@@ -38,10 +38,13 @@ def main(folder: Path) -> None:
     run(["umount", pins.parent])
 
     pipeline = compile_bpf("examples/pipeline.c", folder / "pipeline.o")
-    for hop, flag in (("indirect", "-DMERGE_DISPATCH"), ("direct", "-DMERGE_REFLECT"), ("no", "-DNOTHING")):
+    for hop, flag in (("indirect", "-DMERGE_DISPATCH"), ("direct", "-DMERGE_REFLECT")):
         other = compile_bpf("examples/pipeline.c", folder / "other.o", flag)
         difference = tailcost("profile", pipeline, "--vs", other).figure("vs_difference")
         report(f"--vs, {hop} hop removed: {difference['low']:.1f} to {difference['high']:.1f}", difference["value"], "ns")
+    alike = [tailcost("profile", pipeline, "--vs", pipeline).figure("vs_difference") for _ in range(10)]
+    report("--vs, a build and itself: intervals that hold 0", sum(d["low"] <= 0 <= d["high"] for d in alike), "of 10")
+    report("--vs, a build and itself: largest difference", max(abs(d["value"]) for d in alike), "ns")
 
 
 if __name__ == "__main__":

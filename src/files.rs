@@ -127,6 +127,16 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     Destination::open(path)?.write(bytes)
 }
 
+/// Refuses an output that would replace one of the inputs, or a result in a folder that is one.
+pub fn check_apart(output: &Path, inputs: &[PathBuf]) -> Result<()> {
+    let Some(there) = output.canonicalize().ok().filter(|there| there.is_file()) else { return Ok(()) };
+    let is_result = there.extension().is_some_and(|end| end.eq_ignore_ascii_case("json"));
+    let mut inputs = inputs.iter().filter_map(|input| input.canonicalize().ok());
+    let clashes = inputs.any(|input| input == there || (is_result && there.parent() == Some(&input)));
+    ensure!(!clashes, "{} is an input of this command, and would be lost; give -o another name", output.display());
+    Ok(())
+}
+
 /// Makes the folder if need be, and checks that it takes files.
 pub fn make_folder(path: &Path) -> Result<()> {
     let made = fs::create_dir_all(path).and_then(|()| tempfile::tempfile_in(path));

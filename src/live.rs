@@ -5,6 +5,7 @@ use std::io;
 use std::path::PathBuf;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use nix::sys::statfs::{BPF_FS_MAGIC, statfs};
 
 use crate::analysis::description::Survey;
 use crate::analysis::sites::Cause;
@@ -55,6 +56,12 @@ impl Selector {
                     .map_err(|error| explain(error, format!("there is no program with id {id}")));
             }
             Selector::Pinned(path) => {
+                let elsewhere = statfs(path).is_ok_and(|found| found.filesystem_type() != BPF_FS_MAGIC);
+                ensure!(
+                    !elsewhere,
+                    "{} is not in a BPF file system, so nothing is pinned there; give a file without --pinned",
+                    path.display()
+                );
                 return Program::pinned(path)
                     .map_err(|error| explain(error, format!("no program is pinned at {}", path.display())));
             }

@@ -142,8 +142,7 @@ pub fn judge(change: Estimate, basis: Basis, old: &Measurement, threshold: &Thre
 
 /// Like [`judge`], where an improvement matters as much: "no change" must rule out both.
 pub fn judge_either_way(change: Estimate, basis: Basis, old: &Measurement, threshold: &Threshold) -> Verdict {
-    let mirrored = Estimate { value: -change.value, interval: change.interval.map(|(low, high)| (-high, -low)) };
-    if judge(mirrored, basis, old, threshold) == Verdict::Inconclusive {
+    if judge(change.negated(), basis, old, threshold) == Verdict::Inconclusive {
         Verdict::Inconclusive
     } else {
         judge(change, basis, old, threshold)

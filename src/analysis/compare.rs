@@ -220,6 +220,12 @@ pub fn compare(old: &ResultFile, new: &ResultFile, options: &Options) -> Result<
         .flat_map(|side| side.warnings.iter().map(move |warning| format!("{}: {}", side.label, warning.message)));
     let unused = options.metrics.iter().filter(|metric| !rows.iter().any(|row| row.metric == **metric));
     let unused = unused.map(|metric| format!("--metric {metric} matches nothing that both sides have"));
+    let known = |name: &&String| {
+        old.measurements.iter().chain(&new.measurements).any(|figure| figure.params.text(name).is_some())
+    };
+    let unused = unused.chain(
+        options.ignore.iter().filter(|name| !known(name)).map(|name| format!("--ignore {name} matches no parameter")),
+    );
     Ok(Comparison {
         old: old.label.clone(),
         new: new.label.clone(),

@@ -31,6 +31,7 @@ pub struct ExportArgs {
 
 impl ExportArgs {
     pub fn run(&self) -> Result<Exit> {
+        self.output.iter().try_for_each(|output| files::check_apart(output, &self.files))?;
         let mut results = read_labelled(&self.files)?;
         for metric in &self.metric {
             ensure!(

@@ -123,10 +123,16 @@ impl InspectArgs {
         Ok(survey)
     }
 
-    fn costs(&self) -> Result<Option<ResultFile>> {
+    fn costs(&self, arch: Arch) -> Result<Option<ResultFile>> {
         let Some(path) = &self.costs else { return Ok(None) };
         let mut results = ResultFile::read(path)?;
         ensure!(results.len() == 1, "{} holds several results, and --costs takes one", path.display());
+        let measured_on = &results[0].environment.arch;
+        ensure!(
+            measured_on.is_empty() || Arch::named(measured_on) == arch,
+            "{} has costs from {measured_on}, which say nothing of {arch}; measure there",
+            path.display()
+        );
         let kinds: Vec<String> = results[0].metric("per_hop").filter_map(|figure| figure.params.text("kind")).collect();
         let missing: Vec<&str> = ["direct", "indirect", "global"]
             .into_iter()
@@ -145,7 +151,7 @@ impl InspectArgs {
     pub fn run(&self) -> Result<Exit> {
         let survey = self.survey()?;
         self.deny.iter().try_for_each(|denial| denial.check(&survey))?;
-        let description = survey.describe(advice::findings(&survey, self.costs()?.as_ref()));
+        let description = survey.describe(advice::findings(&survey, self.costs(survey.arch)?.as_ref()));
         console::print(&match self.format {
             _ if self.json => to_json(&description),
             Format::Text => inspect::text(&description, self.all),

@@ -112,6 +112,9 @@ enum Command {
 
 impl Command {
     fn run(&self) -> Result<Exit> {
+        if let Some(output) = self.output().and_then(|output| output.output.as_ref()) {
+            crate::files::check_apart(output, &self.inputs())?;
+        }
         match self {
             Command::Chain(args) => args.run(),
             Command::Matrix(args) => args.run(),
@@ -145,16 +148,20 @@ impl Command {
         }
     }
 
+    /// The files that a benchmark reads.
+    fn inputs(&self) -> Vec<std::path::PathBuf> {
+        match self {
+            Command::Profile(args) => args.inputs(),
+            Command::Spread(args) => args.inputs(),
+            Command::Net(args) => args.object.iter().cloned().collect(),
+            _ => Vec::new(),
+        }
+    }
+
     /// What must travel for this command, which was parsed from `words`, to run elsewhere.
     fn job(&self, words: &[String]) -> Result<Job> {
-        match self {
-            Command::Profile(args) => Job::new(words, &args.inputs()),
-            Command::Spread(args) => Job::new(words, &args.inputs()),
-            Command::Net(args) => {
-                Ok(Job { helpers: vec![IPERF3], modules: MODULES, ..Job::new(words, args.object.as_slice())? })
-            }
-            _ => Job::new(words, &[]),
-        }
+        let job = Job::new(words, &self.inputs())?;
+        Ok(if matches!(self, Command::Net(_)) { Job { helpers: vec![IPERF3], modules: MODULES, ..job } } else { job })
     }
 }
 

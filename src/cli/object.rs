@@ -60,6 +60,12 @@ impl SetupArgs {
         self.map.iter().try_for_each(|setting| {
             recipe.set_entry(setting).with_context(|| format!("--map {setting} in {}", path.display()))
         })?;
+        let socket = recipe.prog_type == KernelType::SOCKET;
+        anyhow::ensure!(
+            socket || !input.skip_link_header,
+            "--skip-link-header is for socket filters, and this is of type {}",
+            recipe.prog_type
+        );
         context::build(recipe.prog_type, &input.ctx, 0)?;
         Ok(Pipeline {
             packets: input.packet.as_deref().map_or_else(|| Packets::of(packet::udp_frame()), Packets::read)?,

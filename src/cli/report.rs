@@ -34,6 +34,7 @@ impl ReportArgs {
             Some("html" | "htm") | None => false,
             Some(other) => bail!("a report cannot be a .{other} file; end the name in .html or .svg"),
         };
+        crate::files::check_apart(&self.output, &self.files)?;
         let destination = Destination::open(&self.output)?;
         let results = read_labelled(&self.files)?;
         ensure!(

@@ -24,6 +24,7 @@ const MOST_TIMED: usize = 48;
 /// Runs of a packet that are logged, when there is time for as many.
 const LOGGED_RUNS: usize = 256;
 const REPEATS_LOGGED: u32 = 16;
+const AT_THE_LIMIT: &str = ", at the limit of 33 hops";
 
 pub struct Pipeline {
     pub recipe: Recipe,
@@ -71,7 +72,7 @@ fn run_once(program: &Program, input: &Input) -> Result<(u32, Vec<u8>)> {
         let hint = if input.context.is_empty() {
             "it may be longer than a page, or shorter than its headers say"
         } else {
-            "check --ctx too"
+            "it may not take this --ctx: an interface must exist, and a queue needs its ingress_ifindex"
         };
         anyhow!("the kernel refused to run a packet of {} bytes ({error}); {hint}", input.packet.len())
     })?;
@@ -148,8 +149,7 @@ impl Pipeline {
                         .arrays
                         .get(&(current, insn))
                         .map_or("?", |array| &self.recipe.object().maps[array.0].name);
-                    let limit =
-                        if path.programs.len() > Hops::MAX.get() as usize { ", at the limit of 33 hops" } else { "" };
+                    let limit = if path.programs.len() > Hops::MAX.get() as usize { AT_THE_LIMIT } else { "" };
                     path.fell_through.push(format!("{array}[{index}] in {}{limit}", self.recipe.name(current)));
                 }
                 _ => {}
@@ -309,10 +309,12 @@ impl Pipeline {
         ];
         result.proofs.push(Proof { kind: "object".to_owned(), checks: checks.to_vec(), ..Proof::default() });
         if let Some(site) = found.paths.iter().find_map(|(path, _)| path.fell_through.first()) {
-            result.warn(
-                "fell-through",
-                format!("a tail call fell through: {site}; if that slot should be filled, use --slot"),
-            );
+            let remedy = if site.ends_with(AT_THE_LIMIT) {
+                "bound the chain"
+            } else {
+                "if that slot should be filled, use --slot"
+            };
+            result.warn("fell-through", format!("a tail call fell through: {site}; {remedy}"));
         }
         if found.varies {
             result.warn("path-varies", "one packet takes different paths from run to run, so the figures are a mix; `tailcost spread` shows them apart");
@@ -325,8 +327,8 @@ impl Pipeline {
             result.warn(
                 "packets-padded",
                 format!(
-                    "the capture had cut {} packets short, and they were padded with zeros; capture with -s 0",
-                    self.packets.padded
+                    "what the capture had cut off {} was padded with zeros; capture with -s 0",
+                    crate::text::counted(self.packets.padded, "packet")
                 ),
             );
         }

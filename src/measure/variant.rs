@@ -43,7 +43,7 @@ impl Variants {
                     .push(Variant::prove(kind, plan, load).with_context(|| format!("no figure for {kind}"))?),
                 (Err(refusal), Some(requirement)) if !refusal.is_shortage() => {
                     let reason = if refusal.log.contains("stack") && refusal.log.contains("oo large") {
-                        format!("its frames are too large: {refusal}; lower --stack")
+                        format!("its frames are too large, so lower --stack; the kernel said: {refusal}")
                     } else {
                         format!("it needs {requirement}; the kernel said: {refusal}")
                     };
@@ -56,7 +56,10 @@ impl Variants {
         if variants.runnable.is_empty() && std::env::var_os(host::CLOCK_VARIABLE).is_none() {
             let reasons: Vec<String> =
                 variants.skipped.iter().map(|skip| format!("{}: {}", skip.kind, skip.reason)).collect();
-            bail!("nothing can run on this kernel; try another with `tailcost matrix`\n{}", reasons.join("\n"));
+            bail!(
+                "nothing that was asked for can run here (`tailcost matrix` runs other kernels):\n{}",
+                reasons.join("\n")
+            );
         }
         Ok(variants)
     }

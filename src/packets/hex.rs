@@ -8,11 +8,9 @@ pub fn is_text(text: &str) -> bool {
 }
 
 pub fn bytes(digits: &str) -> Result<Vec<u8>> {
-    ensure!(
-        digits.bytes().all(|digit| digit.is_ascii_hexdigit()),
-        "{:?} is not hex",
-        digits.chars().take(20).collect::<String>()
-    );
+    if let Some(stray) = digits.chars().find(|digit| !digit.is_ascii_hexdigit()) {
+        anyhow::bail!("{stray:?} is not a hex digit");
+    }
     ensure!(digits.len().is_multiple_of(2), "there is an odd number of hex digits");
     (0..digits.len()).step_by(2).map(|at| Ok(u8::from_str_radix(&digits[at..at + 2], 16)?)).collect()
 }
@@ -80,7 +78,7 @@ pub fn parse(text: &str) -> Result<Vec<Vec<u8>>> {
         .split_once('{')
         .map(|(before, rest)| (before.matches('\n').count(), rest.rsplit_once('}').map_or(rest, |(inside, _)| inside)));
     let (lines_before, body) = array.unwrap_or((0, text));
-    let mut packet = Vec::new();
+    let mut lines: Vec<Vec<u8>> = Vec::new();
     for (line, number) in body.lines().zip(lines_before + 1..) {
         let line = line
             .split("/*")
@@ -91,9 +89,15 @@ pub fn parse(text: &str) -> Result<Vec<Vec<u8>>> {
             .unwrap_or_default()
             .replace("\\x", " ")
             .replace("0x", " ");
+        let mut packet = Vec::new();
         for group in line.split(|c: char| c.is_whitespace() || ",:-\"'\\".contains(c)) {
             packet.extend(bytes(group).with_context(|| format!("line {number}"))?);
         }
+        lines.extend((!packet.is_empty()).then_some(packet));
     }
-    Ok(vec![packet])
+    // A long frame is wrapped over lines, but where every line has a common ethertype in its place, each is a frame.
+    let is_frame = |line: &Vec<u8>| {
+        matches!(line.get(12..14), Some([0x08, 0x00 | 0x06] | [0x86, 0xdd] | [0x81, 0x00] | [0x88, 0x47 | 0xa8]))
+    };
+    Ok(if lines.iter().all(is_frame) { lines } else { vec![lines.concat()] })
 }

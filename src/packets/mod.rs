@@ -6,13 +6,27 @@ mod hex;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::files;
 
 pub const ETHERNET_HEADER: usize = 14;
 const LONGEST: usize = 65_535;
 const MOST_DISTINCT: usize = 100_000;
+
+/// Any bytes would pass for a raw frame, so the files that are likely to be given by mistake are known by name.
+const NOT_PACKETS: [(&[u8], &str); 10] = [
+    (b"\x1f\x8b\x08", "compressed with gzip; unpack it first"),
+    (b"\xfd7zXZ", "compressed with xz; unpack it first"),
+    (b"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it first"),
+    (b"\x04\x22\x4d\x18", "compressed with lz4; unpack it first"),
+    (b"BZh9", "compressed with bzip2; unpack it first"),
+    (b"PK\x03\x04", "a zip file; unpack it first"),
+    (b"\x7fELF", "an ELF file, not a packet"),
+    (b"\x34\xcd\xb2\xa1", "a modified pcap; convert it with `editcap -F pcap`"),
+    (b"\xa1\xb2\xcd\x34", "a modified pcap; convert it with `editcap -F pcap`"),
+    (b"snoop\0\0\0", "a snoop capture; convert it with `editcap -F pcap`"),
+];
 
 /// A distinct Ethernet frame, and how often it came.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,7 +79,9 @@ impl Packets {
 
     fn parse(bytes: &[u8]) -> Result<Packets> {
         ensure!(!bytes.is_empty(), "the file is empty");
-        ensure!(!bytes.starts_with(&[0x1f, 0x8b, 8]), "it is compressed with gzip; unpack it first");
+        if let Some((_, what)) = NOT_PACKETS.iter().find(|(magic, _)| bytes.starts_with(magic)) {
+            bail!("it is {what}");
+        }
         let mut packets = Packets::default();
         if capture::recognises(bytes) {
             capture::read(bytes, &mut packets)?;
@@ -124,12 +140,20 @@ mod tests {
     }
 
     #[test]
+    fn a_frame_on_each_line_is_several_frames_and_a_wrapped_one_is_one() {
+        let line = "00005e005301020000000002080045006162";
+        let count = |text: String| Packets::parse(text.as_bytes()).unwrap().distinct[0].count;
+        assert_eq!((count(format!("{line}\n{line}\n")), count(format!("{line}\n{}\n", "ab".repeat(18)))), (2, 1));
+    }
+
+    #[test]
     fn hex_that_could_be_misread_is_refused() {
         for (text, cause) in [
             ("0000000 0000 005e 0153 0002 0000 0200 0008 0045\n0000010 6261\n", "byte order"),
             ("0000  00 00 5e 00 53 01 02 00 00 00 00 02 08 00 45 00\n*\n0030  61 62\n", "line 3"),
             ("00005e00530102000000000208004500616", "odd"),
             ("this is no packet at all", "line 1"),
+            ("\x7fELF and what follows it", "ELF"),
         ] {
             let error = format!("{:#}", Packets::parse(text.as_bytes()).unwrap_err());
             assert!(error.contains(cause), "{error}");

@@ -144,8 +144,9 @@ fn findings(group: &[Finding], most: usize) -> String {
     text += &left_out(group.len(), most, "finding");
     let stake = |finding: &Finding| {
         let stake = finding.at_stake.as_ref()?;
-        let verb = if stake.saving.value < 0.0 { "it would be slower, saving" } else { "it would save" };
-        Some(format!("At stake: {verb} {} {} a hop.", number::estimate(stake.saving, &stake.unit), stake.unit))
+        let verb = if stake.saving.value < 0.0 { "be slower by" } else { "save" };
+        let size = if stake.saving.value < 0.0 { stake.saving.negated() } else { stake.saving };
+        Some(format!("At stake: it would {verb} {} {} a hop.", number::estimate(size, &stake.unit), stake.unit))
     };
     let advice =
         shown.iter().map(|finding| format!("Remedy: {}.", finding.remedy)).chain(shown.iter().filter_map(stake));

@@ -48,6 +48,10 @@ impl Estimate {
         }
     }
 
+    pub fn negated(self) -> Estimate {
+        Estimate { value: -self.value, interval: self.interval.map(|(low, high)| (-high, -low)) }
+    }
+
     pub fn spans_zero(&self) -> bool {
         self.interval.is_some_and(|(low, high)| low <= 0.0 && high >= 0.0)
     }

@@ -31,7 +31,14 @@ pub fn build(prog_type: KernelType, settings: &[String], packet_length: usize) -
     if let [only] = settings
         && let Some(hex) = only.strip_prefix("hex:")
     {
-        return crate::packets::hex_bytes(hex);
+        let context = crate::packets::hex_bytes(hex)?;
+        // The kernel would cut the packet to whatever `data_end` says.
+        let whole = context.get(4..8).is_some_and(|end| *end != [0; 4]);
+        ensure!(
+            prog_type != KernelType::XDP || whole,
+            "--ctx: an xdp context needs the packet's length in data_end, its second word; or set fields by name"
+        );
+        return Ok(context);
     }
     let mut context = Vec::new();
     let mut put = |offset: usize, bytes: &[u8]| {
@@ -45,7 +52,9 @@ pub fn build(prog_type: KernelType, settings: &[String], packet_length: usize) -
         let field = fields(prog_type).iter().find(|(known, _)| *known == name);
         put(
             field
-                .with_context(|| format!("--ctx: a {prog_type} context has no {name:?} to set; it has {}", known()))?
+                .with_context(|| {
+                    format!("--ctx: the context of {prog_type} programs has no {name:?} to set; it has {}", known())
+                })?
                 .1,
             &encode(value, 4)?,
         );

@@ -80,6 +80,17 @@ fn an_import_stays_in_its_folder_and_overwrites_nothing() {
 }
 
 #[test]
+fn no_output_replaces_an_input() {
+    let sandbox = Sandbox::new();
+    sandbox.write("results/a.json", result("a", 4.0, 100.0).to_string()).write("a.o", "");
+    for command in
+        ["export results/a.json -o results/a.json", "export results -o results/a.json", "profile a.o -o ./a.o"]
+    {
+        sandbox.run(&format!("tailcost {command}")).refuses("would be lost");
+    }
+}
+
+#[test]
 fn a_closed_pipe_ends_quietly() {
     let sandbox = Sandbox::new();
     let (reader, writer) = std::io::pipe().unwrap();

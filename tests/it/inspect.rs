@@ -99,12 +99,17 @@ fn findings_are_priced_from_the_users_own_costs() {
     sandbox
         .run("tailcost inspect pipeline.o --arch x86_64 --costs costs.json")
         .says("it would save 21.00 ns")
-        .says("it would be slower");
+        .says("it would be slower by 5.00 ns");
 }
 
 #[test]
 fn on_arm64_no_site_is_direct_and_the_advice_follows() {
     let sandbox = Sandbox::with_objects(&["forms"]);
+    sandbox.write(
+        "costs.json",
+        json!({ "format": 1, "environment": { "arch": "x86_64" }, "measurements": [] }).to_string(),
+    );
+    sandbox.run("tailcost inspect forms.o --arch arm64 --costs costs.json").refuses("say nothing of aarch64");
     let description = sandbox.result("inspect forms.o --arch arm64");
     assert!(column(&description, "sites", "form").iter().all(|form| *form == "indirect"));
     assert!(!column(&description, "findings", "code").contains(&&json!("indirect-site")));
@@ -115,6 +120,7 @@ fn on_arm64_no_site_is_direct_and_the_advice_follows() {
 fn what_is_no_bpf_object_gets_a_message() {
     let sandbox = Sandbox::with_objects(&["pipeline"]);
     sandbox.write("cut.o", &std::fs::read(sandbox.path("pipeline.o")).unwrap()[..3000]).write("text.o", "int main;");
+    sandbox.run("tailcost inspect --pinned pipeline.o").refuses("not in a BPF file system");
     for (file, cause) in [("cut.o", "cut off"), ("text.o", "not an ELF"), ("/bin/sh", "not for BPF"), (".", "folder")] {
         sandbox.run(&format!("tailcost inspect {file}")).refuses(cause);
     }

@@ -55,6 +55,7 @@ fn what_cannot_run_says_why() {
         ("profile tagged.o --expect-return TC_ACT_OK", "returned TC_ACT_SHOT (2), not TC_ACT_OK (0)"),
         ("profile tagged.o --set disabled=1", "the globals are enabled"),
         ("profile foreign.o", "byte order"),
+        ("profile tagged.o --prog-type xdp --ctx hex:00", "data_end"),
         ("spread hazards.o --entry endless", "cut it short"),
         ("spread hazards.o --entry marks_packet", "changes its packet"),
     ] {

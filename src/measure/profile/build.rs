@@ -26,8 +26,8 @@ pub struct Build<'a> {
     pub fresh: bool,
     first_cell: usize,
     repeats: Vec<u32>,
-    /// Not the stopwatch's own: that one may be in the XDP dispatcher, and the programs on fresh packets are not.
-    idle: Program,
+    /// An idle program for each load. Where it lands moves its cost too, so a single one would bias every replicate.
+    idle: Vec<Program>,
 }
 
 /// The kernel's own figure for runs that each get a new copy of the packet. It includes a reading of the clock.
@@ -46,9 +46,9 @@ fn counted(stopwatch: &Stopwatch, program: &Program, input: &Input, runs: usize)
 }
 
 impl<'a> Build<'a> {
-    pub fn new(pipeline: &'a Pipeline, found: Exploration, fresh: bool, first_cell: usize) -> Result<Build<'a>> {
-        let (repeats, idle) = (vec![0; found.cases.len() + 2], idle_program(pipeline.prog_type(), 0, 0)?);
-        Ok(Build { pipeline, found, loads: Vec::new(), fresh, first_cell, repeats, idle })
+    pub fn new(pipeline: &'a Pipeline, found: Exploration, fresh: bool, first_cell: usize) -> Build<'a> {
+        let repeats = vec![0; found.cases.len() + 2];
+        Build { pipeline, found, loads: Vec::new(), fresh, first_cell, repeats, idle: Vec::new() }
     }
 
     /// The first cell that is not this build's.
@@ -63,14 +63,16 @@ impl<'a> Build<'a> {
     }
 
     pub fn add_load(&mut self) -> Result<()> {
+        self.idle.push(idle_program(self.pipeline.prog_type(), 0, 0)?);
         self.loads.push(LoadedObject::new(&self.pipeline.recipe)?);
         Ok(())
     }
 
     pub fn batch(&mut self, stopwatch: &mut Stopwatch, load: LoadIndex, cell: Cell) -> Result<Option<f64>> {
         let (own, cases) = (cell.0 - self.first_cell, &self.found.cases);
-        let (program, input) =
-            cases.get(own).map_or((&self.idle, &cases[0].input), |case| (self.loads[load.0].entry(), &case.input));
+        let (program, input) = cases
+            .get(own)
+            .map_or((&self.idle[load.0], &cases[0].input), |case| (self.loads[load.0].entry(), &case.input));
         let repeat = self.repeats[own];
         let lap = if stopwatch.clock == Clock::Instructions {
             counted(stopwatch, program, input, if self.found.paths.len() > cases.len() { 256 } else { 3 })
@@ -97,8 +99,8 @@ impl<'a> Build<'a> {
         summary(readings, load, Cell(self.end() - 2))
     }
 
-    /// One load's cost per run, over all packets or over those that take one path.
-    pub fn cost(&self, readings: &Readings, load: LoadIndex, path: Option<usize>, summary: Summary) -> Option<f64> {
+    /// What one load read, over all packets or over those that take one path.
+    pub fn reading(&self, readings: &Readings, load: LoadIndex, path: Option<usize>, summary: Summary) -> Option<f64> {
         let (mut total, mut weight) = (0.0, 0.0);
         for (nth, case) in
             self.found.cases.iter().enumerate().filter(|(_, case)| path.is_none_or(|path| case.path == path))
@@ -106,12 +108,17 @@ impl<'a> Build<'a> {
             total += case.weight * summary(readings, load, Cell(self.first_cell + nth))?;
             weight += case.weight;
         }
+        (weight > 0.0).then(|| total / weight)
+    }
+
+    /// The same, less what fresh packets add.
+    fn cost(&self, readings: &Readings, load: LoadIndex, path: Option<usize>, summary: Summary) -> Option<f64> {
         let overhead = if self.fresh {
             summary(readings, load, Cell(self.end() - 1))? - self.idle_cost(readings, load, summary)?
         } else {
             0.0
         };
-        (weight > 0.0).then(|| total / weight - overhead)
+        Some(self.reading(readings, load, path, summary)? - overhead)
     }
 
     pub fn costs(&self, readings: &Readings, path: Option<usize>, summary: Summary) -> Vec<f64> {

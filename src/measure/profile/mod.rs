@@ -67,7 +67,7 @@ pub fn run(pipeline: &Pipeline, other: Option<&Pipeline>, breakdown: bool, sampl
     let fresh = explorations.iter().any(|(_, found)| found.changes_packet || found.strays);
     let mut builds: Vec<Build> = Vec::new();
     for (pipeline, found) in explorations {
-        builds.push(Build::new(pipeline, found, fresh, builds.last().map_or(0, Build::end))?);
+        builds.push(Build::new(pipeline, found, fresh, builds.last().map_or(0, Build::end)));
     }
     let hop_costs = HopCosts::new(Some(&builds[0]).filter(|_| breakdown), builds.last().map_or(0, Build::end))?;
     let (rounds, burst) =
@@ -99,10 +99,11 @@ pub fn run(pipeline: &Pipeline, other: Option<&Pipeline>, breakdown: bool, sampl
     build.record(&readings, &stopwatch, &mut result)?;
     if let Some(other) = builds.get(1) {
         let other_costs = other.costs(&readings, None, Readings::quiet);
+        // What fresh packets add is the same for both, so leaving it in spares the difference its noise.
         let differences: Vec<f64> = readings.replicates(|load| {
             Some(
-                other.cost(&readings, load, None, Readings::quiet)?
-                    - build.cost(&readings, load, None, Readings::quiet)?,
+                other.reading(&readings, load, None, Readings::quiet)?
+                    - build.reading(&readings, load, None, Readings::quiet)?,
             )
         });
         result

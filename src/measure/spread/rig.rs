@@ -138,7 +138,7 @@ pub struct ObjectRig<'a> {
     pipeline: &'a Pipeline,
     found: Exploration,
     plan: Blueprint,
-    idle: Program,
+    idle: Vec<Program>,
     loads: Vec<(Load, LoadedObject)>,
 }
 
@@ -150,9 +150,8 @@ impl ObjectRig<'_> {
             !found.strays,
             "this chain changes its packet so that later runs take another path, and single runs can be timed only back to back; `tailcost profile` gives its mean"
         );
-        let (plan, idle) =
-            (wrapper::blueprint(pipeline.prog_type(), &Timestamps), idle_program(pipeline.prog_type(), 0, 0)?);
-        Ok(ObjectRig { pipeline, found, plan, idle, loads: Vec::new() })
+        let plan = wrapper::blueprint(pipeline.prog_type(), &Timestamps);
+        Ok(ObjectRig { pipeline, found, plan, idle: Vec::new(), loads: Vec::new() })
     }
 }
 
@@ -166,6 +165,7 @@ impl Rig for ObjectRig<'_> {
     }
 
     fn add_load(&mut self) -> Result<()> {
+        self.idle.push(idle_program(self.pipeline.prog_type(), 0, 0)?);
         self.loads.push(self.pipeline.wrapped(&self.plan)?);
         Ok(())
     }
@@ -179,7 +179,7 @@ impl Rig for ObjectRig<'_> {
     }
 
     fn plain(&self, load: LoadIndex, row: usize) -> Result<&Program> {
-        Ok(if row == BASELINE { &self.idle } else { self.loads[load.0].1.entry() })
+        Ok(if row == BASELINE { &self.idle[load.0] } else { self.loads[load.0].1.entry() })
     }
 
     fn check_return(&self, row: usize, returned: u32) -> Result<()> {

@@ -4,10 +4,10 @@ mod benchstat;
 mod json;
 mod tabular;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
-use super::ResultFile;
+use super::{Measurement, ResultFile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -25,6 +25,9 @@ pub enum Format {
 
 /// The labels of `results` must differ.
 pub fn export(results: &[ResultFile], format: Format) -> Result<String> {
+    let exported = |figure: &Measurement| format != Format::GithubBenchmark || !figure.unit.higher_is_better();
+    let any = results.iter().flat_map(|result| &result.measurements).any(exported);
+    ensure!(any, "there is no figure to export; github-benchmark takes no throughputs");
     Ok(match format {
         Format::Csv => tabular::csv(results)?,
         Format::Markdown => tabular::markdown(results),

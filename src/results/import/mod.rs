@@ -81,6 +81,7 @@ mod tests {
         let plain = figures("length,a,b\n0,20.5,30\n2,26.5,50\n").unwrap();
         assert_eq!(plain[0], ("a".into(), "chain per_hop hops=2".into(), 3.0));
         for saved in [
+            "length,a,Remarks,b\n0,20.5,checked,30\n2,26.5,,50\n",
             "Length;a;b\n0;20,5;30\n2;26,5;50\n",
             "sep=;\nMy \"figures; mostly\n\n LENGTH ; a ; b ;\n;;\n0; 20,5 ;30;\n2;26,5;50;\n\n",
             "a\tlength\tb\n20.5\t0\t30\n26.5 ns\t2.0\t50",
@@ -106,6 +107,7 @@ mod tests {
             ("length,a\n0,20,5\n", "more cells"),
             ("length,a\n\n0,1\n0,2\n", "line 4"),
             ("length,a,A\n0,1,2\n", "twice"),
+            ("length,a\n#REF!,1\n1,2\n", "line 2"),
             ("length,a\n34,1\n", "33"),
             ("length,a\n0,-1\n", "line 2"),
             ("length,a (ms)\n0,1\n", "ns"),

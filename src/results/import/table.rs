@@ -81,7 +81,7 @@ pub fn parse(text: &str) -> Result<Vec<(String, Sweep)>> {
     check_headings(&headings).with_context(|| format!("line {header_line}"))?;
     let blank = |cell: &String| cell.chars().all(|c| c == '-' || c == ':');
     let rows = lines
-        .filter(|(line, _)| !line.trim().is_empty() && !line.starts_with('#'))
+        .filter(|(line, _)| !line.trim().is_empty() && !line.starts_with("# ") && !line.starts_with("```"))
         .map(|(line, number)| (cells(line, delimiter), number));
     // One row more than there are lengths is enough to find a repeat.
     let rows: Vec<(Vec<String>, usize)> =
@@ -95,6 +95,11 @@ pub fn parse(text: &str) -> Result<Vec<(String, Sweep)>> {
     let mut decimal: Vec<char> = ['.', ','].into_iter().filter(shows_decimals).collect();
     decimal.extend((decimal.is_empty() && delimiter == b',').then_some('.'));
 
+    // A named column without a single digit holds remarks.
+    let has_digit = |column: usize| {
+        rows.iter().filter_map(|(row, _)| row.get(column)).any(|cell| cell.chars().any(char::is_numeric))
+    };
+    let figures: Vec<bool> = (0..headings.len()).map(|column| column != length && has_digit(column)).collect();
     let mut sweeps = vec![Sweep::new(); headings.len()];
     let mut seen = Vec::new();
     for (row, line) in &rows {
@@ -107,11 +112,9 @@ pub fn parse(text: &str) -> Result<Vec<(String, Sweep)>> {
             )?;
             ensure!(!seen.contains(&hops), "length {hops} is there twice; keep one row");
             seen.push(hops);
-            for (column, cell) in row
-                .iter()
-                .enumerate()
-                .filter(|(column, cell)| *column != length && !MISSING.contains(&&*cell.to_lowercase()))
-            {
+            for (column, cell) in row.iter().enumerate().filter(|(column, cell)| {
+                figures.get(*column) != Some(&false) && !MISSING.contains(&&*cell.to_lowercase())
+            }) {
                 let heading = headings
                     .get(column)
                     .context("it has more cells than the header; with decimal commas, separate cells by semicolons")?;
