@@ -29,10 +29,10 @@ ln -sf /bin/busybox root/sbin/init
 printf '#!/bin/sh\nexec busybox reboot\n' >root/sbin/shutdown
 chmod +x root/sbin/shutdown
 cat >root/etc/inittab <<'END'
-::sysinit:/bin/sh -c 'mount -o remount,rw /; mount -t proc proc /proc; mount -t sysfs sysfs /sys; mkdir -p /dev/pts /run/sshd; mount -t devpts devpts /dev/pts'
+::sysinit:/bin/sh -c 'mount -t proc proc /proc; busybox mount -o remount,rw /; mount -t sysfs sysfs /sys; mkdir -p /dev/pts /run/sshd; mount -t devpts devpts /dev/pts'
 ::sysinit:/bin/sh -c 'modprobe virtio_net; busybox ifconfig lo up; busybox ifconfig eth0 10.0.2.15 netmask 255.255.255.0'
 ::respawn:/usr/sbin/sshd -D
-::shutdown:/bin/mount -o remount,ro /
+::shutdown:/bin/busybox mount -o remount,ro /
 END
 ssh-keygen -q -t ed25519 -N '' -f key
 install -D -m 600 key.pub root/root/.ssh/authorized_keys

@@ -48,8 +48,10 @@ impl StepArgs {
             &std::env::current_dir()?.display().to_string(),
             &format!("{:?}", guests.arch),
         ])?;
-        let skip =
-            |cause: String| (console::warning(&format!("skipping this commit: {cause}")), Ok(Exit::Untestable)).1;
+        let skip = |cause: String| {
+            console::warning(&format!("skipping this commit: {cause}"));
+            Ok(Exit::Untestable)
+        };
         console::catch_interrupts()?;
         let kernel = match &self.kernel {
             Some(kernel) => kernel.clone(),

@@ -10,7 +10,6 @@ use super::Exit;
 use super::elsewhere::{self, GuestArgs};
 use crate::arch::Arch;
 use crate::guest::matrix::{Cmdline, Matrix, Mitigations};
-use crate::guest::qemu::Guest;
 use crate::remote::store::Store;
 use crate::render::table::Table;
 use crate::results::file::to_json;
@@ -92,30 +91,5 @@ impl MatrixArgs {
             scratch.map(tempfile::TempDir::keep);
         }
         Ok(exit)
-    }
-}
-
-/// Runs several commands of any kind in one boot and prints how each ended. The project's tests share boots so.
-#[derive(Args, Debug)]
-pub struct InGuestArgs {
-    #[arg(long)]
-    kernel: String,
-    #[arg(long, default_value = "")]
-    cmdline: String,
-    #[arg(long)]
-    log: PathBuf,
-    /// The commands, with `--` between them
-    #[arg(last = true)]
-    commands: Vec<String>,
-    #[command(flatten)]
-    guests: GuestArgs,
-}
-
-impl InGuestArgs {
-    pub fn run(&self) -> Result<Exit> {
-        let commands = self.commands.split(|word| word == "--").filter(|words| !words.is_empty());
-        let jobs = commands.map(|words| Ok(elsewhere::any_job(words)?.0)).collect::<Result<Vec<_>>>()?;
-        let replies = Guest::prepare(&self.kernel, &jobs, &self.guests.options()?)?.boot(&self.cmdline, &self.log)?;
-        console::print(&to_json(&replies)).map(|()| Exit::Done)
     }
 }

@@ -10,6 +10,7 @@ mod elsewhere;
 mod export;
 mod fleet;
 mod import;
+mod in_guest;
 mod inspect;
 mod manual;
 mod matrix;
@@ -107,7 +108,7 @@ enum Command {
     /// Write the manual pages
     Man(manual::ManArgs),
     #[command(hide = true)]
-    InGuest(matrix::InGuestArgs),
+    InGuest(in_guest::InGuestArgs),
 }
 
 impl Command {

@@ -105,13 +105,11 @@ impl Subject for Bench<'_> {
         };
         let rate = packets as f64 / started.elapsed().as_secs_f64();
         if let Some(before) = received {
-            // The receiver counts a datagram once it has read it, so it gets a moment to catch up.
+            // The receiver counts a datagram only once it has read it, so what was queued before the swap proves
+            // nothing. It must get more than its queue holds, and has a second to.
             let passing = |_| {
-                (
-                    std::thread::sleep(WINDOW / 4),
-                    self.traffic.received().is_ok_and(|now| 2 * (now.delivered - before.delivered) >= packets + 2000),
-                )
-                    .1
+                std::thread::sleep(Duration::from_millis(1));
+                self.traffic.received().is_ok_and(|now| now.delivered - before.delivered >= packets / 2 + 1000)
             };
             ensure!(
                 (0..1000).any(passing),

@@ -1,0 +1,37 @@
+//! `tailcost in-guest`, which is hidden, and no part of the public interface.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::Exit;
+use super::elsewhere::{self, GuestArgs};
+use crate::console;
+use crate::guest::qemu::Guest;
+use crate::results::file::to_json;
+
+/// Runs several commands of any kind in one boot and prints how each ended. The project's tests share boots so.
+#[derive(Args, Debug)]
+pub struct InGuestArgs {
+    #[arg(long)]
+    kernel: String,
+    #[arg(long, default_value = "")]
+    cmdline: String,
+    #[arg(long)]
+    log: PathBuf,
+    /// The commands, with `--` between them
+    #[arg(last = true)]
+    commands: Vec<String>,
+    #[command(flatten)]
+    guests: GuestArgs,
+}
+
+impl InGuestArgs {
+    pub fn run(&self) -> Result<Exit> {
+        let commands = self.commands.split(|word| word == "--").filter(|words| !words.is_empty());
+        let jobs = commands.map(|words| Ok(elsewhere::any_job(words)?.0)).collect::<Result<Vec<_>>>()?;
+        let replies = Guest::prepare(&self.kernel, &jobs, &self.guests.options()?)?.boot(&self.cmdline, &self.log)?;
+        console::print(&to_json(&replies)).map(|()| Exit::Done)
+    }
+}
