@@ -79,7 +79,7 @@ impl NetArgs {
             payload,
             timer: self.timer,
             duration: self.duration,
-            seed: self.seed.unwrap_or_else(rand::random),
+            seed: self.seed.unwrap_or_else(crate::measure::fresh_seed),
         })
     }
 

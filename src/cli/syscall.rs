@@ -97,7 +97,7 @@ impl SyscallArgs {
             )?,
             warm_up: self.warmup,
             duration: self.duration,
-            seed: self.seed.unwrap_or_else(rand::random),
+            seed: self.seed.unwrap_or_else(crate::measure::fresh_seed),
         };
         if self.format == Format::Text {
             let options = Options { producers: options.producers.steadied()?, ..options };

@@ -212,7 +212,7 @@ impl Options {
     }
 
     fn schedule(&self, bench: &Bench) -> Schedule {
-        let seed = self.seed.unwrap_or_else(rand::random);
+        let seed = self.seed.unwrap_or_else(crate::measure::fresh_seed);
         let slow = bench.stopwatch.is_slow_to_switch();
         let per_kind = Duration::from_millis(if slow { 2000 } else { 800 });
         let max_time = self.max_time.unwrap_or(per_kind * bench.chains.grid.rows.max(3) as u32);

@@ -27,10 +27,15 @@ pub struct Sampling {
 
 impl Sampling {
     fn seed(&self) -> u64 {
-        self.seed.unwrap_or_else(rand::random)
+        self.seed.unwrap_or_else(fresh_seed)
     }
 
     fn goal(&self, usual_time: Duration) -> Goal {
         Goal::Precision { half_width: self.precision, max_time: self.max_time.unwrap_or(usual_time) }
     }
+}
+
+/// A seed that differs from run to run. It is not asked of the kernel, since a guest may never gather entropy.
+pub fn fresh_seed() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as u64)
 }
