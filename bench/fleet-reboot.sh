@@ -39,6 +39,7 @@ install -D -m 600 key.pub root/root/.ssh/authorized_keys
 
 # This configuration serves until installing a kernel makes Debian generate the real one, which needs the disk.
 mkdir -p root/boot/grub
+printf 'GRUB_TERMINAL=console\nGRUB_TIMEOUT=0\n' >root/etc/default/grub
 cp -r root/usr/lib/grub/i386-pc root/boot/grub/
 chroot root grub-editenv /boot/grub/grubenv create
 cat >root/boot/grub/grub.cfg <<END
@@ -56,9 +57,16 @@ cat root/usr/lib/grub/i386-pc/lnxboot.img root/core.img >grub.img
 mke2fs -q -t ext4 -O ^metadata_csum_seed -U $uuid -d root disk.img 3G
 rm -rf root
 
-qemu-system-x86_64 -m 1536 -display none -serial file:console.log -kernel grub.img \
-    -drive file=disk.img,format=raw,if=virtio,cache=unsafe \
-    -nic "user,model=virtio-net-pci,restrict=on,hostfwd=tcp:127.0.0.1:$port-:22" &
+# Each reboot starts a new QEMU, so that no emulated state survives it.
+(
+    trap 'kill $!; exit' TERM
+    while true; do
+        qemu-system-x86_64 -m 1536 -display none -no-reboot -serial file:console.log -kernel grub.img \
+            -drive file=disk.img,format=raw,if=virtio,cache=unsafe \
+            -nic "user,model=virtio-net-pci,restrict=on,hostfwd=tcp:127.0.0.1:$port-:22" &
+        wait $!
+    done
+) &
 qemu=$!
 ssh_options="-i $work/key -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=ERROR"
 in_guest() {
