@@ -15,6 +15,8 @@ use crate::text::natural;
 use crate::{console, files};
 
 pub const SUITES: &str = "bullseye,bookworm,bookworm-backports,trixie,trixie-backports";
+/// The suites whose security updates are used. An older one's are still listed when their files have gone.
+const MAINTAINED: [&str; 2] = ["bookworm", "trixie"];
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 const LIST_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 const APT_GET: HelperProgram = HelperProgram { name: "apt-get", package: "apt", purpose: "debian: kernels" };
@@ -190,9 +192,7 @@ impl Archive {
         };
         let mut sources: String = self.suites.iter().map(|suite| line(&mirror, suite)).collect();
         // A stable release gets its newest kernels there first.
-        for suite in
-            self.suites.iter().filter(|suite| SUITES.split(',').any(|stable| stable == *suite) && !suite.contains('-'))
-        {
+        for suite in self.suites.iter().filter(|suite| MAINTAINED.contains(&suite.as_str())) {
             sources.extend(security.as_ref().map(|base| line(base, &format!("{suite}-security"))));
         }
         let folder = files::cache_folder()?.join(format!("debian-{debian_arch}-{}", &files::digest([&sources])[..8]));

@@ -8,8 +8,8 @@ use crate::jit::{self, Code};
 use crate::kernel::host;
 use crate::kernel::load::Load;
 use crate::kernel::privilege::{self, Capability};
-use crate::kernel::program::Program;
-use crate::results::{Form, Proof, ResultFile, Skipped};
+use crate::kernel::program::{Program, Refusal};
+use crate::results::{Clock, Form, Proof, ResultFile, Skipped};
 use crate::units::Hops;
 use crate::workload::blueprint::{Blueprint, Entry};
 use crate::workload::frame::Frame;
@@ -30,6 +30,20 @@ pub struct Variants {
     pub skipped: Vec<Skipped>,
 }
 
+/// Other JITs than x86-64's build a map's address 16 bits at a time, and save an instruction where one part happens
+/// to be zero. An exact count rests on one load, so there it is the longer of two.
+fn first_load(plan: &Blueprint) -> Result<Load, Refusal> {
+    let first = Load::new(plan)?;
+    if Arch::host() == Arch::X86_64 || host::clock() == Clock::Hardware {
+        return Ok(first);
+    }
+    let size = |load: &Load| {
+        let code = load.program(plan.specimens[0]).code().ok().flatten().unwrap_or_default();
+        code.iter().map(|function| function.bytes.len()).sum::<usize>()
+    };
+    Ok(std::cmp::max_by_key(Load::new(plan)?, first, size))
+}
+
 impl Variants {
     /// Finds out by loading each. It is an error if none is left.
     pub fn probe(kinds: &[Kind], frame: Frame, blueprint: impl Fn(Kind) -> Blueprint) -> Result<Variants> {
@@ -37,7 +51,7 @@ impl Variants {
         let mut variants = Variants { runnable: Vec::new(), skipped: Vec::new() };
         for kind in crate::text::distinct(kinds.iter().copied()) {
             let plan = blueprint(kind);
-            match (Load::new(&plan), kind.requirement()) {
+            match (first_load(&plan), kind.requirement()) {
                 (Ok(load), _) => variants
                     .runnable
                     .push(Variant::prove(kind, plan, load).with_context(|| format!("no figure for {kind}"))?),

@@ -76,8 +76,10 @@ fn damaged_objects_are_described_or_refused() {
 #[test]
 #[ignore = "it takes ten minutes"]
 fn for_ten_minutes() {
-    let (seed, started) =
-        (std::env::var("SEED").map_or_else(|_| crate::measure::fresh_seed(), |seed| seed.parse().unwrap()), Instant::now());
+    let (seed, started) = (
+        std::env::var("SEED").map_or_else(|_| crate::measure::fresh_seed(), |seed| seed.parse().unwrap()),
+        Instant::now(),
+    );
     println!("SEED={seed}");
     let (described, refused) = fuzz(seed, |_| started.elapsed() < Duration::from_secs(600));
     println!("{described} described, {refused} refused");
