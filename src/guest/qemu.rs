@@ -73,6 +73,7 @@ pub struct Guest {
     pub clock: Clock,
     kernel: File,
     initramfs: File,
+    megabytes: u64,
     timeout: Duration,
     /// Of all that is booted.
     pub digest: String,
@@ -121,9 +122,21 @@ impl Guest {
         archive.file(wire::ORDERS_PATH, &serde_json::to_vec(&orders)?)?;
         archive.finish()?;
 
+        // Users' objects can have large maps, and are loaded three times. QEMU takes only what the guest touches.
+        let room = if jobs.iter().any(|job| !job.files.is_empty()) { 3072 } else { 512 };
+        // The archive is in memory twice while the kernel unpacks it.
+        let megabytes = room + 3 * (initramfs.metadata()?.len() >> 20);
         let mut kernel = tempfile::tempfile()?;
         kernel.write_all(&image.bytes)?;
-        Ok(Guest { settings, clock, kernel, initramfs, timeout: options.timeout, digest: files::digest(digests) })
+        Ok(Guest {
+            settings,
+            clock,
+            kernel,
+            initramfs,
+            megabytes,
+            timeout: options.timeout,
+            digest: files::digest(digests),
+        })
     }
 
     pub fn arch(&self) -> Arch {
@@ -145,8 +158,6 @@ impl Guest {
             "console={console} panic=-1 oops=panic cryptomgr.notests {counting} LD_LIBRARY_PATH=/lib {}=1 {cmdline}",
             init::MARKER
         );
-        // The archive is in memory twice while the kernel unpacks it.
-        let megabytes = 512 + 3 * (self.initramfs.metadata()?.len() >> 20);
         let log = File::create(log).with_context(|| format!("cannot write {}", log.display()))?;
         let mut command = qemu.command()?;
         command.args([
@@ -161,7 +172,7 @@ impl Guest {
             "-machine",
             machine,
         ]);
-        command.args(self.clock_arguments()).args(["-m", &megabytes.to_string(), "-append", &cmdline]);
+        command.args(self.clock_arguments()).args(["-m", &self.megabytes.to_string(), "-append", &cmdline]);
         command.args([
             "-kernel",
             &child::path_of(self.kernel.as_fd()),
