@@ -152,7 +152,8 @@ fn arm64_is_counted_decoded_and_named() {
         (&result["environment"]["arch"], &result["environment"]["cpu"]),
         (&"aarch64".into(), &"Arm Cortex-A72".into())
     );
-    let code = result["proofs"].to_string();
+    // The direct kind has no constant but its map's address.
+    let code = result["proofs"][0]["code"].to_string();
     assert!(code.contains("<address>") && !code.contains("movk    x") && !code.contains("0xffff8"), "{code}");
     assert!((value(&ARM64.result(SYSCALL), "per_hop", "direct") - 24.0).abs() < 0.5);
     assert_eq!(value(&ARM64.result(PROFILE), "hops_per_run", "object"), 3.0);

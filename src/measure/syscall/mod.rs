@@ -162,6 +162,10 @@ impl Subject for Bench<'_> {
 
     fn batch(&mut self, load: LoadIndex, cell: Cell) -> Result<Option<f64>> {
         let (row, hops) = self.grid.locate(cell);
+        if self.clock == Clock::Instructions {
+            // The guest has one CPU, so the last program's detaching would be counted too. Waiting is free there.
+            self.rig.hook.borrow_mut().clear();
+        }
         let (cost, rate) = match self.rig.variants.runnable.get(row) {
             Some(variant) => self.rig.attached(variant, load, hops, || self.produce())?,
             None => {
