@@ -1,6 +1,7 @@
 //! What only other kernels can show. Each guest boots once, for all tests: to add a test, add its command to the
 //! guest's list and ask for it by the same words.
 
+use std::path::Path;
 use std::sync::OnceLock;
 
 use serde_json::Value;
@@ -44,16 +45,17 @@ pub fn no_debian_kernels() -> bool {
     skipped(listed.status == 0, &listed.stderr) || skipped(cfg!(target_arch = "x86_64"), "the guests are x86-64")
 }
 
+fn no_arm64_build() -> bool {
+    skipped(Path::new(TAILCOST).with_file_name("tailcost-arm64").exists(), "it needs what `make test` cross-builds")
+}
+
 impl Guest {
     fn result(&self, command: &str) -> Value {
         let replies = self.replies.get_or_init(|| {
             let sandbox = Sandbox::with_objects(&["pipeline"]);
             sandbox.compile_as("pipeline", "-DMERGE_DISPATCH", "merged.o");
             let commands: Vec<String> = self.commands.iter().map(|command| format!("-- {command} --json")).collect();
-            let flags = format!(
-                "{} --clock instructions --binary 'arm64={ROOT}/dist/tailcost-arm64' --log console.log",
-                self.flags
-            );
+            let flags = format!("{} --clock instructions --log console.log", self.flags);
             list(&sandbox.run(&format!("tailcost in-guest {flags} {}", commands.join(" "))).exits(0).json()).to_vec()
         });
         let reply =
@@ -76,14 +78,22 @@ fn a_direct_hop_is_11_instructions_on_6_1_and_17_on_6_12() {
         );
         assert_eq!(2.0 * value(&result, "per_hop", "mixed"), count + value(&result, "per_hop", "subprog"));
         assert_eq!(list(&result["skipped"]).iter().map(|skip| &skip["kind"]).collect::<Vec<_>>(), ["gotox"]);
-        // The last program of these chains counts hits, which moves the mean by a fraction of an instruction.
-        let calls = guest.result(SYSCALL);
-        for kind in ["direct", "subprog", "mixed"] {
-            assert!(
-                (value(&calls, "per_hop", kind) - value(&result, "per_hop", kind)).abs() < 0.5,
-                "{kind}: {}",
-                value(&calls, "per_hop", kind)
-            );
+    }
+}
+
+#[test]
+fn hops_under_system_calls_count_as_under_a_test_run() {
+    if no_debian_kernels() {
+        return;
+    }
+    for guest in [&OLD, &STABLE].into_iter().chain((!no_arm64_build()).then_some(&ARM64)) {
+        let (calls, chain) = (guest.result(SYSCALL), guest.result(ALL_KINDS));
+        // The last program of these chains counts hits, so its frame is a few instructions longer.
+        for (metric, slack) in [("per_hop", 0.5), ("first_hop", 16.0)] {
+            for kind in ["direct", "subprog", "mixed"] {
+                let (ours, theirs) = (value(&calls, metric, kind), value(&chain, metric, kind));
+                assert!((ours - theirs).abs() < slack, "{}: {metric} of {kind}: {ours}, {theirs}", guest.flags);
+            }
         }
     }
 }
@@ -141,9 +151,7 @@ fn with_the_image_hidden_the_figure_stands_and_its_form_is_unknown() {
 
 #[test]
 fn arm64_is_counted_decoded_and_named() {
-    if no_debian_kernels()
-        || skipped(std::path::Path::new(ROOT).join("dist/tailcost-arm64").exists(), "it needs `make dist ARCH=arm64`")
-    {
+    if no_debian_kernels() || no_arm64_build() {
         return;
     }
     let result = ARM64.result(ALL_KINDS);
@@ -155,6 +163,5 @@ fn arm64_is_counted_decoded_and_named() {
     // The direct kind has no constant but its map's address.
     let code = result["proofs"][0]["code"].to_string();
     assert!(code.contains("<address>") && !code.contains("movk    x") && !code.contains("0xffff8"), "{code}");
-    assert!((value(&ARM64.result(SYSCALL), "per_hop", "direct") - 24.0).abs() < 0.5);
     assert_eq!(value(&ARM64.result(PROFILE), "hops_per_run", "object"), 3.0);
 }

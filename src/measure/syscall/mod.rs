@@ -135,9 +135,12 @@ impl Bench<'_> {
     /// Gives the cost of a call and the rate of all producers, and the number of calls.
     fn produce(&self) -> Result<((f64, f64), u64)> {
         if self.clock == Clock::Instructions {
-            // The difference of two lengths leaves out the clock's own reading.
-            let least = |calls| (0..4).map(|_| time_calls(calls)).fold(f64::INFINITY, f64::min);
-            return Ok((((least(40) - least(20)) / 20.0, 0.0), 4 * 60));
+            // The difference of two lengths leaves out the clock's own reading. They are short, so that some tries
+            // escape the kernel's occasional work: arm64 refills a pool of random numbers every 48 calls.
+            const TRIES: u64 = 4;
+            const CALLS: u64 = 4;
+            let least = |calls| (0..TRIES).map(|_| time_calls(calls)).fold(f64::INFINITY, f64::min);
+            return Ok((((least(2 * CALLS) - least(CALLS)) / CALLS as f64, 0.0), TRIES * 3 * CALLS));
         }
         let ((), done) = self.rig.options.producers.run(|| std::thread::sleep(self.slice))?;
         let quiet: Vec<f64> = done.iter().map(|one| stats::quantile(&one.batches, 0.1)).collect();
