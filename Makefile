@@ -13,7 +13,7 @@ build:
 # Everything is built as the caller. Only the test programs run as root.
 test:
 	scripts/setup test
-	scripts/dist arm64 || test "$$CI" != true
+	scripts/dist arm64 --quick || test "$$CI" != true
 	CARGO_TARGET_$(HOST)_RUNNER=$(CURDIR)/scripts/as-root cargo test --locked $(ARGS)
 
 lint:
