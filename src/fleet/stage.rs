@@ -58,16 +58,14 @@ impl Stage {
                 Err(error) if required => return Err(error),
                 Err(_) => continue,
             };
-            let program = stage.file(&format!("{arch}/tailcost"), &bundle.program)?;
-            bundle
-                .loader
-                .iter()
-                .try_for_each(|(_, bytes)| stage.file(&format!("{arch}/lib/loader"), bytes).map(drop))?;
-            bundle
-                .libraries
-                .iter()
-                .try_for_each(|(name, bytes)| stage.file(&format!("{arch}/lib/{name}"), bytes).map(drop))?;
-            stage.programs.insert(arch.to_string(), program.with_file_name(""));
+            stage.programs.insert(arch.to_string(), stage.folder.path().join(arch.to_string()));
+            stage.program(*arch, "tailcost", &bundle)?;
+            digests.push(bundle.digest());
+        }
+        // A helper that this machine lacks, or has for another architecture, must be the host's own.
+        for (name, path) in job.helpers.iter().filter_map(|helper| Some((helper.name, helper.find().ok()?))) {
+            let bundle = Bundle::of(&path, Arch::host())?;
+            stage.program(Arch::host(), name, &bundle)?;
             digests.push(bundle.digest());
         }
         for (path, bytes) in &job.files {
@@ -75,6 +73,17 @@ impl Stage {
             stage.inputs = stage.folder.path().join("inputs");
         }
         Ok(Stage { digest: files::digest(digests), ..stage })
+    }
+
+    /// A dynamic program is started by a script, through its own loader, so that the host's libc does not matter.
+    fn program(&self, arch: Arch, name: &str, bundle: &Bundle) -> Result<()> {
+        let add = |path: &str, bytes: &[u8]| self.file(&format!("{arch}/{path}"), bytes).map(drop);
+        let Some((_, loader)) = &bundle.loader else { return add(name, &bundle.program) };
+        let script = r#"lib=${0%/*}/lib; exec "$lib/loader" --library-path "$lib" "$lib/${0##*/}" "$@""#;
+        add(name, format!("#!/bin/sh\n{script}\n").as_bytes())?;
+        add("lib/loader", loader)?;
+        add(&format!("lib/{name}"), &bundle.program)?;
+        bundle.libraries.iter().try_for_each(|(name, bytes)| add(&format!("lib/{name}"), bytes))
     }
 
     pub fn file(&self, path: &str, bytes: &[u8]) -> Result<PathBuf> {

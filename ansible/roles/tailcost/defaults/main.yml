@@ -1,5 +1,5 @@
 ---
-# For each architecture, as `uname -m` names it: a static tailcost, or a folder with `tailcost` and its `lib/`.
+# For each architecture, as `uname -m` names it: a static tailcost, or a folder to copy that has `tailcost` in it.
 tailcost_binaries: {}
 # The benchmark's arguments. They must make it print JSON.
 tailcost_arguments: [chain, --json]
@@ -11,6 +11,8 @@ tailcost_name: "{{ inventory_hostname | replace('/', '_') }}"
 # For each host that has a result already: the identity that it had then. It is skipped while that holds.
 tailcost_finished: {}
 tailcost_timeout: 3600
+# Where the program is put on the host. It must not be mounted noexec, as /tmp often is.
+tailcost_scratch: /var/tmp
 
 # These apply to hosts that set tailcost_kernel_package or tailcost_kernel_cmdline.
 tailcost_allow_reboot: false

@@ -11,6 +11,8 @@ export DEBIAN_FRONTEND=noninteractive
 entry() {
     [ -e "/boot/vmlinuz-$2" ] || { echo "there is no /boot/vmlinuz-$2" >&2; exit 1; }
     echo "menuentry '$1' --id $1 {"
+    echo "  load_video"
+    echo "  insmod gzio"
     echo "  search --no-floppy --fs-uuid --set=root $(grub-probe --target=fs_uuid /boot)"
     # Each word is quoted, so that GRUB reads none of it as script.
     echo "  linux $(grub-mkrelpath "/boot/vmlinuz-$2") $(printf '%s' "$3" | tr -d "'" | tr '\n' ' ' | sed "s/[^ ][^ ]*/'&'/g")"

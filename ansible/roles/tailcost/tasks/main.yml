@@ -36,10 +36,3 @@
       vars:
         tailcost_note:
           error: "{{ tailcost_error }}"
-
-    # A failed host would end the play for all that come after it.
-    - name: Show the failure and go on
-      ansible.builtin.fail:
-        msg: "{{ tailcost_error }}"
-      register: tailcost_shown
-      ignore_errors: true

@@ -3,11 +3,10 @@
   become: true
   ignore_unreachable: true
   block:
-    # /tmp is often mounted noexec.
     - name: Make the folder
       ansible.builtin.tempfile:
         state: directory
-        path: /var/tmp
+        path: "{{ tailcost_scratch }}"
         prefix: tailcost-
       register: tailcost_folder
 
@@ -19,23 +18,30 @@
       loop: "{{ [tailcost_binary, tailcost_files] | select | list }}"
       when: tailcost_folder is not unreachable
 
-    # With its own loader and libraries, it runs whatever libc the host has.
+    # The command module would expand variables in the arguments.
     - name: Run it
-      ansible.builtin.command:
-        argv: >-
-          {{ ['timeout', tailcost_timeout | string]
-             + (['./lib/loader', '--library-path', './lib'] if (tailcost_binary ~ '/lib/loader') is file else [])
-             + ['./tailcost'] + tailcost_arguments }}
+      ansible.builtin.shell:
+        cmd: PATH=$PWD:$PATH exec timeout {{ tailcost_timeout | int }} ./tailcost {{ tailcost_arguments | map('quote') | join(' ') }}
         chdir: "{{ tailcost_folder.path }}"
       register: tailcost_run
       changed_when: false
-      failed_when: tailcost_run.rc | default(2) not in [0, 1, 3] or not tailcost_run.stdout
+      failed_when: false
       when: tailcost_folder is not unreachable
 
     - name: Check that the host stayed reachable
       ansible.builtin.fail:
         msg: it became unreachable while it was measured
-      when: tailcost_run.stdout is not defined
+      when: tailcost_folder is unreachable or tailcost_run is unreachable
+
+    # 1 and 3 are verdicts, which come with a result.
+    - name: Check that it gave a result
+      ansible.builtin.fail:
+        msg: "{{ causes[tailcost_run.rc | default(2)] | default(tailcost_run.stderr | default('', true) or tailcost_run.msg) }}"
+      vars:
+        causes:
+          124: it did not finish within {{ tailcost_timeout }} s; raise --timeout
+          126: it may not run programs from {{ tailcost_scratch }}; set tailcost_scratch to a folder that is not mounted noexec
+      when: tailcost_run.rc | default(2) not in [0, 1, 3] or not tailcost_run.stdout
 
     - name: Make the folder for results
       ansible.builtin.file:

@@ -43,6 +43,18 @@
       ansible.builtin.include_tasks: "{{ tailcost_drain }}"
       when: tailcost_drain | length > 0
 
+    - name: Leave the trial kernel that an interrupted run left
+      when: "'tailcost.once' in tailcost_host.stdout_lines[3].split()"
+      block:
+        - name: Reboot into the host's own
+          ansible.builtin.reboot:
+            reboot_timeout: "{{ tailcost_reboot_timeout }}"
+          become: true
+          ignore_unreachable: true
+
+        - name: Identify that
+          ansible.builtin.include_tasks: identify.yml
+
     - name: Install the kernel
       ansible.builtin.include_tasks: install.yml
 
