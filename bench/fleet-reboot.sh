@@ -1,107 +1,113 @@
 #!/usr/bin/env bash
-# Proves `tailcost fleet --allow-reboot` against a QEMU guest with a disk: a kernel is installed, booted once for
-# each replicate and removed; one that panics falls back; and the host ends as it began. Run it as root.
+# Proves `tailcost fleet --allow-reboot` against two QEMU guests with disks, one under BIOS and one under UEFI.
+# Run it as root.
 #
-# bench/fleet-reboot.sh TAILCOST MIRROR SUITE KERNEL_PACKAGE
-# The package must be in that suite, and not be the suite's usual cloud kernel.
+# bench/fleet-reboot.sh TAILCOST FOLDER MIRROR SUITE KERNEL_PACKAGE
+# FOLDER keeps the disk for the next run, and the logs. The package must be in that suite, and not be the suite's
+# usual cloud kernel.
 set -euo pipefail
 
-tailcost=$(realpath "$1") mirror=$2 suite=$3 package=$4
-"$(dirname "$0")/../scripts/setup" disk
+tailcost=$(realpath "$1") folder=$(realpath -m "$2") package=$5
+bench=$(realpath "$(dirname "$0")")
+"$bench/../scripts/setup" disk
 PATH=$PATH:/usr/sbin
-work=$(mktemp -d)
-trap 'kill "${qemu:-}" 2>/dev/null || true; rm -rf "$work"' EXIT
-cd "$work"
-port=$((20000 + RANDOM % 10000))
-uuid=0c057000-0000-4000-8000-000000000001
+mkdir -p "$folder"
+cd "$folder"
+[[ -e disk.img ]] || "$bench/fleet-disk.sh" "${@:3}"
+rm -rf results order ./*.log
 
-debootstrap --variant=minbase --include=busybox,openssh-server,python3,sudo,grub-pc-bin,grub2-common,tiny-initramfs,kmod \
-    "$suite" root "$mirror" >debootstrap.log
-echo "UUID=$uuid / ext4 defaults 0 0" >root/etc/fstab
-# The guest has no network beyond its SSH port, so the trial kernel waits in apt's cache. Both kernels get the same
-# few modules, and a minimal init spares the emulator a whole distribution's boot.
-mkdir -p root/etc/tiny-initramfs
-printf 'AUTO_MODULES=no\nINCLUDE_MODULES=virtio_pci,virtio_blk\n' >root/etc/tiny-initramfs/tiny-initramfs.conf
-chroot root apt-get install -y -qq --no-install-recommends linux-image-cloud-amd64 >>debootstrap.log 2>&1
-chroot root apt-get install -y -qq --no-install-recommends --download-only "$package" >>debootstrap.log 2>&1
-own=$(basename root/boot/vmlinuz-* | sed 's/vmlinuz-//')
-ln -sf /bin/busybox root/sbin/init
-printf '#!/bin/sh\nexec busybox reboot\n' >root/sbin/shutdown
-chmod +x root/sbin/shutdown
-cat >root/etc/inittab <<'END'
-::sysinit:/bin/sh -c 'mount -t proc proc /proc; busybox mount -o remount,rw /; mount -t sysfs sysfs /sys; mkdir -p /dev/pts /run/sshd; mount -t devpts devpts /dev/pts'
-::sysinit:/bin/sh -c 'modprobe virtio_net; busybox ifconfig lo up; busybox ifconfig eth0 10.0.2.15 netmask 255.255.255.0'
-::respawn:/usr/sbin/sshd -D
-::shutdown:/bin/busybox mount -o remount,ro /
-END
-ssh-keygen -q -t ed25519 -N '' -f key
-install -D -m 600 key.pub root/root/.ssh/authorized_keys
-
-# This configuration serves until installing a kernel makes Debian generate the real one, which needs the disk.
-mkdir -p root/boot/grub
-printf 'GRUB_TERMINAL=console\nGRUB_TIMEOUT=0\n' >root/etc/default/grub
-cp -r root/usr/lib/grub/i386-pc root/boot/grub/
-chroot root grub-editenv /boot/grub/grubenv create
-cat >root/boot/grub/grub.cfg <<END
-load_env
-if [ "\$next_entry" ]; then set default="\$next_entry"; set next_entry=; save_env next_entry; else set default=0; fi
-set timeout=0
-menuentry newest {
-  linux /vmlinuz root=/dev/vda console=ttyS0 quiet cryptomgr.notests
-  initrd /initrd.img
+declare -A ports=([bios]=$((20000 + RANDOM % 5000)) [uefi]=$((25000 + RANDOM % 5000)))
+qemus=()
+trap 'kill "${qemus[@]}"' EXIT
+start() {
+    qemu-system-x86_64 -m 1536 -display none -serial "file:$1.log" -drive file=disk.img,format=raw,if=virtio,snapshot=on \
+        -nic "user,model=virtio-net-pci,restrict=on,hostfwd=tcp:127.0.0.1:${ports[$1]}-:22" "${@:2}" &
+    qemus+=($!)
 }
-if [ -f /boot/grub/custom.cfg ]; then source /boot/grub/custom.cfg; fi
-END
-chroot root grub-mkimage -O i386-pc -p '(hd0)/boot/grub' -o /core.img biosdisk ext2
-cat root/usr/lib/grub/i386-pc/lnxboot.img root/core.img >grub.img
-mke2fs -q -t ext4 -O ^metadata_csum_seed -U $uuid -d root disk.img 3G
-rm -rf root
+start bios
+start uefi -bios /usr/share/ovmf/OVMF.fd
 
-# Each reboot starts a new QEMU, so that no emulated state survives it.
-(
-    trap 'kill $!; exit' TERM
-    while true; do
-        qemu-system-x86_64 -m 1536 -display none -no-reboot -serial file:console.log -kernel grub.img \
-            -drive file=disk.img,format=raw,if=virtio,cache=unsafe \
-            -nic "user,model=virtio-net-pci,restrict=on,hostfwd=tcp:127.0.0.1:$port-:22" &
-        wait $!
-    done
-) &
-qemu=$!
-ssh_options="-i $work/key -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=ERROR"
-in_guest() {
-    # shellcheck disable=SC2086 # The options are several words.
-    ssh $ssh_options -o ConnectTimeout=5 -p $port root@127.0.0.1 "$@"
+ssh_options=(-i key -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=ERROR)
+on() {
+    ssh -n "${ssh_options[@]}" -o ConnectTimeout=10 -p "${ports[$1]}" root@127.0.0.1 "$2"
+}
+wait_until() {
+    for _ in $(seq 200); do on "$@" 2>/dev/null && return; sleep 3; done
+    return 1
 }
 state() {
-    in_guest 'uname -r; cat /proc/cmdline | grep -c tailcost.once; ls /boot/vmlinuz-* /boot/grub/*.cfg; ls /var/tmp /var/lib | md5sum'
+    for host in bios uefi; do
+        on $host 'uname -r; cat /proc/cmdline | grep -o "root=.*"; ls /boot /boot/grub/*.cfg /var/tmp /var/lib; dpkg -l | md5sum'
+    done
 }
-for _ in $(seq 40); do in_guest true 2>/dev/null && break; sleep 3; done
-before=$(state) || { tail console.log; exit 1; }
-
 inventory() {
-    echo "guest ansible_host=127.0.0.1 ansible_port=$port ansible_user=root ansible_ssh_common_args='$ssh_options'" \
-        "ansible_python_interpreter=/usr/bin/python3 ansible_pipelining=true ansible_timeout=60 $*" >hosts.ini
+    cat >hosts.ini <<END
+bios ansible_port=${ports[bios]} $1
+uefi ansible_port=${ports[uefi]} $2
+[all:vars]
+ansible_host=127.0.0.1
+ansible_user=root
+ansible_ssh_common_args='${ssh_options[*]}'
+ansible_python_interpreter=/usr/bin/python3
+ansible_pipelining=true
+ansible_timeout=60
+END
 }
 for task in drain undrain; do
-    printf -- '- ansible.builtin.shell: echo %s >> %s/order\n  delegate_to: localhost\n' $task "$work" >$task.yml
+    printf -- '- ansible.builtin.shell: echo {{ inventory_hostname }} %s >> %s/order\n  delegate_to: localhost\n' \
+        $task "$folder" >$task.yml
 done
-fleet() {
-    "$tailcost" fleet -i hosts.ini --out results "$@" -- chain --kind direct --hops 1 --max-time 0.5
+fleet=("$tailcost" fleet -i hosts.ini --out results)
+rebooting=(--allow-reboot --drain drain.yml --undrain undrain.yml)
+benchmark=(-- chain --kind direct --hops 1 --max-time 0.5)
+# Runs a command that must exit with status $1 and say $2.
+expect() {
+    local status=0
+    "${@:3}" 2>&1 | tee said.log || status=$?
+    ((status == $1)) && grep -qF -- "$2" said.log
+}
+as_before() {
+    diff <(echo "$before") <(state)
+    [[ $(sort -s -k1,1 order | xargs) == "$1" ]]
+    rm order
 }
 
+wait_until bios '[ ! -e /sys/firmware/efi ]'
+wait_until uefi '[ -e /sys/firmware/efi ]'
+before=$(state)
+trial=${package#linux-image-}
 SECONDS=0
+
 echo "== Without --allow-reboot, nothing happens"
-inventory "tailcost_kernel_package=$package tailcost_kernel_cmdline=mitigations=off"
-fleet && exit 1
-echo "== $package with mitigations=off, twice. The times are emulated, and mean nothing."
-fleet --allow-reboot --boots 2 --drain drain.yml --undrain undrain.yml || { tail -n 30 results/ansible.log console.log; exit 1; }
-grep -q '"cmdline": "mitigations=off"' results/guest.json
-grep -q '"boots": 2' results/guest.json
-grep -qF "\"kernel\": \"$own\"" results/guest.json && exit 1
-[[ $(xargs <order) == "drain undrain" && $(state) == "$before" ]]
-echo "== A boot that panics falls back"
-inventory "tailcost_kernel_cmdline='init=/bin/false panic=1'"
-fleet --allow-reboot && exit 1
-[[ $(state) == "$before" ]]
+inventory "tailcost_kernel_package=$package tailcost_kernel_cmdline=mitigations=off" tailcost_kernel_package=trial.deb
+expect 2 "takes --allow-reboot" "${fleet[@]}" "${benchmark[@]}"
+
+echo "== A package by name and one from a file, at once, twice each. The times are emulated, and mean nothing."
+expect 0 "uefi: measured" "${fleet[@]}" "${rebooting[@]}" --boots 2 --serial 2 "${benchmark[@]}"
+for host in bios uefi; do
+    grep -qF "\"kernel\": \"$trial\"" results/$host.json
+    grep -qF '"boots": 2' results/$host.json
+done
+grep -qF '"cmdline": "mitigations=off"' results/bios.json
+as_before "bios drain bios undrain uefi drain uefi undrain"
+
+echo "== A rerun reboots nothing"
+expect 0 "uefi: kept" "${fleet[@]}" "${rebooting[@]}" --boots 2 "${benchmark[@]}"
+[[ ! -e order ]]
+
+echo "== A kernel that panics falls back, and the next host is left alone"
+inventory "tailcost_kernel_cmdline=init=/bin/false" "tailcost_kernel_cmdline=nospectre_v2"
+expect 2 "did not come up" "${fleet[@]}" "${rebooting[@]}" "${benchmark[@]}"
+grep -qF "uefi: it was left alone" said.log
+grep -qF "Kernel panic" bios.log
+as_before "bios drain bios undrain"
+
+echo "== A rerun cleans up after a run that was killed on the trial kernel"
+inventory "tailcost_kernel_package=$package" ""
+"${fleet[@]}" "${rebooting[@]}" --limit bios --boots 1 "${benchmark[@]}" &
+wait_until bios 'grep -q tailcost.once /proc/cmdline'
+kill $!
+wait $! || true
+expect 0 "bios: measured" "${fleet[@]}" "${rebooting[@]}" --limit bios --boots 1 "${benchmark[@]}"
+as_before "bios drain bios drain bios undrain"
 echo "All held, in $SECONDS s."
