@@ -42,7 +42,7 @@ pub struct ProbeArgs {
     pub threshold: Option<Threshold>,
     /// The most boots of one kernel for one decision, with real time
     #[arg(long, value_name = "N", default_value_t = BUDGET as u16, value_parser = clap::value_parser!(u16).range(2..=1000))]
-    pub boots: u16,
+    pub max_boots: u16,
     /// The kernels' command line
     #[arg(long, value_name = "WORDS", default_value = "", hide_default_value = true)]
     cmdline: String,
@@ -167,7 +167,8 @@ impl BisectArgs {
             (lab.experiment.figure(&first)?.context("the old end gives no figure")?, first.environment.clock);
         let threshold = self.probe.threshold.clone().unwrap_or_else(|| Threshold::usual(followed, followed, clock));
         ensure!(threshold.applies_to(&followed.unit), "--threshold must be in % or in {}", followed.unit);
-        let conclusion = bisect::search(&mut lab, clock == Clock::Instructions, self.probe.boots.into(), &threshold)?;
+        let conclusion =
+            bisect::search(&mut lab, clock == Clock::Instructions, self.probe.max_boots.into(), &threshold)?;
         let answer = Answer::of(&lab, &conclusion.ok_or_else(|| lab.end_failed())?, followed);
         console::print(&if self.json { to_json(&answer) } else { render::bisect::text(&answer) })?;
         Ok(if answer.finding == Finding::Found { Exit::Done } else { Exit::Inconclusive })

@@ -74,7 +74,7 @@ impl StepArgs {
             baseline.environment.clock,
             guest.clock
         );
-        while boots.len() < self.probe.boots.into() {
+        while boots.len() < self.probe.max_boots.into() {
             match guest.measure(experiment.cmdline, &folder.join("console.log")) {
                 Ok(result) => boots.push(result),
                 Err(error) if console::interrupted() => return Err(error),
@@ -107,6 +107,6 @@ impl StepArgs {
                 });
             }
         }
-        skip("it cannot be told from the baseline, nor apart from it; raise --boots".to_owned())
+        skip("it cannot be told from the baseline, nor apart from it; raise --max-boots".to_owned())
     }
 }

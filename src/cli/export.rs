@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 
 use super::Exit;
@@ -18,9 +18,9 @@ pub struct ExportArgs {
     /// Result files, arrays of results, or folders
     #[arg(required = true)]
     files: Vec<PathBuf>,
-    /// The format to write
-    #[arg(long, value_name = "FORMAT", default_value = "csv")]
-    format: Format,
+    /// The format to write [default: csv, or markdown for -o FILE.md]
+    #[arg(long, value_name = "FORMAT")]
+    format: Option<Format>,
     /// The metrics to keep [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     metric: Vec<String>,
@@ -30,6 +30,16 @@ pub struct ExportArgs {
 }
 
 impl ExportArgs {
+    fn format(&self) -> Result<Format> {
+        let ending = self.output.as_ref().and_then(|path| path.extension()).map(|end| end.to_ascii_lowercase());
+        match (self.format, ending.as_ref().and_then(|end| end.to_str())) {
+            (Some(format), _) => Ok(format),
+            (None, Some("md")) => Ok(Format::Markdown),
+            (None, Some("json")) => bail!("two formats are JSON; add --format bencher or --format github-benchmark"),
+            (None, _) => Ok(Format::Csv),
+        }
+    }
+
     pub fn run(&self) -> Result<Exit> {
         self.output.iter().try_for_each(|output| files::check_apart(output, &self.files))?;
         let mut results = read_labelled(&self.files)?;
@@ -42,7 +52,7 @@ impl ExportArgs {
         for result in results.iter_mut().filter(|_| !self.metric.is_empty()) {
             result.measurements.retain(|figure| self.metric.contains(&figure.metric));
         }
-        let text = export(&results, self.format)?;
+        let text = export(&results, self.format()?)?;
         match &self.output {
             Some(path) => files::write(path, text.as_bytes())?,
             None => console::print(&text)?,

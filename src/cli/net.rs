@@ -41,7 +41,7 @@ pub struct NetArgs {
     #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u32).range(16..=131_072))]
     packet_size: Option<u32>,
     /// About how long to measure under traffic
-    #[arg(long, value_name = "SECS", default_value = "6", value_parser = common::seconds)]
+    #[arg(short, long, value_name = "SECS", default_value = "6", value_parser = common::seconds)]
     duration: Duration,
     /// How to time the chain [default: the first that works]
     #[arg(long, value_name = "TIMER")]

@@ -53,7 +53,7 @@ pub struct ProfileArgs {
     #[command(flatten)]
     live: LiveArgs,
     /// How long to sample it
-    #[arg(long, value_name = "SECS", default_value = "5", value_parser = common::seconds, conflicts_with = "object")]
+    #[arg(short, long, value_name = "SECS", default_value = "5", value_parser = common::seconds, conflicts_with = "object")]
     duration: Duration,
     /// Samples a second on each CPU
     #[arg(long, value_name = "HZ", default_value_t = 1999, value_parser = clap::value_parser!(u64).range(1..=50_000), conflicts_with = "object")]

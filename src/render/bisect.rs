@@ -24,7 +24,7 @@ pub fn text(answer: &Answer) -> String {
             format!("It is one of these, not all of which could be tested: {}", answer.suspects.join(", "))
         }
         Finding::Unconfirmed => format!(
-            "The search led to {}, but that does not differ from its parent; raise --boots, or widen --path.",
+            "The search led to {}, but that does not differ from its parent; raise --max-boots, or widen --path.",
             after.label
         ),
     }];

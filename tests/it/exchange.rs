@@ -52,6 +52,9 @@ fn each_export_has_its_tools_shape() {
         Some("'=cmd|x,'=cmd|x,,A,Mitigation: IBRS,hardware,chain,per_hop,,ns,4,3.96,4.04,11,32,direct,tc,0")
     );
     export("markdown").says(r"| =cmd\|x | chain per_hop direct hops=32 | 4.00 ± 0.04 | ns |");
+    sandbox.run("tailcost export --metric per_hop a.json -o table.MD").exits(0);
+    assert_eq!(sandbox.read("table.MD"), export("markdown").stdout);
+    sandbox.run("tailcost export a.json -o b.json").refuses("add --format bencher");
     let benchstat = export("benchstat");
     benchstat
         .says("BenchmarkTailcost/benchmark=chain/hops=32/kind=direct/prog_type=tc/work=0/metric=per_hop 1 3.98 ns/op");
