@@ -48,7 +48,6 @@ pub struct ChainArgs {
 
 impl ChainArgs {
     pub fn run(&self) -> Result<Exit> {
-        let frame = self.frame.frame();
         let usual_lengths = if self.kind.all { vec![Hops::ONE, Hops::LONG] } else { Hops::all().collect() };
         let protocol =
             Protocol { repeat: self.repeat.unwrap_or(1_000_000), rounds: self.rounds.unwrap_or(10) as usize };
@@ -56,14 +55,8 @@ impl ChainArgs {
             kinds: self.kind.list.clone(),
             hops: self.hops.clone().map_or(usual_lengths, |lengths| lengths.0),
             prog_type: self.prog_type,
-            stack_bytes: frame.stack_bytes,
-            saved_regs: frame.saved_regs,
-            work: frame.work,
-            cpu: self.sampling.cpu.map(|cpu| cpu.0),
-            seed: self.sampling.seed,
-            precision_percent: self.sampling.precision.0,
-            max_time: self.sampling.max_time,
             protocol: self.repeat.or(self.rounds).map(|_| protocol),
+            ..Options::of(self.frame.frame(), &self.sampling.sampling())
         };
         let detail = Detail { every_length: self.every_length, code: self.show_jit };
         self.output.deliver(|| chain::run(&options), |result| terminal::result(result, detail))

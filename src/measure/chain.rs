@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use super::Sampling;
 use super::engine::{self, Cell, Goal, LoadIndex, Readings, Schedule, Subject};
 use super::grid::{ESTIMATOR, Grid};
 use super::stopwatch::{Stopwatch, default_input, unless_signalled};
@@ -207,16 +208,33 @@ impl Subject for Bench {
 }
 
 impl Options {
+    pub(crate) fn of(frame: Frame, sampling: &Sampling) -> Options {
+        Options {
+            stack_bytes: frame.stack_bytes,
+            saved_regs: frame.saved_regs,
+            work: frame.work,
+            cpu: sampling.cpu.map(|cpu| cpu.0),
+            seed: sampling.seed,
+            precision_percent: sampling.precision.0,
+            max_time: sampling.max_time,
+            ..Options::default()
+        }
+    }
+
+    fn sampling(&self) -> Sampling {
+        let Options { cpu, seed, precision_percent, max_time, .. } = *self;
+        Sampling { cpu: cpu.map(CpuId), seed, precision: Percent(precision_percent), max_time }
+    }
+
     fn frame(&self) -> Frame {
         Frame { stack_bytes: self.stack_bytes, saved_regs: self.saved_regs, work: self.work }
     }
 
     fn schedule(&self, bench: &Bench) -> Schedule {
-        let seed = self.seed.unwrap_or_else(crate::measure::fresh_seed);
+        let seed = self.sampling().seed();
         let slow = bench.stopwatch.is_slow_to_switch();
         let per_kind = Duration::from_millis(if slow { 2000 } else { 800 });
-        let max_time = self.max_time.unwrap_or(per_kind * bench.chains.grid.rows.max(3) as u32);
-        let goal = Goal::Precision { half_width: Percent(self.precision_percent), max_time };
+        let goal = self.sampling().goal(per_kind * bench.chains.grid.rows.max(3) as u32);
         match self.protocol {
             Some(Protocol { rounds, .. }) => {
                 Schedule { loads: 1, rounds: 1, burst: 1, goal: Goal::Waves(rounds), seed }
@@ -235,7 +253,7 @@ impl Options {
 pub fn run(options: &Options) -> Result<ResultFile> {
     ensure!(!options.kinds.is_empty(), "no kind was asked for");
     options.frame().check()?;
-    let pinned = Pinned::to(options.cpu.map(CpuId))?;
+    let pinned = Pinned::to(options.sampling().cpu)?;
     let prog_type = options.prog_type.into();
     let stopwatch = Stopwatch::new(prog_type)?;
     let mut chains = Chains::probe(&options.kinds, &options.hops, prog_type, options.frame(), &stopwatch)?;

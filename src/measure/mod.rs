@@ -4,6 +4,7 @@ pub mod chain;
 pub mod engine;
 mod grid;
 pub mod net;
+mod paths;
 pub mod pipeline;
 pub mod profile;
 pub mod spread;

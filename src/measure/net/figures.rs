@@ -20,23 +20,15 @@ const TEST_RUN_TIME: Duration = Duration::from_millis(1500);
 
 /// The same workload under a test run. The timer is off by now.
 fn test_run(options: &Options) -> Result<ResultFile> {
+    let sampling =
+        Sampling { cpu: None, seed: Some(options.seed), precision: Percent(1.5), max_time: Some(TEST_RUN_TIME) };
     match &options.workload {
-        Workload::Object(pipeline) => profile::run(
-            pipeline,
-            None,
-            false,
-            &Sampling { cpu: None, seed: Some(options.seed), precision: Percent(1.5), max_time: Some(TEST_RUN_TIME) },
-        ),
+        Workload::Object(pipeline) => profile::run(pipeline, None, false, &sampling),
         Workload::Chains { kinds, hops, frame, prog_type } => chain::run(&chain::Options {
             kinds: kinds.clone(),
             hops: hops.clone(),
             prog_type: *prog_type,
-            stack_bytes: frame.stack_bytes,
-            saved_regs: frame.saved_regs,
-            work: frame.work,
-            seed: Some(options.seed),
-            max_time: Some(TEST_RUN_TIME),
-            ..chain::Options::default()
+            ..chain::Options::of(*frame, &sampling)
         }),
     }
 }
