@@ -2,10 +2,10 @@
 # Makes a Debian host for bench/fleet-reboot.sh in the current folder: disk.img, which boots through Debian's own
 # GRUB under BIOS and UEFI; key, for root's SSH; and trial.deb. Run it as root.
 #
-# bench/fleet-disk.sh MIRROR SUITE KERNEL_PACKAGE
+# bench/fleet-disk.sh MIRROR SUITE OWN_KERNEL TRIAL_KERNEL
 set -euo pipefail
 
-mirror=$1 suite=$2 package=$3
+mirror=$1 suite=$2 own=$3 package=$4
 uuid=0c057000-0000-4000-8000-000000000001
 
 packages=busybox,openssh-server,python3,sudo,kmod,tiny-initramfs,dosfstools,grub-pc-bin,grub-efi-amd64-bin,grub2-common
@@ -14,7 +14,7 @@ echo "UUID=$uuid / ext4 defaults 0 0" >root/etc/fstab
 # Both kernels get the same few modules, and a minimal init spares the emulator a whole distribution's boot.
 mkdir -p root/etc/tiny-initramfs
 printf 'AUTO_MODULES=no\nINCLUDE_MODULES=virtio_pci,virtio_blk\n' >root/etc/tiny-initramfs/tiny-initramfs.conf
-chroot root apt-get install -y -qq --no-install-recommends linux-image-cloud-amd64 >>debootstrap.log 2>&1
+chroot root apt-get install -y -qq --no-install-recommends "$own" >>debootstrap.log 2>&1
 # The guest has no network beyond its SSH port, so the trial kernel waits in apt's cache.
 chroot root apt-get install -y -qq --no-install-recommends --download-only "$package" >>debootstrap.log 2>&1
 cp "root/var/cache/apt/archives/${package}_"*.deb trial.deb

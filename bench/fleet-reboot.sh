@@ -2,12 +2,12 @@
 # Proves `tailcost fleet --allow-reboot` against two QEMU guests with disks, one under BIOS and one under UEFI.
 # Run it as root.
 #
-# bench/fleet-reboot.sh TAILCOST FOLDER MIRROR SUITE KERNEL_PACKAGE
-# FOLDER keeps the disk for the next run, and the logs. The package must be in that suite, and not be the suite's
-# usual cloud kernel.
+# bench/fleet-reboot.sh TAILCOST FOLDER MIRROR SUITE OWN_KERNEL TRIAL_KERNEL
+# FOLDER keeps the disk for the next run, and the logs. The kernels are linux-image packages of that suite. Let the
+# trial one be the newer, so that GRUB would make it the default.
 set -euo pipefail
 
-tailcost=$(realpath "$1") folder=$(realpath -m "$2") package=$5
+tailcost=$(realpath "$1") folder=$(realpath -m "$2") package=$6
 bench=$(realpath "$(dirname "$0")")
 "$bench/../scripts/setup" disk
 PATH=$PATH:/usr/sbin
