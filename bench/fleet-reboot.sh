@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Proves `tailcost fleet --allow-reboot` against two QEMU guests with disks, one under BIOS and one under UEFI.
-# Run it as root.
+# Proves `tailcost fleet --allow-reboot` against two QEMU guests with disks, one under BIOS, reached as root, and one
+# under UEFI, reached as a user with sudo. Run it as root.
 #
 # bench/fleet-reboot.sh TAILCOST FOLDER MIRROR SUITE OWN_KERNEL TRIAL_KERNEL
 # FOLDER keeps the disk for the next run, and the logs. The kernels are linux-image packages of that suite. Let the
@@ -43,7 +43,7 @@ state() {
 inventory() {
     cat >hosts.ini <<END
 bios ansible_port=${ports[bios]} $1
-uefi ansible_port=${ports[uefi]} $2
+uefi ansible_port=${ports[uefi]} ansible_user=ops $2
 [all:vars]
 ansible_host=127.0.0.1
 ansible_user=root
@@ -74,6 +74,7 @@ as_before() {
 
 wait_until bios '[ ! -e /sys/firmware/efi ]'
 wait_until uefi '[ -e /sys/firmware/efi ]'
+on uefi 'useradd -m ops && cp -r .ssh ~ops && chown -R ops ~ops && echo "ops ALL=NOPASSWD: ALL" >/etc/sudoers.d/ops'
 before=$(state)
 trial=${package#linux-image-}
 SECONDS=0

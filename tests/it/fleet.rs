@@ -32,10 +32,12 @@ fn hosts_are_measured_fail_alone_and_resume_and_this_machine_is_never_rebooted()
          ansible_ssh_args='-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o ControlMaster=auto -o ControlPersist=5'"
     );
     let hosts = format!(
-        "web/1 ansible_port={port}\ndead ansible_port={}\nself ansible_port={port} tailcost_kernel_cmdline=quiet",
+        "web/1 ansible_port={port}\ndead ansible_port={}\nself ansible_port={port} tailcost_kernel_package=here.deb\n\
+         typo ansible_port={port} tailcost_kernel_package=gone.deb\n\
+         odd ansible_port={port} ansible_python_interpreter='setarch linux32 /usr/bin/python3'",
         free_port()
     );
-    sandbox.write("hosts.ini", format!("{hosts}\n[all:vars]\n{shared}\n"));
+    sandbox.write("here.deb", "").write("hosts.ini", format!("{hosts}\n[all:vars]\n{shared}\n"));
     let fleet = |flags: &str, inner: &str| {
         sandbox.run(&format!("tailcost fleet -i hosts.ini --out out {flags} -- profile pipeline.o {QUICK} {inner}"))
     };
@@ -43,14 +45,16 @@ fn hosts_are_measured_fail_alone_and_resume_and_this_machine_is_never_rebooted()
     fleet("", "")
         .says("web/1: measured")
         .says("dead: it is unreachable")
+        .says("gone.deb on this machine")
+        .says("odd: there is no tailcost for")
         .refuses("self: it has a kernel or a command line to try, which takes --allow-reboot");
     let result = sandbox.json("out/web_1.json");
     assert!(result["label"] == "web/1" && value(&result, "hops_per_run", "object") == 3.0);
     assert_eq!(sandbox.run("find /var/tmp -maxdepth 1 -name 'tailcost-*'").stdout, "");
 
     assert_eq!(fleet("--limit web/1 --json", "").exits(0).says("kept").json()[0], result);
-    // Braces are text, not a template, and another command is not resumed.
-    fleet("--limit web/1", "--entry '{{ 6 * 7 }}'").refuses(r#"no program named "{{ 6 * 7 }}""#);
+    // Braces and variables are text, and another command is not resumed.
+    fleet("--limit web/1", "--entry '{{ 6 * 7 }} $HOME'").refuses(r#"no program named "{{ 6 * 7 }} $HOME""#);
     assert!(!sandbox.path("out/web_1.json").exists());
     // Were the guard to fail, the drain task would stop the run before anything is installed.
     sandbox.write("drain.yml", "- ansible.builtin.meta: end_play\n");

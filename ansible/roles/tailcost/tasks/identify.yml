@@ -18,6 +18,16 @@
       and pass --binary {{ tailcost_host.stdout_lines[0] }}=PATH
   when: tailcost_host.stdout_lines[0] not in tailcost_binaries
 
+# Ansible would look for a relative path beside the playbook, and the user means the current folder.
+- name: See whether its kernel package is a file
+  ansible.builtin.set_fact:
+    tailcost_deb: "{{ tailcost_kernel_package | expanduser | realpath if tailcost_kernel_package | default('') is search('[.]deb$') else '' }}"
+
+- name: Check that the file is there
+  ansible.builtin.fail:
+    msg: there is no {{ tailcost_deb }} on this machine; correct its tailcost_kernel_package
+  when: tailcost_deb | length > 0 and tailcost_deb is not file
+
 - name: Sum up what its result depends on
   ansible.builtin.set_fact:
     tailcost_binary: "{{ tailcost_binaries[tailcost_host.stdout_lines[0]] }}"
@@ -25,8 +35,7 @@
       {{ (tailcost_host.stdout_lines[:4] + [
             tailcost_kernel_package | default(''),
             tailcost_kernel_cmdline | default(''),
-            (tailcost_kernel_package | realpath is file) and lookup('ansible.builtin.pipe', 'cksum < ' ~ tailcost_kernel_package | quote)
-              if tailcost_kernel_package is defined else '',
+            lookup('ansible.builtin.pipe', 'cksum < ' ~ tailcost_deb | quote) if tailcost_deb else '',
             tailcost_boots if tailcost_reboots else 1,
           ]) | to_json | hash('sha256') }}
 

@@ -10,16 +10,16 @@
 
     - name: Copy the package
       ansible.builtin.copy:
-        src: "{{ tailcost_kernel_package | realpath }}"
+        src: "{{ tailcost_deb }}"
         dest: /var/tmp/tailcost-kernel.deb
         mode: "0644"
-      when: tailcost_kernel_package | default('') is search('[.]deb$')
+      when: tailcost_deb | length > 0
 
     - name: Install the package
       ansible.builtin.script:
         cmd: >-
           boot-entry.sh install
-          {{ ('/var/tmp/tailcost-kernel.deb' if tailcost_kernel_package is search('[.]deb$') else tailcost_kernel_package) | quote }}
+          {{ ('/var/tmp/tailcost-kernel.deb' if tailcost_deb else tailcost_kernel_package) | quote }}
       register: tailcost_install
       changed_when: true
       failed_when: false
