@@ -88,6 +88,7 @@ expect 0 "uefi: measured" "${fleet[@]}" "${rebooting[@]}" --boots 2 --serial 2 "
 for host in bios uefi; do
     grep -qF "\"kernel\": \"$trial\"" results/$host.json
     grep -qF '"boots": 2' results/$host.json
+    grep -qF '"code": "emulated"' results/$host.json
 done
 grep -qF '"cmdline": "mitigations=off"' results/bios.json
 as_before "bios drain bios undrain uefi drain uefi undrain"

@@ -161,12 +161,14 @@ fn cpu_checks() -> Vec<Check> {
             "Work on a sibling thread slows the measured one.",
             "Keep the sibling of --cpu idle.",
         ),
-        either("virtualisation", guest, "this is a guest", "none seen").flag(
-            guest,
-            Status::Note,
-            "Other guests can change this CPU's speed.",
-            "Heed drift warnings, and compare figures from one run.",
-        ),
+        either("virtualisation", guest, "this is a guest", "none seen")
+            .flag(
+                guest,
+                Status::Note,
+                "Other guests can change this CPU's speed.",
+                "Heed drift warnings, and compare figures from one run.",
+            )
+            .flag(host::emulated(), Status::Warn, host::EMULATED, host::EMULATED_REMEDY),
         either("KVM", kvm, "usable", "not usable").flag(
             !kvm,
             Status::Note,

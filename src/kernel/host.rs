@@ -46,6 +46,20 @@ pub fn virtualised() -> bool {
     has_cpu_flag("hypervisor") || board || Path::new("/sys/hypervisor/type").exists()
 }
 
+pub const EMULATED: &str = "QEMU emulates this CPU, so the times are the emulator's and no cost of a tail call.";
+pub const EMULATED_REMEDY: &str = "Start the guest with KVM, or count instructions with `tailcost matrix`.";
+
+/// Whether the CPU signs itself as QEMU's translator. Only x86 has such a signature.
+pub fn emulated() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    {
+        let leaf = std::arch::x86_64::__cpuid(0x4000_0000);
+        [leaf.ebx, leaf.ecx, leaf.edx].map(u32::to_le_bytes).as_flattened() == b"TCGTCGTCGTCG"
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 fn has_cpu_flag(flag: &str) -> bool {
     read("/proc/cpuinfo").is_some_and(|info| info.split_whitespace().any(|word| word == flag))
 }

@@ -158,6 +158,9 @@ impl Readings {
                 "the run was interrupted, so it holds only what was complete; run it again for the rest",
             );
         }
+        if !exact && host::emulated() {
+            result.warn("emulated", format!("{} {}", host::EMULATED, host::EMULATED_REMEDY));
+        }
         result.reference = self.reference();
         if let Some(drift) = result.reference.as_ref().map(drift).filter(|drift| *drift > Reference::DRIFT_LIMIT) {
             let remedy = "stop other work, choose an idle core with --cpu, or run it again";
