@@ -1,5 +1,6 @@
 //! Cutting code sections into functions, and linking their instructions to what they name.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
@@ -7,6 +8,7 @@ use object::SymbolKind;
 
 use super::btf::Table;
 use super::bytes::Bytes;
+use super::dwarf::WrapperCalls;
 use super::elf::{Elf, Relocation};
 use super::maps::{self, Place};
 use super::{Function, FunctionIndex, Link, MOST_FUNCTIONS, MOST_INSNS};
@@ -125,6 +127,7 @@ pub fn functions(elf: &Elf, extents: &[Extent], places: &[Place]) -> Result<Vec<
     };
     let (types, lines, core) = (table(Table::Functions)?, table(Table::Lines)?, table(Table::Relocations)?);
     let only_text = extents.iter().all(|extent| elf.sections[extent.section].name == ".text");
+    let wrappers = LazyCell::new(|| WrapperCalls::of(elf));
     let mut functions = Vec::new();
     for extent in extents {
         let section = &elf.sections[extent.section];
@@ -148,7 +151,9 @@ pub fn functions(elf: &Elf, extents: &[Extent], places: &[Place]) -> Result<Vec<
                 .get(section.name)
                 .and_then(|records| records.range(extent.start..=extent.start + site).next_back());
             let source = record.and_then(|(_, record)| elf.btf.as_ref()?.source(record.u32(4)?, record.u32(12)?));
-            function.sources.extend(source.map(|source| (site, source)));
+            let in_header = source.as_ref().is_some_and(|source| source.file.ends_with(".h"));
+            let call = in_header.then(|| wrappers.round(extent.section, extent.start + site)).flatten();
+            function.sources.extend(call.or(source).map(|source| (site, source)));
         }
         // A call within a section needs no relocation.
         for (index, insn) in

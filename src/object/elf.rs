@@ -34,6 +34,10 @@ pub(super) struct Section<'a> {
 }
 
 impl Section<'_> {
+    pub fn is_dwarf(&self) -> bool {
+        self.name.starts_with(".debug_")
+    }
+
     pub fn has_old_maps(&self) -> bool {
         is_old_maps(self.name)
     }
@@ -114,7 +118,7 @@ impl<'a> Elf<'a> {
             let records = sections[section.index().0].data.chunks_exact(size);
             if let Some(target) = sections
                 .get_mut(header.sh_info(endian) as usize)
-                .filter(|target| target.executable || target.name == ".maps")
+                .filter(|target| target.executable || target.name == ".maps" || target.is_dwarf())
             {
                 (target.relocated_by, target.relocations) =
                     (Some((section.index().0, size)), records.map(relocation).collect());

@@ -6,6 +6,7 @@
 pub mod btf;
 mod bytes;
 mod code;
+mod dwarf;
 pub mod elf;
 pub mod flow;
 #[cfg(test)]

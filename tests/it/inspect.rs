@@ -26,7 +26,9 @@ fn every_predicted_form_is_the_one_that_the_jit_image_shows() {
     for (name, flags) in
         [("forms", "-mcpu=v1"), ("forms", "-mcpu=v3"), ("pipeline", ""), ("pipeline", "-DGUARD"), ("shares", "")]
     {
-        let predicted = sandbox.compile_as(name, flags, "object.o").result("inspect object.o");
+        // The kernel has no DWARF, so the lines compare only without it.
+        sandbox.compile_as(name, flags, "object.o").run("sed -i s/debug_info/debug_none/g object.o").exits(0);
+        let predicted = sandbox.result("inspect object.o");
         let facts = |site: &Value| {
             json!([site["form"], site["source"], if site["form"] == "direct" { &site["target"] } else { &Value::Null }])
         };
@@ -42,6 +44,21 @@ fn every_predicted_form_is_the_one_that_the_jit_image_shows() {
         }
         for site in list(&predicted["sites"]) {
             assert!(site["form"] != "unknown" && seen.contains(&facts(site)), "{name} {flags}: {site}");
+        }
+    }
+}
+
+#[test]
+fn a_site_inside_a_wrapper_has_the_line_that_calls_the_wrapper() {
+    let (sandbox, text) = (Sandbox::new(), std::fs::read_to_string(format!("{ROOT}/examples/pipeline.c")).unwrap());
+    for flags in ["-gdwarf-4", "-gdwarf-5", "-target bpfeb"] {
+        let description = sandbox.compile_as("pipeline", flags, "object.o").result("inspect object.o");
+        for (function, call) in [("ingress", "STAGE_IPV4);"), ("udp", "STAGE_REFLECT);"), ("ipv4", "protocol);")] {
+            let source =
+                &list(&description["sites"]).iter().find(|site| site["function"] == function).unwrap()["source"];
+            assert_eq!(source["file"], format!("{ROOT}/examples/pipeline.c"));
+            let line = text.lines().nth(source["line"].as_u64().unwrap() as usize - 1).unwrap();
+            assert!(line.contains("bpf_tail_call") && line.ends_with(call), "{flags}: {line}");
         }
     }
 }
