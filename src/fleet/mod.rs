@@ -139,7 +139,7 @@ impl Fleet<'_> {
                 );
                 if self.reboots.allowed {
                     console::warning(
-                        "a host that was being rebooted may be left drained and on the trial kernel; reboot it, then run this again to clean up",
+                        "a host that was being rebooted may be left drained and on the trial kernel; a rerun cleans up",
                     );
                 }
             }

@@ -34,7 +34,7 @@ case $1 in
         # After a run that was cut short, what it saved is still the host's own.
         if [ ! -e $state/pinned ]; then
             mkdir -p $state
-            installed >$state/packages
+            : >$state/added
             [ ! -e $custom ] || cp -p $custom $state/custom.cfg
             sed 's/BOOT_IMAGE=[^ ]* *//' /proc/cmdline >$state/cmdline
             {
@@ -49,6 +49,10 @@ case $1 in
         sync
         ;;
     install)
+        # Only what this step adds is purged later: the host may get a kernel of its own before a rerun cleans up.
+        installed >$state/before
+        trap 'installed | comm -13 $state/before - >>$state/added' EXIT
+        trap 'exit 1' HUP INT TERM PIPE
         apt-get install -y -qq --no-install-recommends --no-remove --no-upgrade -- "$2"
         name=$2
         [ ! -f "$2" ] || name=$(dpkg-deb --field "$2" Package)
@@ -71,7 +75,7 @@ case $1 in
         rm -f /var/tmp/tailcost-kernel.deb
         [ -e $state/pinned ] || exit 0
         grub-editenv /boot/grub/grubenv unset next_entry
-        installed | comm -13 $state/packages - | grep '^linux-' | xargs -r dpkg --purge
+        installed | grep -Fxf $state/added | grep '^linux-' | xargs -r dpkg --purge
         if [ -e $state/custom.cfg ]; then cp -p $state/custom.cfg $custom; else rm -f $custom; fi
         rm -r $state
         sync

@@ -20,7 +20,10 @@
 
 - name: Check that it is what was asked for
   ansible.builtin.fail:
-    msg: "{{ tailcost_release }} did not come up; the host is running {{ tailcost_running.stdout_lines[0] | default('nothing that answers') }}"
+    msg: >-
+      the trial boot of {{ tailcost_release }} did not come up, and the host
+      {{ 'does not answer' if tailcost_running is unreachable else 'fell back to ' ~ tailcost_running.stdout_lines[0] }};
+      its console shows why
   when: >-
     tailcost_running is unreachable or tailcost_running.stdout_lines[0] != tailcost_release
     or 'tailcost.once' not in tailcost_running.stdout_lines[1].split()
