@@ -18,7 +18,7 @@ def measure(kind: str, work: int, *more: str | Path) -> Result:
 
 
 def slow_down(kind: str, work: int) -> float:
-    ratios = (measure(kind, work).value("per_hop") / measure(kind, 0).value("per_hop") for _ in range(3))
+    ratios = (measure(kind, work).value("per_hop") / measure(kind, 0).value("per_hop") for _ in range(11))
     return 100 * (median(ratios) - 1)
 
 

@@ -63,7 +63,7 @@ pub struct Comparison {
     pub old: String,
     pub new: String,
     pub verdict: Verdict,
-    /// Why nothing can be concluded.
+    /// Why the machine keeps something from being concluded.
     pub reason: Option<String>,
     pub environment: Vec<Difference>,
     pub measurements: Vec<Row>,
@@ -96,6 +96,32 @@ pub fn drift(old: Option<&Reference>, new: Option<&Reference>) -> Option<String>
     let direction = if moved.0 > 0.0 { "slower" } else { "faster" };
     (moved.0.abs() > Reference::DRIFT_LIMIT.0).then(|| {
         format!("the machine itself changed speed (a reference loop ran {} {direction}); measure both again on one quiet machine", Percent(moved.0.abs()))
+    })
+}
+
+/// How far the machine's speed moved within a run that warned of it. The interval of pooled runs spans that already.
+fn swing(result: &ResultFile) -> Option<Percent> {
+    let warned = result.warnings.iter().any(|warning| warning.code == Reference::WARNING);
+    let pooled = result.method.as_ref().is_some_and(|method| method.boots > 1);
+    result.reference.as_ref().filter(|_| warned && !pooled).map(Reference::swing)
+}
+
+/// Withdraws the verdicts that the machine could have caused, and gives the reason if one of them decides.
+fn discount_drift(old: &ResultFile, new: &ResultFile, rows: &mut [Row]) -> Option<String> {
+    if let Some(reason) = drift(old.reference.as_ref(), new.reference.as_ref()) {
+        rows.iter_mut().for_each(|row| row.verdict = Verdict::Inconclusive);
+        return Some(reason);
+    }
+    let swing = [old, new].into_iter().filter_map(swing).max_by(|a, b| a.0.total_cmp(&b.0))?;
+    let mut decides = false;
+    for row in rows.iter_mut().filter(|row| matches!(row.verdict, Verdict::Slower | Verdict::Faster)) {
+        if row.change_percent.is_some_and(|change| change.value.abs() <= swing.0) {
+            row.verdict = Verdict::Inconclusive;
+            decides |= row.gates;
+        }
+    }
+    decides.then(|| {
+        format!("the machine changed speed within a run by more than the figure did (a reference loop moved by {swing}); measure both again on a quiet machine")
     })
 }
 
@@ -202,10 +228,7 @@ pub fn compare(old: &ResultFile, new: &ResultFile, options: &Options) -> Result<
                 .transpose()?,
         );
     }
-    let reason = drift(old.reference.as_ref(), new.reference.as_ref());
-    if reason.is_some() {
-        rows.iter_mut().for_each(|row| row.verdict = Verdict::Inconclusive);
-    }
+    let reason = discount_drift(old, new, &mut rows);
     let verdict = rows
         .iter()
         .filter(|row| row.gates)

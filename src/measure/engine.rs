@@ -162,10 +162,12 @@ impl Readings {
             result.warn("emulated", format!("{} {}", host::EMULATED, host::EMULATED_REMEDY));
         }
         result.reference = self.reference();
-        if let Some(drift) = result.reference.as_ref().map(drift).filter(|drift| *drift > Reference::DRIFT_LIMIT) {
+        if let Some(drift) =
+            result.reference.as_ref().map(Reference::swing).filter(|drift| *drift > Reference::DRIFT_LIMIT)
+        {
             let remedy = "stop other work, choose an idle core with --cpu, or run it again";
             result.warn(
-                "machine-drift",
+                Reference::WARNING,
                 format!("the machine changed speed during the run (a reference loop moved by {drift}); {remedy}"),
             );
         }
@@ -182,12 +184,6 @@ impl Readings {
             samples,
         })
     }
-}
-
-/// How far the reference moved within one run.
-fn drift(reference: &Reference) -> Percent {
-    let sorted = stats::sorted(&reference.samples);
-    sorted.first().zip(sorted.last()).map_or(Percent(0.0), |(least, most)| Percent::of(most - least, *least))
 }
 
 struct Sampler<'a, S> {

@@ -391,6 +391,14 @@ pub(crate) struct Reference {
 impl Reference {
     /// How far it may move before the machine counts as having changed speed.
     pub const DRIFT_LIMIT: Percent = Percent(3.0);
+    /// The code of the warning that it did, within one run.
+    pub const WARNING: &str = "machine-drift";
+
+    /// How far it moved within one run.
+    pub fn swing(&self) -> Percent {
+        let sorted = stats::sorted(&self.samples);
+        sorted.first().zip(sorted.last()).map_or(Percent(0.0), |(least, most)| Percent::of(most - least, *least))
+    }
 }
 
 /// What shows that a kind, or an object, ran as claimed.

@@ -39,6 +39,22 @@ fn the_exit_status_is_the_verdict() {
 }
 
 #[test]
+fn a_change_counts_only_beyond_what_the_machine_did_within_a_run() {
+    let unsteady = |cost: f64, boots: u32| {
+        let mut new = result("new", cost, 100.0);
+        new["reference"]["samples"] = json!([100, 100, 150, 100]);
+        new["warnings"] = json!([{ "code": "machine-drift", "message": "it moved" }]);
+        new["method"] = json!({ "boots": boots });
+        against(&new, "")
+    };
+    unsteady(4.5, 1).exits(3).says("a reference loop moved by 50");
+    unsteady(3.0, 1).exits(3);
+    unsteady(4.0, 1).exits(0);
+    unsteady(6.5, 1).exits(1);
+    unsteady(4.5, 5).exits(1);
+}
+
+#[test]
 fn only_headlines_decide_unless_a_metric_is_named() {
     let mut new = result("new", 4.0, 100.0);
     new["measurements"][5] = result("new", 40.0, 100.0)["measurements"][5].clone();

@@ -11,7 +11,7 @@ use super::{Options, Outcome, Workload};
 use crate::kernel::link::Statistics;
 use crate::measure::engine::{Cell, Readings};
 use crate::measure::{Sampling, chain, profile};
-use crate::results::{Clock, Measurement, Params, ResultFile, Unit};
+use crate::results::{Clock, Measurement, Params, Reference, ResultFile, Unit};
 use crate::stats::{self, Estimate};
 use crate::units::{Hops, Percent};
 use crate::workload::kind::KernelType;
@@ -37,7 +37,7 @@ pub(super) fn result(options: &Options, prog_type: KernelType, outcome: &Outcome
     let Outcome { rig, grid, readings, rates, received, timer, hook, entered } = outcome;
     let mut result = readings.result("20% trimmed mean over loads of each load's 10th-percentile window of 4 ms", None);
     // Our own thread shares its CPUs with the traffic, so the reference loop does not show the machine's speed.
-    result.warnings.retain(|warning| warning.code != "machine-drift");
+    result.warnings.retain(|warning| warning.code != Reference::WARNING);
     let clock = result.environment.clock;
     let traffic = if options.protocol == Protocol::Udp { "udp" } else { "tcp" };
     let under = |params: Params| {
@@ -124,7 +124,7 @@ pub(super) fn result(options: &Options, prog_type: KernelType, outcome: &Outcome
     if *timer == Choice::Stats {
         result.warn("stats-enabled", format!("{}; another --timer needs none", Statistics::WARNING));
     }
-    for warning in beside.warnings.iter().filter(|warning| warning.code != "machine-drift") {
+    for warning in beside.warnings.iter().filter(|warning| warning.code != Reference::WARNING) {
         result.warn(&warning.code, format!("in the test run: {}", warning.message));
     }
     Ok(result)
