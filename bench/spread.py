@@ -28,6 +28,10 @@ def check(name: str, share: float, alone: Callable[[], tuple[float, float]], mix
         report(f"{name}: p99 off the truth", median(p99_errors), "%", most=10)
 
 
+def uninstrumented(result: Result) -> float:
+    return result.value("mean") - result.value("instrument_shift")
+
+
 def built_in(hops: int, share: float) -> None:
     chain = ("--kind", "indirect", "--hops", str(hops))
 
@@ -35,8 +39,16 @@ def built_in(hops: int, share: float) -> None:
         result = tailcost("chain", *chain, "--max-time", "0.3")
         return result.value("per_run", hops=0), result.value("per_run", hops=hops)
 
+    def typically() -> tuple[float, float]:
+        """`chain` gives a path's cost in quiet moments. On a busy machine, most runs take longer."""
+        short, long = (tailcost("spread", "--kind", "indirect", "--hops", str(n), "--max-time", "0.3") for n in (0, hops))
+        return uninstrumented(short), uninstrumented(long)
+
     mixture = ("--long-share", str(100 * share), "--max-time", "0.5")
-    check(f"built-in, {hops} hops, {share:.0%} long", share, alone, lambda: tailcost("spread", *chain, *mixture))
+    name = f"built-in, {hops} hops, {share:.0%} long"
+    check(name, share, alone, lambda: tailcost("spread", *chain, *mixture))
+    if share < 0.1:
+        check(f"{name}, by medians", share, typically, lambda: tailcost("spread", *chain, *mixture))
 
 
 def as_object(folder: Path, multiplications: int, share: float) -> None:
@@ -46,8 +58,7 @@ def as_object(folder: Path, multiplications: int, share: float) -> None:
         return tailcost("spread", mixture, "--set", f"long_share={per_mille}", "--max-time", "0.3")
 
     def alone() -> tuple[float, float]:
-        short, long = (result.value("mean") - result.value("instrument_shift") for result in (spread(0), spread(1000)))
-        return short, long
+        return uninstrumented(spread(0)), uninstrumented(spread(1000))
 
     check(f"object, {multiplications} products, {share:.0%} long", share, alone, lambda: spread(round(1000 * share)))
 
