@@ -20,7 +20,7 @@ use crate::workload::kind::{Kind, ProgType};
 #[command(after_help = "Examples:
   sudo tailcost net
   sudo tailcost net --prog-type xdp --traffic tcp
-  sudo tailcost net --object pipeline.o --entry ingress")]
+  sudo tailcost net --object pipeline.o --traffic tcp")]
 pub struct NetArgs {
     /// Ways to hop: direct, indirect, indirect-random, subprog, mixed, or all
     #[arg(long, value_name = "LIST", default_value = "direct,indirect", value_parser = common::kinds(Kind::takes_tail_calls))]
