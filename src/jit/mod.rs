@@ -100,6 +100,16 @@ pub fn sites(arch: Arch, functions: &[Code]) -> Option<Vec<Site>> {
     Some(each.collect::<Option<Vec<_>>>()?.concat())
 }
 
+/// How long a function is, to hold against another load of it. Padding is left out: it can make up for an
+/// instruction that one load lacks.
+pub fn length(arch: Arch, code: &Code) -> usize {
+    let lines = Decoder::of(arch).and_then(|decoder| decoder.lines(code));
+    lines.map_or(code.bytes.len(), |lines| {
+        let last = lines.iter().rposition(|line| line.mnemonic == "ret").unwrap_or(lines.len());
+        lines[..last].iter().filter(|line| line.mnemonic != "nop").count()
+    })
+}
+
 /// A program's code as text that is the same for every load of it. With no decoder it is hex, and the bytes
 /// that differ in `twin`, another load, are left out.
 pub fn listing(arch: Arch, functions: &[Code], twin: &[Code]) -> Vec<String> {
@@ -171,6 +181,14 @@ mod tests {
         let (one, other) = (code_from_hex("c0 e5 00 12"), code_from_hex("c0 e5 00 98"));
         assert_eq!(sites(Arch::S390x, &one), None);
         assert_eq!(listing(Arch::S390x, &one, &other), ["program:", "    c0 e5 00 .."]);
+    }
+
+    #[test]
+    fn padding_does_not_hide_a_shorter_address() {
+        let (mov, movk, ret, nop, stub) = ("01 00 80 92", "01 00 a2 f2", "c0 03 5f d6", "1f 20 03 d5", "4a 00 00 58");
+        let [usual, short] =
+            [[mov, movk, ret, stub], [mov, ret, nop, stub]].map(|words| code_from_hex(&words.join(" ")));
+        assert_eq!([usual, short].map(|code| length(Arch::Arm64, &code[0])), [2, 1]);
     }
 
     proptest! {

@@ -39,7 +39,7 @@ fn first_load(plan: &Blueprint) -> Result<Load, Refusal> {
     }
     let size = |load: &Load| {
         let code = load.program(plan.specimens[0]).code().ok().flatten().unwrap_or_default();
-        code.iter().map(|function| function.bytes.len()).sum::<usize>()
+        code.iter().map(|function| jit::length(Arch::host(), function)).sum::<usize>()
     };
     Ok(std::cmp::max_by_key(Load::new(plan)?, first, size))
 }
