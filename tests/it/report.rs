@@ -5,6 +5,8 @@ use crate::support::*;
 
 /// Drags the slider to its middle as a mouse would, and writes down what is drawn before and after.
 const DRIVER: &str = r#"<script>
+// The slider acts on the next frame, and the browser's virtual time waits for timers but not for frames.
+window.requestAnimationFrame = draw => setTimeout(() => draw(performance.now()), 16);
 const chart = document.getElementById("chart1");
 const drawn = () => ({
   label: chart.querySelector(".slider-group > .slider-label").textContent,
