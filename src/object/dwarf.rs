@@ -26,7 +26,7 @@ fn address(section: usize, offset: usize) -> u64 {
 fn relocated(elf: &Elf, section: &Section) -> Vec<u8> {
     let mut data = section.data.to_vec();
     for relocation in &section.relocations {
-        let symbol = &elf.symbols[relocation.symbol];
+        let Some(symbol) = elf.symbols.get(relocation.symbol) else { continue };
         let (base, width) = match &elf.sections[symbol.section] {
             target if target.executable => (address(symbol.section, symbol.value), 8),
             target if target.is_dwarf() => (symbol.value as u64, 4),

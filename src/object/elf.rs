@@ -137,6 +137,7 @@ impl<'a> Elf<'a> {
         ensure!(
             sections
                 .iter()
+                .filter(|section| !section.is_dwarf())
                 .flat_map(|section| &section.relocations)
                 .all(|relocation| relocation.symbol < symbols.len()),
             DAMAGED

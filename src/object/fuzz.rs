@@ -72,6 +72,14 @@ fn damaged_objects_are_described_or_refused() {
     assert!(described > 150 && refused > 150, "{described} and {refused}");
 }
 
+#[test]
+fn a_damaged_dwarf_relocation_is_no_reason_to_refuse_an_object() {
+    let mut bytes = seeds().remove(0);
+    let table = elf::Elf::parse(&bytes).unwrap().section(".rel.debug_info").unwrap().file_offset;
+    bytes[table + 8..table + 16].fill(0xff);
+    assert!(elf::parse(&bytes).is_ok() && repair::for_libbpf(&bytes, &Default::default()).is_ok());
+}
+
 /// `cargo test --lib fuzz -- --ignored --nocapture`
 #[test]
 #[ignore = "it takes ten minutes"]

@@ -75,7 +75,7 @@ pub fn for_libbpf(original: &[u8], old_maps: &BTreeMap<DefinitionIndex, RawFd>) 
         patch.put(at + 16, &(8 * (extent.end - extent.start) as u64).to_ne_bytes())?;
     }
 
-    for (index, section) in elf.sections.iter().enumerate() {
+    for (index, section) in elf.sections.iter().enumerate().filter(|(_, section)| !section.is_dwarf()) {
         if section.has_old_maps() {
             patch.hide_name(patch.header(index))?;
         }
