@@ -32,7 +32,8 @@ fn hosts_are_measured_fail_alone_and_resume_and_this_machine_is_never_rebooted()
          ansible_ssh_args='-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o ControlMaster=auto -o ControlPersist=5'"
     );
     let hosts = format!(
-        "web/1 ansible_port={port}\ndead ansible_port={}\nself ansible_port={port} tailcost_kernel_package=here.deb\n\
+        "web/1 ansible_port={port}\ndead ansible_port={}\nself ansible_port={port} tailcost_kernel_cmdline=quiet\n\
+         near ansible_port={port} tailcost_kernel_package=here.deb\n\
          typo ansible_port={port} tailcost_kernel_package=gone.deb\n\
          odd ansible_port={port} ansible_python_interpreter='setarch linux32 /usr/bin/python3'",
         free_port()
@@ -45,6 +46,7 @@ fn hosts_are_measured_fail_alone_and_resume_and_this_machine_is_never_rebooted()
     fleet("", "")
         .says("web/1: measured")
         .says("dead: it is unreachable")
+        .says("near: it has a kernel or a command line to try")
         .says("gone.deb on this machine")
         .says("odd: there is no tailcost for")
         .refuses("self: it has a kernel or a command line to try, which takes --allow-reboot");
