@@ -10,6 +10,8 @@ pub mod number;
 mod plot;
 pub mod profile;
 pub mod report;
+#[cfg(test)]
+mod snapshots;
 pub mod spread;
 pub mod syscall;
 pub mod table;

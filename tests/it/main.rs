@@ -11,4 +11,5 @@ mod matrix;
 mod profile;
 mod real_load;
 mod report;
+mod snapshots;
 mod support;

@@ -2,9 +2,6 @@
 
 use crate::support::*;
 
-const COMMANDS: &str =
-    "chain spread syscall net matrix fleet bisect compare report export import inspect profile doctor completions man";
-
 /// The lines of a text that run tailcost, joined where they are continued.
 fn examples(text: &str) -> Vec<String> {
     let text = text.replace("\\\n", " ");
@@ -13,7 +10,7 @@ fn examples(text: &str) -> Vec<String> {
             line.trim().trim_start_matches("$ ").trim_start_matches("git bisect run ").trim_start_matches("sudo ");
         let is_command = line
             .strip_prefix("tailcost ")
-            .is_some_and(|rest| COMMANDS.split(' ').any(|command| rest.split(' ').next() == Some(command)));
+            .is_some_and(|rest| COMMANDS.into_iter().any(|command| rest.split(' ').next() == Some(command)));
         is_command.then(|| line.split(['>', '#', '|']).next().unwrap().to_owned())
     };
     text.lines().filter_map(example).collect()
@@ -29,7 +26,7 @@ fn parses(sandbox: &Sandbox, example: &str) {
 #[test]
 fn every_help_has_an_example_and_every_example_in_help_and_docs_parses() {
     let sandbox = Sandbox::new();
-    for command in COMMANDS.split(' ').chain(["bisect step"]) {
+    for command in COMMANDS.into_iter().chain(["bisect step"]) {
         let examples =
             examples(sandbox.run(&format!("tailcost {command} --help")).stdout.split_once("Example").expect(command).1);
         assert!(!examples.is_empty(), "{command}");
@@ -51,6 +48,6 @@ fn completions_and_manual_pages_cover_the_commands() {
     sandbox.run("tailcost completions bash").exits(0).says("--saved-regs");
     sandbox.run("tailcost man --out man").exits(0);
     assert!(
-        COMMANDS.split(' ').all(|command| sandbox.read(&format!("man/tailcost-{command}.1")).contains(".SH SYNOPSIS"))
+        COMMANDS.into_iter().all(|command| sandbox.read(&format!("man/tailcost-{command}.1")).contains(".SH SYNOPSIS"))
     );
 }

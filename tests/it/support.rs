@@ -11,6 +11,25 @@ pub const TAILCOST: &str = env!("CARGO_BIN_EXE_tailcost");
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// Makes a benchmark as short as it can be.
 pub const QUICK: &str = "--max-time 0.01";
+/// The subcommands that `--help` lists.
+pub const COMMANDS: [&str; 16] = [
+    "chain",
+    "spread",
+    "syscall",
+    "net",
+    "matrix",
+    "fleet",
+    "bisect",
+    "compare",
+    "report",
+    "export",
+    "import",
+    "inspect",
+    "profile",
+    "doctor",
+    "completions",
+    "man",
+];
 
 #[derive(Clone, Debug)]
 pub struct Run {
