@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 
+use super::judge::{Placement, Point, Prober, Side};
 use super::lab::{Lab, Source};
 use super::{Conclusion, Finding, History};
-use crate::analysis::bisect::{Placement, Point, Prober, Side};
-use crate::analysis::compare::{CodeChange, code_changes};
-use crate::results::{Measurement, Unit};
+use crate::compare::pair::{CodeChange, code_changes};
+use crate::model::{Param, Unit};
+use crate::results::Measurement;
 use crate::stats::{self, Estimate};
 
 #[derive(Serialize)]
@@ -92,7 +93,7 @@ impl Answer {
                 .iter()
                 .any(|(_, placement)| placement.is_some_and(|placement| placement.between)),
             boots: lab.boots,
-            code: changes.into_iter().find(|change| followed.params.text("kind").as_ref() == Some(&change.kind)),
+            code: changes.into_iter().find(|change| followed.params.get(Param::Kind).as_ref() == Some(&change.kind)),
         }
     }
 }

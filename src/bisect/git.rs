@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::History;
-use crate::analysis::bisect::{Point, Side};
-use crate::helpers::{GIT, output_of};
+use super::judge::{Point, Side};
+use crate::kernel::external::{GIT, output_of};
 
 pub struct Repository {
     pub tree: PathBuf,
@@ -56,7 +56,10 @@ impl Repository {
             std::fs::create_dir_all(&tree)?;
             run(&tree, &["init", "--quiet"])?;
         }
-        crate::files::write(&tree.join(".git/objects/info/alternates"), format!("{common}/objects\n").as_bytes())?;
+        crate::util::files::write(
+            &tree.join(".git/objects/info/alternates"),
+            format!("{common}/objects\n").as_bytes(),
+        )?;
         if Path::new(&common).join("shallow").exists() {
             std::fs::copy(Path::new(&common).join("shallow"), tree.join(".git/shallow"))?;
         }
@@ -86,7 +89,7 @@ impl Repository {
         ensure!(
             output.status.success() || self.said.contains("only 'skip'ped commits left"),
             "git bisect failed: {}",
-            crate::text::last_lines(&self.said, 4)
+            crate::util::text::last_lines(&self.said, 4)
         );
         Ok(())
     }

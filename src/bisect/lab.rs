@@ -6,15 +6,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 
 use super::History;
-use super::build::Builder;
 use super::git::Repository;
+use super::judge::{Point, Prober, Side, follow};
 use super::list::List;
-use crate::analysis::bisect::{Point, Prober, Side, follow};
-use crate::guest::qemu::{self, Guest};
+use crate::cli::console;
+use crate::remote::guest::qemu::{self, Guest};
 use crate::remote::job::Job;
+use crate::remote::kernels::build::Builder;
 use crate::remote::store::Store;
 use crate::results::{Measurement, ResultFile};
-use crate::{console, files};
+use crate::util::digest::digest;
+use crate::util::files;
 
 /// The most boots of one kernel for one decision, with a hardware clock.
 pub const BUDGET: usize = 30;
@@ -109,7 +111,7 @@ impl<'a> Lab<'a> {
         }
         let (guest, label) = (&self.guests[&point], self.label(point));
         let place = self.store.place(&format!("{label} boot {}", self.samples(point).len() + 1));
-        let fingerprint = files::digest([&guest.digest, self.experiment.cmdline]);
+        let fingerprint = digest([&guest.digest, self.experiment.cmdline]);
         if let Some(result) = place.finished(&fingerprint) {
             return Ok(result);
         }
@@ -147,7 +149,8 @@ impl Prober for Lab<'_> {
                     || {
                         format!(
                             "its result has no such figure; see --metric and --param. It has {}",
-                            crate::text::distinct(result.measurements.iter().map(|figure| &*figure.metric)).join(", ")
+                            crate::util::text::distinct(result.measurements.iter().map(|figure| &*figure.metric))
+                                .join(", ")
                         )
                     },
                     |skip| format!("{} was skipped: {}", skip.kind, skip.reason),

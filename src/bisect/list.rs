@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::History;
-use crate::analysis::bisect::{Point, Side};
+use super::judge::{Point, Side};
 
 pub struct List {
     kernels: Vec<String>,

@@ -1,17 +1,17 @@
 //! Finding the kernel or commit that changed a figure.
 
 pub mod answer;
-pub mod build;
 pub mod git;
+pub mod judge;
 pub mod lab;
 pub mod list;
 
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::analysis::bisect::{Judge, Placement, Point, Prober, Side};
-use crate::analysis::change::Threshold;
-use crate::console;
+use self::judge::{Judge, Placement, Point, Prober, Side};
+use crate::cli::console;
+use crate::compare::change::Threshold;
 
 /// An ordered history that is being narrowed.
 pub trait History {
@@ -64,7 +64,7 @@ pub fn search<P: Prober + History>(
         console::note(&format!(
             "testing {}, with about {} after it",
             lab.label(point),
-            crate::text::counted(left, "step")
+            crate::util::text::counted(left, "step")
         ));
         let placement = judge.place(lab, point)?;
         lab.mark(point, placement.map(|placement| placement.side))?;
@@ -84,8 +84,8 @@ pub fn search<P: Prober + History>(
 mod tests {
     use super::list::List;
     use super::*;
+    use crate::model::Percent;
     use crate::stats::seeded::Noise;
-    use crate::units::Percent;
 
     /// A history whose true levels are known; NaN does not boot.
     struct Synthetic {

@@ -6,21 +6,22 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 
-use super::Exit;
 use super::bisect_step::StepArgs;
-use super::elsewhere::{self, GuestArgs};
-use crate::analysis::change::Threshold;
-use crate::arch::Arch;
+use super::console::{self, Console};
+use super::elsewhere::{self, GuestArgs, ParseInner};
+use super::exit::Exit;
 use crate::bisect::answer::Answer;
-use crate::bisect::build::Builder;
 use crate::bisect::git::Repository;
 use crate::bisect::lab::{BUDGET, Experiment, Lab, Source};
 use crate::bisect::list::List;
 use crate::bisect::{self, Finding};
-use crate::guest::qemu;
-use crate::results::Clock;
+use crate::compare::change::Threshold;
+use crate::model::{Arch, Clock};
+use crate::remote::guest::qemu;
+use crate::remote::kernels::build::Builder;
 use crate::results::file::to_json;
-use crate::{console, files, render};
+use crate::util::digest::digest;
+use crate::util::files;
 
 fn param(text: &str) -> Result<(String, String)> {
     text.split_once('=')
@@ -63,9 +64,9 @@ pub struct ProbeArgs {
 }
 
 impl ProbeArgs {
-    pub fn experiment<'a>(&'a self, guests: &'a qemu::Options) -> Result<Experiment<'a>> {
+    pub fn experiment<'a>(&'a self, guests: &'a qemu::Options, parse: ParseInner) -> Result<Experiment<'a>> {
         let usual = ["chain", "--kind", "direct", "--hops", "32"].map(String::from);
-        let job = elsewhere::job(if self.command.is_empty() { &usual } else { &self.command })?;
+        let job = elsewhere::job(if self.command.is_empty() { &usual } else { &self.command }, parse)?;
         Ok(Experiment { job, guests, cmdline: &self.cmdline, metric: self.metric.as_deref(), params: &self.param })
     }
 
@@ -75,8 +76,7 @@ impl ProbeArgs {
 
     /// The working folder, locked against another search. `subject` tells searches apart in the cache.
     pub fn folder(&self, subject: &[&str]) -> Result<(PathBuf, File)> {
-        let cached =
-            || Result::<_>::Ok(files::cache_folder()?.join(format!("bisect-{}", &files::digest(subject)[..8])));
+        let cached = || Result::<_>::Ok(files::cache_folder()?.join(format!("bisect-{}", &digest(subject)[..8])));
         let folder = self.out.clone().map_or_else(cached, Ok)?;
         files::make_folder(&folder)?;
         let lock = File::create(folder.join(".lock"))?;
@@ -144,12 +144,12 @@ impl BisectArgs {
         }
     }
 
-    pub fn run(&self) -> Result<Exit> {
+    pub fn run(&self, console: &Console, parse: ParseInner) -> Result<Exit> {
         if let Some(Mode::Step(step)) = &self.mode {
-            return Ok(step.run());
+            return Ok(step.run(parse));
         }
         let guests = self.probe.guests.options()?;
-        let experiment = self.probe.experiment(&guests)?;
+        let experiment = self.probe.experiment(&guests, parse)?;
         let repo = self
             .repo
             .as_ref()
@@ -170,7 +170,7 @@ impl BisectArgs {
         let conclusion =
             bisect::search(&mut lab, clock == Clock::Instructions, self.probe.max_boots.into(), &threshold)?;
         let answer = Answer::of(&lab, &conclusion.ok_or_else(|| lab.end_failed())?, followed);
-        console::print(&if self.json { to_json(&answer) } else { render::bisect::text(&answer) })?;
+        console::print(&if self.json { to_json(&answer) } else { crate::output::bisect::text(&answer) })?;
         Ok(if answer.finding == Finding::Found { Exit::Done } else { Exit::Inconclusive })
     }
 }

@@ -5,14 +5,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use super::Exit;
 use super::bisect::ProbeArgs;
-use crate::analysis::change::{self, Threshold, Verdict};
-use crate::analysis::compare::drift;
-use crate::analysis::pool::pool;
-use crate::console;
-use crate::render::number::figure_with_unit;
-use crate::results::{Clock, ResultFile};
+use super::console;
+use super::elsewhere::ParseInner;
+use super::exit::Exit;
+use crate::compare::change::{self, Threshold, Verdict};
+use crate::compare::pair::drift;
+use crate::compare::pool::pool;
+use crate::model::Clock;
+use crate::output::number::figure_with_unit;
+use crate::results::ResultFile;
 
 #[derive(Args, Debug)]
 #[command(after_help = "Example:
@@ -32,16 +34,17 @@ pub struct StepArgs {
 
 impl StepArgs {
     /// git reads every status from 1 to 127 but 125 as "bad", so an error must be 128.
-    pub fn run(&self) -> Exit {
-        self.judge().unwrap_or_else(|error| {
+    pub fn run(&self, parse: ParseInner) -> Exit {
+        self.judge(parse).unwrap_or_else(|error| {
             console::error(&error);
             Exit::StopBisecting
         })
     }
 
-    fn judge(&self) -> Result<Exit> {
+    fn judge(&self, parse: ParseInner) -> Result<Exit> {
         let guests = self.probe.guests.options()?;
-        let (experiment, baseline) = (self.probe.experiment(&guests)?, pool(&ResultFile::read(&self.baseline)?)?);
+        let (experiment, baseline) =
+            (self.probe.experiment(&guests, parse)?, pool(&ResultFile::read(&self.baseline)?)?);
         let old = experiment.figure(&baseline)?.context("the baseline has no such figure; see --metric and --param")?;
         let (folder, _lock) = self.probe.folder(&[
             "step",

@@ -3,12 +3,13 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::Exit;
 use super::common::{self, FrameArgs, Kinds, Lengths, OutputArgs, SamplingArgs};
+use super::console::Console;
+use super::exit::Exit;
+use crate::bpf::prog_type::ProgType;
 use crate::measure::chain::{self, Options, Protocol};
-use crate::render::terminal::{self, Detail};
-use crate::units::Hops;
-use crate::workload::kind::ProgType;
+use crate::model::Hops;
+use crate::output::terminal::{self, Detail};
 
 #[derive(Args, Clone, Debug)]
 #[command(after_help = "Examples:
@@ -47,7 +48,7 @@ pub struct ChainArgs {
 }
 
 impl ChainArgs {
-    pub fn run(&self) -> Result<Exit> {
+    pub fn run(&self, console: &Console) -> Result<Exit> {
         let usual_lengths = if self.kind.all { vec![Hops::ONE, Hops::LONG] } else { Hops::all().collect() };
         let protocol =
             Protocol { repeat: self.repeat.unwrap_or(1_000_000), rounds: self.rounds.unwrap_or(10) as usize };

@@ -4,16 +4,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::{Args, ValueEnum};
+use clap::Args;
 
-use super::Exit;
-use crate::console;
-use crate::files::Destination;
+use super::console;
+use super::exit::Exit;
 use crate::measure::Sampling;
+use crate::model::{CpuId, Frame, Hops, Kind, Percent};
 use crate::results::ResultFile;
-use crate::units::{CpuId, Hops, Percent};
-use crate::workload::frame::Frame;
-use crate::workload::kind::Kind;
+use crate::util::files::Destination;
 
 /// Lengths, as `--hops` takes them.
 #[derive(Clone, Debug)]
@@ -40,7 +38,7 @@ pub struct Kinds {
 /// A parser for a list of the kinds that `allowed` lets through.
 pub fn kinds(allowed: fn(Kind) -> bool) -> impl Fn(&str) -> Result<Kinds> + Clone {
     move |text| {
-        let known: Vec<Kind> = Kind::value_variants().iter().copied().filter(|kind| allowed(*kind)).collect();
+        let known: Vec<Kind> = Kind::ALL.into_iter().filter(|kind| allowed(*kind)).collect();
         let mut kinds = Kinds { list: Vec::new(), all: false };
         for name in text.split(',').map(str::trim) {
             match Kind::named(name).filter(|kind| known.contains(kind)) {
@@ -140,7 +138,7 @@ impl OutputArgs {
         }
         result.label = self.label.clone().unwrap_or(result.label);
         // Folders in the arguments would tell of the machine.
-        let word = |word: std::ffi::OsString| crate::files::name_of(word.as_ref());
+        let word = |word: std::ffi::OsString| crate::util::files::name_of(word.as_ref());
         result.command = std::env::args_os().skip(1).map(word).collect();
         let saved = destination.map(|destination| destination.write(result.to_json().as_bytes()));
         console::print(&if self.json { result.to_json() } else { render(&result) })?;

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::Args;
 
-use super::Exit;
-use crate::analysis::change::Threshold;
-use crate::analysis::compare::Options;
-use crate::analysis::gate::gate;
-use crate::analysis::pool::pool;
-use crate::render::compare::{self, Format};
-use crate::results::file::{Sourced, read_all, to_json};
-use crate::{console, files};
+use super::console;
+use super::exit::Exit;
+use crate::compare::change::Threshold;
+use crate::compare::gate::gate;
+use crate::compare::pair::Options;
+use crate::compare::pool::pool;
+use crate::output::compare::{self, Format};
+use crate::results::file::{NamedResult, read_all, to_json};
+use crate::util::files;
 
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
@@ -50,12 +51,12 @@ pub struct CompareArgs {
 }
 
 impl CompareArgs {
-    fn side(&self, path: &Path) -> Result<Vec<Sourced>> {
+    fn side(&self, path: &Path) -> Result<Vec<NamedResult>> {
         let mut side = read_all(path)?;
         if self.pool {
             let mut result = pool(&side.into_iter().map(|one| one.result).collect::<Vec<_>>())?;
             result.label = files::name_of(path);
-            side = vec![Sourced { name: result.label.clone(), result }];
+            side = vec![NamedResult { name: result.label.clone(), result }];
         }
         Ok(side)
     }

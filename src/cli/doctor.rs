@@ -3,10 +3,11 @@
 use anyhow::Result;
 use clap::Args;
 
-use super::Exit;
-use crate::render::table::paragraph;
+use super::console;
+use super::exit::Exit;
+use crate::measure::doctor;
+use crate::output::table::paragraph;
 use crate::results::file::to_json;
-use crate::{console, doctor};
 
 #[derive(Args, Debug)]
 #[command(after_help = "Example:
@@ -22,7 +23,12 @@ impl DoctorArgs {
         let checks = doctor::examine();
         let mut text = String::new();
         for check in &checks {
-            text += &format!("{:<5}{:<21}{}\n", check.status.word(), check.name, crate::text::printable(&check.found));
+            text += &format!(
+                "{:<5}{:<21}{}\n",
+                check.status.word(),
+                check.name,
+                crate::util::text::printable(&check.found)
+            );
             let advice = [&check.effect, &check.remedy].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
             text.extend(
                 paragraph(&advice, 74)

@@ -4,34 +4,37 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use clap::{Args, Parser};
+use clap::Args;
 
-use super::{Cli, Exit, common};
-use crate::arch::Arch;
-use crate::console;
-use crate::guest::debian::{self, Archive};
-use crate::guest::qemu::{self, ClockChoice};
+use super::common::{self, OutputArgs};
+use super::console;
+use super::exit::Exit;
+use crate::model::Arch;
+use crate::output::across;
 use crate::remote::bundle::Binary;
+use crate::remote::guest::qemu::{self, ClockChoice};
 use crate::remote::job::Job;
-use crate::render::across;
+use crate::remote::kernels::debian::{self, Archive};
 use crate::results::ResultFile;
 use crate::results::file::to_json;
 
-/// Checks any command's words here, before a machine is booted for them, and gathers what must travel.
-pub fn any_job(words: &[String]) -> Result<(Job, Cli)> {
-    let parsed = Cli::try_parse_from(std::iter::once("tailcost").chain(words.iter().map(String::as_str)));
-    let cli = parsed.map_err(|error| {
-        anyhow!("in the command after --: {}", error.to_string().trim().trim_start_matches("error: "))
-    })?;
-    Ok((cli.command.job(words)?, cli))
+/// A command that was typed after `--`, checked here before any machine is booted for it.
+pub struct InnerCommand {
+    /// What must travel for it to run elsewhere.
+    pub job: Job,
+    /// Its output flags, if it is a benchmark.
+    pub output: Option<OutputArgs>,
 }
 
+/// Parses the words after `--`. The top of the command line passes this down, since only it knows every command.
+pub type ParseInner = fn(&[String]) -> Result<InnerCommand>;
+
 /// The job for a benchmark that is to print its result file. With no words, that is `chain`.
-pub fn job(words: &[String]) -> Result<Job> {
+pub fn job(words: &[String], parse: ParseInner) -> Result<Job> {
     let named = words.first().is_some_and(|word| !word.starts_with('-'));
     let words: Vec<String> = (!named).then(|| "chain".to_owned()).into_iter().chain(words.iter().cloned()).collect();
-    let (mut job, cli) = any_job(&words)?;
-    let output = cli.command.output().ok_or_else(|| {
+    let InnerCommand { mut job, output } = parse(&words)?;
+    let output = output.ok_or_else(|| {
         anyhow!("`{}` measures nothing; after -- give chain, spread, syscall, net or profile", words[0])
     })?;
     ensure!(output.output.is_none(), "-o after -- would write on the other machine; use --out DIR before it");

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 
-use super::Exit;
-use crate::results::export::{Format, export};
+use super::console;
+use super::exit::Exit;
+use crate::output::export::{Format, export};
 use crate::results::file::read_labelled;
-use crate::{console, files};
+use crate::util::files;
 
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
@@ -45,7 +46,7 @@ impl ExportArgs {
         let mut results = read_labelled(&self.files)?;
         for metric in &self.metric {
             ensure!(
-                results.iter().any(|result| result.metric(metric).next().is_some()),
+                results.iter().any(|result| result.figures_named(metric).next().is_some()),
                 "no result has the metric {metric:?}; leave --metric out to see them all"
             );
         }

@@ -7,10 +7,12 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Args, value_parser};
 
-use super::{Exit, common, elsewhere};
-use crate::console;
-use crate::fleet::{Fleet, Reboots};
+use super::common;
+use super::console::{self, Console};
+use super::elsewhere::{self, ParseInner};
+use super::exit::Exit;
 use crate::remote::bundle::Binary;
+use crate::remote::fleet::{Fleet, Reboots};
 
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
@@ -62,13 +64,13 @@ pub struct FleetArgs {
 }
 
 impl FleetArgs {
-    pub fn run(&self) -> Result<Exit> {
+    pub fn run(&self, console: &Console, parse: ParseInner) -> Result<Exit> {
         let FleetArgs { allow_reboot: allowed, boots, serial, max_fail, .. } = *self;
         let fleet = Fleet {
             inventory: &self.inventory,
             limit: self.limit.as_deref(),
             out: &self.out,
-            job: elsewhere::job(&self.command)?,
+            job: elsewhere::job(&self.command, parse)?,
             binaries: &self.binary,
             jobs: self.jobs.map(usize::from),
             timeout: self.timeout,

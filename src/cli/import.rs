@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use super::Exit;
-use crate::results::import;
-use crate::text::{FileNames, printable};
-use crate::workload::frame::Frame;
-use crate::workload::kind::{Kind, ProgType};
-use crate::{console, files};
+use super::console;
+use super::exit::Exit;
+use crate::bpf::prog_type::ProgType;
+use crate::model::{Frame, Kind};
+use crate::output::import;
+use crate::results::{Params, Setting};
+use crate::util::files;
+use crate::util::text::{FileNames, printable};
 
 #[derive(Args, Debug)]
 #[command(after_help = "Example:
@@ -37,14 +39,14 @@ pub struct ImportArgs {
 
 impl ImportArgs {
     pub fn run(&self) -> Result<Exit> {
-        let params = Frame::default().params(self.kind, self.prog_type.into());
+        let params = Params::of_chain(self.kind, self.prog_type.into(), Frame::default());
         let results = import::parse(&files::read_text(&self.file)?, &params)
             .with_context(|| format!("cannot import {}", self.file.display()))?;
         let mut names = FileNames::default();
         let mut placed = Vec::new();
         for mut result in results {
             result.environment.spectre_v2 = self.spectre_v2.clone().unwrap_or(result.environment.spectre_v2);
-            result.environment.set("imported_from", self.file.file_stem().unwrap_or_default().to_string_lossy());
+            result.environment.set(Setting::ImportedFrom, self.file.file_stem().unwrap_or_default().to_string_lossy());
             let path = self.out.join(format!("{}.json", names.stem_for(&result.label)));
             let harmless = self.force
                 || !path.exists()

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use super::Exit;
-use super::elsewhere::{self, GuestArgs};
-use crate::console;
-use crate::guest::qemu::Guest;
+use super::console::{self, Console};
+use super::elsewhere::{GuestArgs, ParseInner};
+use super::exit::Exit;
+use crate::remote::guest::qemu::Guest;
 use crate::results::file::to_json;
 
 /// Runs several commands of any kind in one boot and prints how each ended. The project's tests share boots so.
@@ -28,9 +28,9 @@ pub struct InGuestArgs {
 }
 
 impl InGuestArgs {
-    pub fn run(&self) -> Result<Exit> {
+    pub fn run(&self, console: &Console, parse: ParseInner) -> Result<Exit> {
         let commands = self.commands.split(|word| word == "--").filter(|words| !words.is_empty());
-        let jobs = commands.map(|words| Ok(elsewhere::any_job(words)?.0)).collect::<Result<Vec<_>>>()?;
+        let jobs = commands.map(|words| Ok(parse(words)?.job)).collect::<Result<Vec<_>>>()?;
         let replies = Guest::prepare(&self.kernel, &jobs, &self.guests.options()?)?.boot(&self.cmdline, &self.log)?;
         console::print(&to_json(&replies)).map(|()| Exit::Done)
     }

@@ -5,18 +5,21 @@ use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use clap::{ArgGroup, Args, ValueEnum};
+use strum::VariantArray;
 
-use super::Exit;
+use super::console;
+use super::exit::Exit;
 use super::target::{self, LiveArgs, SlotArg};
-use crate::analysis::advice::{self, Code, Finding};
-use crate::analysis::description::Survey;
-use crate::arch::Arch;
-use crate::measure::variant::HIDDEN_IMAGE;
-use crate::object::{elf, some_names};
-use crate::render::inspect;
+use crate::inspect::advice::{self, Code, Finding};
+use crate::inspect::analysis::Analysis;
+use crate::model::{Arch, Metric, Param};
+use crate::object::elf;
+use crate::output::inspect;
 use crate::results::ResultFile;
 use crate::results::file::to_json;
-use crate::{console, live};
+use crate::target::built_in::HIDDEN_IMAGE;
+use crate::target::live;
+use crate::util::text::some_names;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum Format {
@@ -39,10 +42,9 @@ impl FromStr for Denial {
     fn from_str(text: &str) -> Result<Denial> {
         let (code, function) =
             text.split_once(':').map_or((text, None), |(code, function)| (code, Some(function.to_owned())));
-        let known = || Code::value_variants().iter().map(Code::to_string).collect::<Vec<_>>().join(", ");
+        let known = || Code::VARIANTS.iter().map(Code::to_string).collect::<Vec<_>>().join(", ");
         Ok(Denial {
-            code: Code::from_str(code, true)
-                .map_err(|_| anyhow!("unknown code {code:?}; the codes are {}", known()))?,
+            code: Code::from_str(code).map_err(|_| anyhow!("unknown code {code:?}; the codes are {}", known()))?,
             function,
         })
     }
@@ -57,8 +59,8 @@ impl Denial {
     }
 
     /// Refuses a denial that could never fail.
-    fn check(&self, survey: &Survey) -> Result<()> {
-        let names = || survey.object.functions.iter().map(|function| function.name.as_str());
+    fn check(&self, analysis: &Analysis) -> Result<()> {
+        let names = || analysis.object.functions.iter().map(|function| function.name.as_str());
         if let Some(name) = self.function.as_deref() {
             ensure!(
                 names().any(|known| known == name),
@@ -66,7 +68,7 @@ impl Denial {
                 some_names(names())
             );
         }
-        let arch = survey.arch;
+        let arch = analysis.arch;
         ensure!(
             self.code != Code::IndirectSite || arch.has_direct_form(),
             "every site is indirect on {arch}, so --deny indirect-site says nothing; add --arch x86_64"
@@ -110,17 +112,17 @@ pub struct InspectArgs {
 }
 
 impl InspectArgs {
-    fn survey(&self) -> Result<Survey> {
+    fn analysis(&self) -> Result<Analysis> {
         let Some(selector) = self.live.selector() else {
             let (mut object, _) = elf::read(self.file.as_deref().context("name a file or a running program")?)?;
             target::fill_slots(&mut object, &self.slot)?;
-            return Ok(Survey::of(object, self.arch.unwrap_or(Arch::host())));
+            return Ok(Analysis::of(object, self.arch.unwrap_or(Arch::host())));
         };
-        let (survey, all_read) = live::Chain::of(selector.open()?)?.survey()?;
+        let (analysis, all_read) = live::Chain::of(selector.open()?)?.analysis()?;
         if !all_read && Arch::host().has_direct_form() {
             console::warning(&format!("some forms could not be read: the JIT is off, or {HIDDEN_IMAGE}"));
         }
-        Ok(survey)
+        Ok(analysis)
     }
 
     fn costs(&self, arch: Arch) -> Result<Option<ResultFile>> {
@@ -133,7 +135,8 @@ impl InspectArgs {
             "{} has costs from {measured_on}, which say nothing of {arch}; measure there",
             path.display()
         );
-        let kinds: Vec<String> = results[0].metric("per_hop").filter_map(|figure| figure.params.text("kind")).collect();
+        let kinds: Vec<String> =
+            results[0].figures(Metric::PerHop).filter_map(|figure| figure.params.get(Param::Kind)).collect();
         let missing: Vec<&str> = ["direct", "indirect", "global"]
             .into_iter()
             .filter(|kind| !kinds.iter().any(|known| known == kind))
@@ -149,9 +152,9 @@ impl InspectArgs {
     }
 
     pub fn run(&self) -> Result<Exit> {
-        let survey = self.survey()?;
-        self.deny.iter().try_for_each(|denial| denial.check(&survey))?;
-        let description = survey.describe(advice::findings(&survey, self.costs(survey.arch)?.as_ref()));
+        let analysis = self.analysis()?;
+        self.deny.iter().try_for_each(|denial| denial.check(&analysis))?;
+        let description = analysis.describe(advice::findings(&analysis, self.costs(analysis.arch)?.as_ref()));
         console::print(&match self.format {
             _ if self.json => to_json(&description),
             Format::Text => inspect::text(&description, self.all),

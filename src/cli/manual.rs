@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::{Args, CommandFactory};
+use clap::Args;
 use clap_complete::Shell;
 
-use super::{Cli, Exit};
-use crate::{console, files};
+use super::console;
+use super::exit::Exit;
+use crate::util::files;
 
 #[derive(Args, Debug)]
 #[command(after_help = "Example:
@@ -18,9 +19,9 @@ pub struct CompletionsArgs {
 }
 
 impl CompletionsArgs {
-    pub fn run(&self) -> Result<Exit> {
+    pub fn run(&self, mut cli: clap::Command) -> Result<Exit> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "tailcost", &mut script);
+        clap_complete::generate(self.shell, &mut cli, "tailcost", &mut script);
         console::print(&String::from_utf8(script)?).map(|()| Exit::Done)
     }
 }
@@ -35,8 +36,8 @@ pub struct ManArgs {
 }
 
 impl ManArgs {
-    pub fn run(&self) -> Result<Exit> {
+    pub fn run(&self, cli: clap::Command) -> Result<Exit> {
         files::make_folder(&self.out)?;
-        clap_mangen::generate_to(Cli::command(), &self.out).context("cannot write the pages").map(|()| Exit::Done)
+        clap_mangen::generate_to(cli, &self.out).context("cannot write the pages").map(|()| Exit::Done)
     }
 }

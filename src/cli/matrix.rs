@@ -6,15 +6,16 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use super::Exit;
-use super::elsewhere::{self, GuestArgs};
-use crate::arch::Arch;
-use crate::guest::matrix::{Cmdline, Matrix, Mitigations};
+use super::console::{self, Console};
+use super::elsewhere::{self, GuestArgs, ParseInner};
+use super::exit::Exit;
+use crate::model::Arch;
+use crate::output::table::Table;
+use crate::remote::matrix::{Cmdline, Matrix, Mitigations};
 use crate::remote::store::Store;
-use crate::render::table::Table;
 use crate::results::file::to_json;
-use crate::text::distinct;
-use crate::{console, files};
+use crate::util::files;
+use crate::util::text::distinct;
 
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
@@ -54,12 +55,14 @@ pub struct MatrixArgs {
 }
 
 impl MatrixArgs {
-    pub fn run(&self) -> Result<Exit> {
+    pub fn run(&self, console: &Console, parse: ParseInner) -> Result<Exit> {
         let guests = self.guests.options()?;
         if self.list {
             let offers = guests.debian.list(self.guests.arch.unwrap_or(Arch::host()))?;
             let mut table = Table::new(["--kernel", "release"]);
-            let row = |offer: &crate::guest::debian::Offer| [format!("debian:{}", offer.series), offer.release.clone()];
+            let row = |offer: &crate::remote::kernels::debian::Offer| {
+                [format!("debian:{}", offer.series), offer.release.clone()]
+            };
             offers.iter().for_each(|offer| table.row(row(offer)));
             let objects: Vec<_> = offers
                 .iter()
@@ -75,7 +78,7 @@ impl MatrixArgs {
         let matrix = Matrix {
             kernels: &distinct(self.kernel.iter().cloned()),
             cmdlines: &cmdlines,
-            job: elsewhere::job(&self.command)?,
+            job: elsewhere::job(&self.command, parse)?,
             guests: &guests,
             boots: self.boots.map(usize::from),
             jobs: self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from),

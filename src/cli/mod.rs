@@ -5,8 +5,10 @@ mod bisect_step;
 mod chain;
 mod common;
 mod compare;
+pub(crate) mod console;
 mod doctor;
 mod elsewhere;
+mod exit;
 mod export;
 mod fleet;
 mod import;
@@ -21,40 +23,20 @@ mod report;
 mod spread;
 mod syscall;
 mod target;
+mod values;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
-use clap::{Parser, Subcommand};
+use anyhow::{Result, anyhow};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::analysis::change::Verdict;
-use crate::console;
-use crate::guest::init;
-use crate::helpers::IPERF3;
+use self::console::Console;
+use self::elsewhere::InnerCommand;
+use self::exit::Exit;
+use crate::kernel::external::IPERF3;
 use crate::measure::net::MODULES;
+use crate::remote::guest::init;
 use crate::remote::job::Job;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Exit {
-    Done = 0,
-    Regression = 1,
-    Error = 2,
-    Inconclusive = 3,
-    /// These two are for `git bisect run` alone.
-    Untestable = 125,
-    StopBisecting = 128,
-    Interrupted = 130,
-}
-
-impl From<Verdict> for Exit {
-    fn from(verdict: Verdict) -> Exit {
-        match verdict {
-            Verdict::Slower => Exit::Regression,
-            Verdict::Inconclusive => Exit::Inconclusive,
-            _ => Exit::Done,
-        }
-    }
-}
 
 /// Measures what eBPF tail calls cost. With no command, it runs `chain`.
 #[derive(Parser, Debug)]
@@ -112,28 +94,28 @@ enum Command {
 }
 
 impl Command {
-    fn run(&self) -> Result<Exit> {
+    fn run(&self, console: &Console) -> Result<Exit> {
         if let Some(output) = self.output().and_then(|output| output.output.as_ref()) {
-            crate::files::check_apart(output, &self.inputs())?;
+            crate::util::files::check_apart(output, &self.inputs())?;
         }
         match self {
-            Command::Chain(args) => args.run(),
-            Command::Matrix(args) => args.run(),
+            Command::Chain(args) => args.run(console),
+            Command::Matrix(args) => args.run(console, parse_inner),
             Command::Compare(args) => args.run(),
-            Command::Report(args) => args.run(),
+            Command::Report(args) => args.run(console),
             Command::Export(args) => args.run(),
             Command::Import(args) => args.run(),
             Command::Inspect(args) => args.run(),
-            Command::Profile(args) => args.run(),
-            Command::Spread(args) => args.run(),
-            Command::Syscall(args) => args.run(),
-            Command::Net(args) => args.run(),
-            Command::Fleet(args) => args.run(),
-            Command::Bisect(args) => args.run(),
+            Command::Profile(args) => args.run(console),
+            Command::Spread(args) => args.run(console),
+            Command::Syscall(args) => args.run(console),
+            Command::Net(args) => args.run(console),
+            Command::Fleet(args) => args.run(console, parse_inner),
+            Command::Bisect(args) => args.run(console, parse_inner),
             Command::Doctor(args) => args.run(),
-            Command::Completions(args) => args.run(),
-            Command::Man(args) => args.run(),
-            Command::InGuest(args) => args.run(),
+            Command::Completions(args) => args.run(Cli::command()),
+            Command::Man(args) => args.run(Cli::command()),
+            Command::InGuest(args) => args.run(console, parse_inner),
         }
     }
 
@@ -166,6 +148,14 @@ impl Command {
     }
 }
 
+fn parse_inner(words: &[String]) -> Result<InnerCommand> {
+    let cli = Cli::try_parse_from(std::iter::once("tailcost").chain(words.iter().map(String::as_str)));
+    let cli = cli.map_err(|error| {
+        anyhow!("in the command after --: {}", error.to_string().trim().trim_start_matches("error: "))
+    })?;
+    Ok(InnerCommand { job: cli.command.job(words)?, output: cli.command.output().cloned() })
+}
+
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     if init::is_init() {
@@ -186,7 +176,7 @@ pub fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     console::set_talking(true);
-    let exit = cli.command.run().unwrap_or_else(|error| {
+    let exit = cli.command.run(&Console::default()).unwrap_or_else(|error| {
         if console::interrupted() {
             return Exit::Interrupted;
         }

@@ -6,15 +6,17 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::Exit;
 use super::common::{self, FrameArgs, Kinds, Lengths, OutputArgs};
+use super::console::Console;
+use super::exit::Exit;
 use super::object::{InputArgs, SetupArgs};
-use crate::measure::net::timer::Choice;
+use crate::bpf::prog_type::ProgType;
+use crate::measure::net::timer::TimerKind;
 use crate::measure::net::traffic::Protocol;
 use crate::measure::net::{self, Options, Workload};
-use crate::render::terminal::{self, Detail};
+use crate::model::Kind;
+use crate::output::terminal::{self, Detail};
 use crate::results::ResultFile;
-use crate::workload::kind::{Kind, ProgType};
 
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
@@ -45,7 +47,7 @@ pub struct NetArgs {
     duration: Duration,
     /// How to time the chain [default: the first that works]
     #[arg(long, value_name = "TIMER")]
-    timer: Option<Choice>,
+    timer: Option<TimerKind>,
     /// Seed for the order of windows [default: random]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -83,7 +85,7 @@ impl NetArgs {
         })
     }
 
-    pub fn run(&self) -> Result<Exit> {
+    pub fn run(&self, console: &Console) -> Result<Exit> {
         self.output.deliver(|| self.measure(), |result| terminal::result(result, Detail::default()))
     }
 }

@@ -6,12 +6,14 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::target::{self, SlotArg};
-use crate::measure::pipeline::Pipeline;
+use crate::bpf::prog_type::{BpfProgType, ProgType};
+use crate::bpf::verdict;
 use crate::object::elf;
-use crate::object::recipe::Recipe;
-use crate::packets::Packets;
-use crate::workload::kind::{KernelType, ProgType};
-use crate::workload::{context, packet};
+use crate::target::context;
+use crate::target::packets::Packets;
+use crate::target::setup::Setup;
+use crate::target::user_chain::UserChain;
+use crate::workload::packet;
 
 /// Each command that uses these has an argument named `object`.
 #[derive(Args, Clone, Debug)]
@@ -49,10 +51,10 @@ pub struct InputArgs {
 }
 
 impl SetupArgs {
-    pub fn pipeline(&self, path: &Path, prog_type: Option<ProgType>, input: &InputArgs) -> Result<Pipeline> {
+    pub fn pipeline(&self, path: &Path, prog_type: Option<ProgType>, input: &InputArgs) -> Result<UserChain> {
         let (mut object, file) = elf::read(path)?;
         target::fill_slots(&mut object, &self.slot)?;
-        let mut recipe = Recipe::new(object, file, self.entry.as_deref(), prog_type.map(KernelType::from))
+        let mut recipe = Setup::new(object, file, self.entry.as_deref(), prog_type.map(BpfProgType::from))
             .with_context(|| path.display().to_string())?;
         self.set.iter().try_for_each(|setting| {
             recipe.set_global(setting).with_context(|| format!("--set {setting} in {}", path.display()))
@@ -60,21 +62,21 @@ impl SetupArgs {
         self.map.iter().try_for_each(|setting| {
             recipe.set_entry(setting).with_context(|| format!("--map {setting} in {}", path.display()))
         })?;
-        let socket = recipe.prog_type == KernelType::SOCKET;
+        let socket = recipe.prog_type == BpfProgType::SOCKET;
         anyhow::ensure!(
             socket || !input.skip_link_header,
             "--skip-link-header is for socket filters, and this is of type {}",
             recipe.prog_type
         );
         context::build(recipe.prog_type, &input.ctx, 0)?;
-        Ok(Pipeline {
+        Ok(UserChain {
             packets: input.packet.as_deref().map_or_else(|| Packets::of(packet::udp_frame()), Packets::read)?,
             context: input.ctx.clone(),
             bare_frames: input.skip_link_header,
             expected_return: input
                 .expect_return
                 .as_ref()
-                .map(|text| context::verdict_value(recipe.prog_type, text))
+                .map(|text| verdict::verdict_value(recipe.prog_type, text))
                 .transpose()?,
             recipe,
         })

@@ -7,18 +7,20 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
 
-use super::Exit;
 use super::common::{self, OutputArgs, SamplingArgs};
+use super::console::Console;
+use super::exit::Exit;
 use super::object::{InputArgs, SetupArgs};
 use super::target::{LiveArgs, SlotArg};
-use crate::analysis::change::{self, Basis, Threshold, Verdict};
+use crate::bpf::prog_type::ProgType;
+use crate::compare::change::{self, Basis, Threshold, Verdict};
 use crate::kernel::host;
 use crate::measure::profile::{self, live};
-use crate::render::table::paragraph;
-use crate::render::terminal::{self, Detail, WIDTH};
-use crate::render::{compare, number};
+use crate::model::Metric;
+use crate::output::table::paragraph;
+use crate::output::terminal::{self, Detail, WIDTH};
+use crate::output::{compare, number};
 use crate::results::ResultFile;
-use crate::workload::kind::ProgType;
 
 #[derive(Args, Debug)]
 #[command(group = ArgGroup::new("target").required(true), after_help = "Examples:
@@ -100,7 +102,7 @@ impl ProfileArgs {
 
     /// The verdict on the other build, and a sentence that gives it.
     fn judge(&self, result: &ResultFile) -> Option<(Verdict, String)> {
-        let (old, difference) = result.metric("per_run").zip(result.metric("vs_difference")).next()?;
+        let (old, difference) = result.figures(Metric::PerRun).zip(result.figures(Metric::VsDifference)).next()?;
         let threshold = self.threshold.clone().unwrap_or_else(|| Threshold::usual(old, old, result.environment.clock));
         let (change, unit) = (difference.estimate(), &difference.unit);
         let verdict = change::judge(change, Basis::Samples, old, &threshold);
@@ -118,7 +120,7 @@ impl ProfileArgs {
         Some((verdict, format!("The other build {size}. Verdict at a threshold of {threshold}: {verdict}.")))
     }
 
-    pub fn run(&self) -> Result<Exit> {
+    pub fn run(&self, console: &Console) -> Result<Exit> {
         let verdict = Cell::new(Verdict::NoChange);
         let measure = || {
             let result = self.measure()?;

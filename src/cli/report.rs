@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 
-use super::Exit;
-use crate::console;
-use crate::files::Destination;
-use crate::render::report;
+use super::console::Console;
+use super::exit::Exit;
+use crate::output::report;
 use crate::results::file::read_labelled;
+use crate::util::files::Destination;
+use crate::util::monitor::Monitor;
 
 /// More series than this make no picture.
 const MOST_RESULTS: usize = 250;
@@ -28,13 +29,13 @@ pub struct ReportArgs {
 }
 
 impl ReportArgs {
-    pub fn run(&self) -> Result<Exit> {
+    pub fn run(&self, console: &Console) -> Result<Exit> {
         let as_svg = match self.output.extension().map(|end| end.to_string_lossy().to_lowercase()).as_deref() {
             Some("svg") => true,
             Some("html" | "htm") | None => false,
             Some(other) => bail!("a report cannot be a .{other} file; end the name in .html or .svg"),
         };
-        crate::files::check_apart(&self.output, &self.files)?;
+        crate::util::files::check_apart(&self.output, &self.files)?;
         let destination = Destination::open(&self.output)?;
         let results = read_labelled(&self.files)?;
         ensure!(
@@ -43,7 +44,7 @@ impl ReportArgs {
             results.len()
         );
         destination.write(if as_svg { report::svg(&results)? } else { report::html(&results) }.as_bytes())?;
-        console::note(&format!("wrote {}", self.output.display()));
+        console.note(&format!("wrote {}", self.output.display()));
         Ok(Exit::Done)
     }
 }

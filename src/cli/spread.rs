@@ -5,15 +5,16 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use super::Exit;
 use super::common::{self, FrameArgs, Kinds, Lengths, OutputArgs, SamplingArgs};
+use super::console::Console;
+use super::exit::Exit;
 use super::object::{InputArgs, SetupArgs};
+use crate::bpf::prog_type::ProgType;
 use crate::measure::spread::{self, BuiltIn};
-use crate::render::terminal::{self, Detail};
+use crate::model::{Hops, Kind, Percent};
+use crate::output::terminal::{self, Detail};
 use crate::results::ResultFile;
-use crate::units::{Hops, Percent};
 use crate::workload::chain::Shortcut;
-use crate::workload::kind::{Kind, ProgType};
 
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
@@ -73,7 +74,7 @@ impl SpreadArgs {
         spread::of_chains(&options, &self.sampling.sampling())
     }
 
-    pub fn run(&self) -> Result<Exit> {
+    pub fn run(&self, console: &Console) -> Result<Exit> {
         self.output.deliver(|| self.measure(), |result| terminal::result(result, Detail::default()))
     }
 }

@@ -5,15 +5,14 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 
-use super::Exit;
 use super::common::{self, FrameArgs, Kinds, Lengths, OutputArgs};
-use crate::console;
+use super::console::{self, Console};
+use super::exit::Exit;
 use crate::measure::syscall::producers::Producers;
 use crate::measure::syscall::{self, Attach, Options, bench};
-use crate::render::syscall::{bench_interval, bench_summary};
-use crate::render::terminal::{self, Detail};
-use crate::units::{CpuId, Hops};
-use crate::workload::kind::Kind;
+use crate::model::{CpuId, Hops, Kind};
+use crate::output::syscall::{bench_interval, bench_summary};
+use crate::output::terminal::{self, Detail};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum Format {
@@ -75,7 +74,7 @@ pub struct SyscallArgs {
 }
 
 impl SyscallArgs {
-    pub fn run(&self) -> Result<Exit> {
+    pub fn run(&self, console: &Console) -> Result<Exit> {
         console::set_talking(!self.quiet);
         let (kinds, hops) = match self.format {
             Format::Text => {

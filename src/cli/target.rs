@@ -6,9 +6,9 @@ use std::str::FromStr;
 use anyhow::{Context, Error, Result};
 use clap::Args;
 
-use crate::live::Selector;
+use crate::model::{ProgramId, Slot};
 use crate::object::Object;
-use crate::units::{ProgramId, Slot};
+use crate::target::live::Selector;
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "A running program, in place of a file")]
@@ -50,7 +50,7 @@ impl FromStr for SlotArg {
             let (map, index) = place.rsplit_once(':')?;
             Some(SlotArg {
                 map: map.to_owned(),
-                slot: Slot(crate::text::integer(index)?.try_into().ok()?),
+                slot: Slot(crate::util::text::integer(index)?.try_into().ok()?),
                 program: program.to_owned(),
             })
         };

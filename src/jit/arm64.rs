@@ -4,7 +4,7 @@ use capstone::arch::arm64::ArchMode;
 use capstone::prelude::*;
 
 use super::{Decoder, Line, Site};
-use crate::results::Form;
+use crate::model::Form;
 
 pub static DECODER: Decoder = Decoder {
     disassembler: || Capstone::new().arm64().mode(ArchMode::Arm).build(),

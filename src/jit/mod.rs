@@ -9,8 +9,7 @@ use std::ops::Range;
 
 use capstone::Capstone;
 
-use crate::arch::Arch;
-use crate::results::Form;
+use crate::model::{Arch, Form};
 
 /// One function as the JIT wrote it.
 #[derive(Clone, Debug)]
@@ -192,7 +191,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded_cases())]
+        #![proptest_config(crate::util::testing::seeded_cases())]
 
         #[test]
         fn any_bytes_give_a_listing(bytes in prop::collection::vec(any::<u8>(), 0..200)) {

@@ -7,7 +7,7 @@ use capstone::arch::x86::ArchMode;
 use capstone::prelude::*;
 
 use super::{Decoder, Line, Site};
-use crate::results::Form;
+use crate::model::Form;
 
 pub static DECODER: Decoder = Decoder {
     disassembler: || Capstone::new().x86().mode(ArchMode::Mode64).build(),
@@ -60,8 +60,8 @@ fn hide_constants(lines: &mut Vec<Line>) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::arch::Arch;
     use crate::jit::{self, code_from_hex};
+    use crate::model::Arch;
 
     fn sites_of(hex: &str) -> Vec<Site> {
         jit::sites(Arch::X86_64, &code_from_hex(hex)).unwrap()

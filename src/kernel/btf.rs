@@ -8,8 +8,8 @@ use std::ptr::{NonNull, null_mut};
 use libbpf_sys as bpf;
 
 use super::sys::{c_string, check, owned};
-use crate::workload::blueprint::{Argument, Function};
-use crate::workload::kind::KernelType;
+use crate::bpf::prog_type::BpfProgType;
+use crate::workload::spec::{Argument, Function};
 
 struct Builder(NonNull<bpf::btf>);
 
@@ -27,15 +27,15 @@ pub struct FunctionTypes {
 }
 
 /// The verifier recognises a context argument by the name of its structure.
-fn context_name(prog_type: KernelType) -> &'static CStr {
+fn context_name(prog_type: BpfProgType) -> &'static CStr {
     match prog_type {
-        KernelType::XDP => c"xdp_md",
-        KernelType::RAW_TRACEPOINT => c"bpf_raw_tracepoint_args",
+        BpfProgType::XDP => c"xdp_md",
+        BpfProgType::RAW_TRACEPOINT => c"bpf_raw_tracepoint_args",
         _ => c"__sk_buff",
     }
 }
 
-pub fn describe(functions: &[Function], prog_type: KernelType) -> io::Result<FunctionTypes> {
+pub fn describe(functions: &[Function], prog_type: BpfProgType) -> io::Result<FunctionTypes> {
     // SAFETY: every call gets the live builder, and strings that outlive it; libbpf copies them. The raw data
     // belongs to the builder, which lives to the end of the block.
     unsafe {

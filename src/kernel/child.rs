@@ -13,7 +13,7 @@ use nix::sys::signal::Signal;
 use nix::unistd::{Pid, getpid, getppid};
 
 use super::netns::NetNamespace;
-use crate::units::CpuId;
+use crate::model::CpuId;
 
 /// A command that the kernel kills when the thread that spawns it ends, even by `kill -9`.
 pub fn command(program: impl AsRef<OsStr>) -> Command {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
-use crate::units::CpuId;
+use crate::model::CpuId;
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::arch::Arch;
-use crate::results::{Clock, Environment};
+use crate::model::{Arch, Clock};
+use crate::results::{Environment, Setting};
 
 /// Set by a guest's init for the command that it runs.
 pub const CLOCK_VARIABLE: &str = "TAILCOST_GUEST_CLOCK";
@@ -29,12 +29,12 @@ pub fn release() -> String {
     nix::sys::utsname::uname().map(|names| names.release().to_string_lossy().into_owned()).unwrap_or_default()
 }
 
-pub fn governor(cpu: crate::units::CpuId) -> Option<String> {
+pub fn governor(cpu: crate::model::CpuId) -> Option<String> {
     read(format!("/sys/devices/system/cpu/cpu{cpu}/cpufreq/scaling_governor"))
 }
 
-pub fn online_cpus() -> anyhow::Result<Vec<crate::units::CpuId>> {
-    crate::units::CpuId::list(&read("/sys/devices/system/cpu/online").unwrap_or("0".to_owned()))
+pub fn online_cpus() -> anyhow::Result<Vec<crate::model::CpuId>> {
+    crate::model::CpuId::list(&read("/sys/devices/system/cpu/online").unwrap_or("0".to_owned()))
 }
 
 pub fn smt_active() -> bool {
@@ -134,15 +134,20 @@ pub fn environment() -> Environment {
         clock: clock(),
         ..Environment::default()
     };
-    for name in ["retbleed", "spec_rstack_overflow", "indirect_target_selection"] {
-        vulnerability(name).into_iter().for_each(|status| environment.set(name, status));
+    // These settings are named after their files.
+    for setting in [Setting::Retbleed, Setting::SpecRstackOverflow, Setting::IndirectTargetSelection] {
+        if let Some(status) = vulnerability(setting.name()) {
+            environment.set(setting, status);
+        }
     }
-    for name in ["bpf_jit_enable", "bpf_jit_harden"] {
-        sysctl(&format!("net.core.{name}")).into_iter().for_each(|value| environment.set(name, value));
+    for setting in [Setting::BpfJitEnable, Setting::BpfJitHarden] {
+        if let Some(value) = sysctl(&format!("net.core.{}", setting.name())) {
+            environment.set(setting, value);
+        }
     }
-    environment.set("cmdline", mitigation_words(&read("/proc/cmdline").unwrap_or_default()));
-    environment.set("smt", smt_active());
-    environment.set("virtualised", virtualised());
+    environment.set(Setting::Cmdline, mitigation_words(&read("/proc/cmdline").unwrap_or_default()));
+    environment.set(Setting::Smt, smt_active());
+    environment.set(Setting::Virtualised, virtualised());
     environment
 }
 

@@ -9,7 +9,7 @@ use libbpf_sys as bpf;
 
 use super::program::Program;
 use super::sys::{check, options, owned};
-use crate::units::InterfaceIndex;
+use crate::model::InterfaceIndex;
 
 pub struct Link(OwnedFd);
 

@@ -6,13 +6,13 @@ use anyhow::{Result, ensure};
 
 use super::link::Link;
 use super::map::Map;
-use super::program::{Program, Refusal, Target};
-use crate::units::{ProgramId, Slot};
-use crate::workload::blueprint::{Blueprint, Entry, JUMPS, ProgramIndex};
-use crate::workload::insn::MapIndex;
-use crate::workload::kind::KernelType;
+use super::program::{AttachTarget, LoadError, Program};
+use crate::bpf::asm::MapIndex;
+use crate::bpf::prog_type::BpfProgType;
+use crate::model::{ProgramId, Slot};
+use crate::workload::spec::{ChainSpec, Entry, JUMPS, ProgramIndex};
 
-pub struct Load {
+pub struct LoadedChain {
     maps: Vec<Map>,
     /// Programs that only slots and links lead to are closed here, to spare descriptors; the kernel keeps them.
     programs: Vec<Option<Program>>,
@@ -20,17 +20,20 @@ pub struct Load {
     _extensions: Vec<Link>,
 }
 
-impl Load {
-    pub fn new(plan: &Blueprint) -> Result<Load, Refusal> {
+impl LoadedChain {
+    pub fn new(plan: &ChainSpec) -> Result<LoadedChain, LoadError> {
         let maps = plan.maps.iter().map(Map::from_spec).collect::<Result<Vec<Map>, _>>()?;
         let fds: Vec<BorrowedFd> = maps.iter().map(Map::as_fd).collect();
         let (mut programs, mut extensions) = (Vec::<Program>::new(), Vec::new());
         for spec in &plan.programs {
-            let target =
-                spec.replaces.map(|(index, function)| Target { program: &programs[index.0], function, attach_type: 0 });
+            let target = spec.replaces.map(|(index, function)| AttachTarget {
+                program: &programs[index.0],
+                function,
+                attach_type: 0,
+            });
             let program = Program::load(
                 spec,
-                if target.is_some() { KernelType::EXTENSION } else { plan.prog_type },
+                if target.is_some() { BpfProgType::EXTENSION } else { plan.prog_type },
                 &fds,
                 target,
             )?;
@@ -42,22 +45,23 @@ impl Load {
         for (slot, index) in &plan.slots {
             maps[JUMPS.0].set_slot(*slot, &programs[index.0])?;
         }
-        let ids = programs.iter().map(|program| Ok(program.info()?.id)).collect::<Result<_, Refusal>>()?;
+        let ids = programs.iter().map(|program| Ok(program.info()?.id)).collect::<Result<_, LoadError>>()?;
         let used =
             |entry: &Entry, index| entry.program == index || entry.rewire.is_some_and(|(_, target)| target == index);
-        let needed = |index| plan.specimens.contains(&index) || plan.entries.values().any(|entry| used(entry, index));
+        let needed =
+            |index| plan.hop_programs.contains(&index) || plan.entries.values().any(|entry| used(entry, index));
         let programs =
             programs.into_iter().enumerate().map(|(nth, program)| needed(ProgramIndex(nth)).then_some(program));
-        Ok(Load { programs: programs.collect(), maps, ids, _extensions: extensions })
+        Ok(LoadedChain { programs: programs.collect(), maps, ids, _extensions: extensions })
     }
 
     pub fn map(&self, index: MapIndex) -> &Map {
         &self.maps[index.0]
     }
 
-    /// An entry, a program that an entry is rewired to, or a specimen.
+    /// An entry, a program that an entry is rewired to, or a hop_program.
     pub fn program(&self, index: ProgramIndex) -> &Program {
-        self.programs[index.0].as_ref().expect("entries and specimens stay open")
+        self.programs[index.0].as_ref().expect("entries and hop_programs stay open")
     }
 
     /// Readies an entry to be run, and gives its program.
@@ -79,7 +83,7 @@ impl Load {
     }
 
     /// Reads every slot back, the empty ones too.
-    pub fn check_slots(&self, plan: &Blueprint) -> Result<()> {
+    pub fn check_slots(&self, plan: &ChainSpec) -> Result<()> {
         let mut slots = (0..self.map(JUMPS).shape.max_entries).map(Slot);
         slots.try_for_each(|slot| self.check_slot(slot, plan.slots.get(&slot).copied()))
     }

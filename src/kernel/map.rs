@@ -7,8 +7,9 @@ use libbpf_sys as bpf;
 
 use super::program::Program;
 use super::sys::{self, c_string, check, options, owned};
-use crate::units::{MapId, ProgramId, Slot};
-use crate::workload::blueprint::{MapShape, MapSpec};
+use crate::bpf::map::MapShape;
+use crate::model::{MapId, ProgramId, Slot};
+use crate::workload::spec::MapSpec;
 
 const INSTRUCTION_ARRAY: u32 = 34;
 

@@ -8,12 +8,13 @@
 mod btf;
 pub mod child;
 pub mod cpu;
+pub mod external;
 pub mod host;
+pub mod libbpf;
 pub mod link;
 pub mod load;
 pub mod map;
 pub mod netns;
-pub mod object;
 pub mod perf;
 pub mod privilege;
 pub mod program;

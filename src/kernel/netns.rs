@@ -6,7 +6,7 @@ use std::{io, thread};
 
 use nix::sched::{CloneFlags, setns, unshare};
 
-use crate::units::InterfaceIndex;
+use crate::model::InterfaceIndex;
 
 /// Every namespace's loopback interface.
 pub const LOOPBACK: InterfaceIndex = InterfaceIndex(1);

@@ -16,7 +16,7 @@ use perf_event_open_sys::{ioctls, perf_event_open};
 use super::host;
 use super::program::Program;
 use super::sys::{check, owned};
-use crate::units::CpuId;
+use crate::model::CpuId;
 
 /// Whose activity an event sees.
 #[derive(Clone, Copy)]

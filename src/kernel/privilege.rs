@@ -4,8 +4,8 @@ use anyhow::{Error, Result, anyhow};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
 
 use super::program::Program;
-use crate::workload::blueprint::ProgramSpec;
-use crate::workload::kind::KernelType;
+use crate::bpf::prog_type::BpfProgType;
+use crate::workload::spec::ProgramSpec;
 
 #[derive(Clone, Copy)]
 pub enum Capability {
@@ -31,7 +31,7 @@ pub fn lacking(work: &str, capabilities: &str) -> Error {
     let program = std::env::current_exe().map_or("tailcost".into(), |path| path.to_string_lossy().into_owned());
     let words =
         std::iter::once(program).chain(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()));
-    anyhow!("{work} needs {capabilities}. Run:\n    sudo {}", crate::text::shell_line(words))
+    anyhow!("{work} needs {capabilities}. Run:\n    sudo {}", crate::util::text::shell_line(words))
 }
 
 /// Raises the limits that many live programs run into.
@@ -45,7 +45,7 @@ pub fn raise_limits() -> Result<()> {
 }
 
 /// Raises the limits, and checks that programs of this type may be loaded.
-pub fn prepare(prog_type: KernelType) -> Result<()> {
+pub fn prepare(prog_type: BpfProgType) -> Result<()> {
     raise_limits()?;
     match Program::load(&ProgramSpec::idle(0, 0), prog_type, &[], None) {
         Ok(_) => Ok(()),

@@ -9,33 +9,34 @@ use libbpf_sys as bpf;
 
 use super::btf;
 use super::sys::{self, ENOTSUPP, c_string, check, options, owned};
+use crate::bpf::insn::Insn;
+use crate::bpf::patch;
+use crate::bpf::prog_type::BpfProgType;
 use crate::jit::Code;
-use crate::units::{MapId, ProgramId};
-use crate::workload::blueprint::ProgramSpec;
-use crate::workload::insn::{Insn, Reg};
-use crate::workload::kind::KernelType;
+use crate::model::{MapId, ProgramId};
+use crate::workload::spec::ProgramSpec;
 
 /// The kernel's refusal of a program or map, with the verifier's words if it had any.
 #[derive(Debug)]
-pub struct Refusal {
+pub struct LoadError {
     pub error: io::Error,
     pub log: String,
 }
 
-impl Refusal {
+impl LoadError {
     /// Whether the kernel ran out of something, as opposed to lacking a feature.
     pub fn is_shortage(&self) -> bool {
         matches!(self.error.raw_os_error(), Some(libc::ENOMEM | libc::EMFILE | libc::ENFILE))
     }
 }
 
-impl From<io::Error> for Refusal {
-    fn from(error: io::Error) -> Refusal {
-        Refusal { error, log: String::new() }
+impl From<io::Error> for LoadError {
+    fn from(error: io::Error) -> LoadError {
+        LoadError { error, log: String::new() }
     }
 }
 
-impl fmt::Display for Refusal {
+impl fmt::Display for LoadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let statistics = |line: &str| line.is_empty() || line.starts_with("processed ");
         match self.log.lines().rfind(|line| !statistics(line)) {
@@ -47,11 +48,11 @@ impl fmt::Display for Refusal {
     }
 }
 
-impl std::error::Error for Refusal {}
+impl std::error::Error for LoadError {}
 
 /// The function of another program that a program replaces or traces.
 #[derive(Clone, Copy)]
-pub struct Target<'a> {
+pub struct AttachTarget<'a> {
     pub program: &'a Program,
     /// Its place among that program's functions.
     pub function: usize,
@@ -78,8 +79,8 @@ impl From<OwnedFd> for Program {
 pub struct ProgramInfo {
     pub id: ProgramId,
     pub name: String,
-    pub prog_type: KernelType,
-    pub jitted: bool,
+    pub prog_type: BpfProgType,
+    pub jited: bool,
     /// Counted only while someone has run-time statistics on.
     pub runs: u64,
     pub run_time: Duration,
@@ -87,50 +88,41 @@ pub struct ProgramInfo {
 
 /// What a test run is given.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Input {
+pub struct TestInput {
     pub packet: Vec<u8>,
     pub context: Vec<u8>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Outcome {
+pub struct TestOutput {
     /// Of the last run.
     pub returned: u32,
     /// The kernel's mean, cut to whole nanoseconds.
     pub duration: u32,
 }
 
-pub(super) fn decode(raw: &bpf::bpf_insn) -> Insn {
-    Insn { code: raw.code, dst: Reg(raw.dst_reg()), src: Reg(raw.src_reg()), off: raw.off, imm: raw.imm }
-}
-
 impl Program {
     /// `maps` are the descriptors that the instructions' map indexes stand for.
     pub fn load(
         spec: &ProgramSpec,
-        prog_type: KernelType,
+        prog_type: BpfProgType,
         maps: &[BorrowedFd],
-        target: Option<Target>,
-    ) -> Result<Program, Refusal> {
+        target: Option<AttachTarget>,
+    ) -> Result<Program, LoadError> {
         let types = (!spec.functions.is_empty()).then(|| btf::describe(&spec.functions, prog_type)).transpose()?;
         Program::load_typed(spec, prog_type, maps, target, types)
     }
 
     pub(super) fn load_typed(
         spec: &ProgramSpec,
-        prog_type: KernelType,
+        prog_type: BpfProgType,
         maps: &[BorrowedFd],
-        target: Option<Target>,
+        target: Option<AttachTarget>,
         types: Option<btf::FunctionTypes>,
-    ) -> Result<Program, Refusal> {
-        let encode = |insn: &Insn| {
-            let imm = if insn.names_map() { maps[insn.imm as usize].as_raw_fd() } else { insn.imm };
-            let mut raw = bpf::bpf_insn { code: insn.code, off: insn.off, imm, ..Default::default() };
-            raw.set_dst_reg(insn.dst.0);
-            raw.set_src_reg(insn.src.0);
-            raw
-        };
-        let insns: Vec<bpf::bpf_insn> = spec.insns.iter().map(encode).collect();
+    ) -> Result<Program, LoadError> {
+        let mut insns = spec.insns.clone();
+        patch::bind_maps(&mut insns, maps);
+        let insns: Vec<bpf::bpf_insn> = insns.into_iter().map(bpf::bpf_insn::from).collect();
         // With a buffer and no level, libbpf asks for the log only after a failure.
         let mut log = Vec::<u8>::with_capacity(1 << 20);
         log.push(0);
@@ -161,7 +153,7 @@ impl Program {
         };
         // SAFETY: the buffer began as an empty string, and the kernel ends what it writes with a zero.
         let log = || unsafe { std::ffi::CStr::from_ptr(log.as_ptr().cast()) }.to_string_lossy().into_owned();
-        let fd = fd.map_err(|error| Refusal { error, log: log() })?;
+        let fd = fd.map_err(|error| LoadError { error, log: log() })?;
         let function_types = types.iter().flat_map(|types| &types.records).map(|record| record.type_id).collect();
         Ok(Program { fd, function_types })
     }
@@ -217,8 +209,8 @@ impl Program {
         Ok(ProgramInfo {
             id: ProgramId(info.id),
             name: sys::name(&info.name),
-            prog_type: KernelType(info.type_),
-            jitted: info.jited_prog_len > 0,
+            prog_type: BpfProgType(info.type_),
+            jited: info.jited_prog_len > 0,
             runs: info.run_cnt,
             run_time: Duration::from_nanos(info.run_time_ns),
         })
@@ -275,7 +267,7 @@ impl Program {
         if unsafe { self.query(request) }?.xlated_prog_insns == 0 {
             raw.clear();
         }
-        Ok(raw.iter().map(decode).collect())
+        Ok(raw.into_iter().map(Insn::from).collect())
     }
 
     /// The program's BTF with its function and line records, if it has any.
@@ -308,12 +300,12 @@ impl Program {
     }
 
     /// Runs it `repeat` times over one copy of the input. A signal ends this with `Interrupted`.
-    pub fn test_run(&self, input: &Input, repeat: u32) -> io::Result<Outcome> {
+    pub fn test_run(&self, input: &TestInput, repeat: u32) -> io::Result<TestOutput> {
         self.test_run_into(input, repeat, &mut Vec::new())
     }
 
     /// Also gives the packet as the runs left it, if `output` has room.
-    pub fn test_run_into(&self, input: &Input, repeat: u32, output: &mut Vec<u8>) -> io::Result<Outcome> {
+    pub fn test_run_into(&self, input: &TestInput, repeat: u32, output: &mut Vec<u8>) -> io::Result<TestOutput> {
         let or_null = |bytes: &[u8]| if bytes.is_empty() { std::ptr::null() } else { bytes.as_ptr().cast() };
         let mut options = options!(bpf_test_run_opts {
             data_in: or_null(&input.packet),
@@ -327,7 +319,7 @@ impl Program {
         // SAFETY: each buffer is as long as its size says.
         check(unsafe { bpf::bpf_prog_test_run_opts(self.fd.as_raw_fd(), &mut options) })?;
         output.truncate(options.data_size_out as usize);
-        Ok(Outcome { returned: options.retval, duration: options.duration })
+        Ok(TestOutput { returned: options.retval, duration: options.duration })
     }
 }
 

@@ -6,19 +6,18 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::Sampling;
-use super::engine::{self, Cell, Goal, LoadIndex, Readings, Schedule, Subject};
+use super::engine::{self, Cell, Goal, Readings, Schedule, Subject};
 use super::grid::{ESTIMATOR, Grid};
-use super::stopwatch::{Stopwatch, default_input, unless_signalled};
-use super::variant::{Variant, Variants};
+use super::stopwatch::{TestRunner, default_input, unless_signalled};
+use crate::bpf::prog_type::{BpfProgType, ProgType};
 use crate::kernel::cpu::Pinned;
-use crate::kernel::program::Input;
-use crate::results::{Clock, Measurement, Params, ResultFile};
+use crate::kernel::program::TestInput;
+use crate::model::{Clock, CpuId, Frame, Hops, Kind, LoadIndex, Param, Percent};
+use crate::results::{Measurement, Params, ResultFile};
 use crate::stats;
-use crate::units::{CpuId, Hops, Percent};
+use crate::target::built_in::{BuiltInChain, BuiltInChains};
 use crate::workload::alternatives;
 use crate::workload::chain::Chain;
-use crate::workload::frame::Frame;
-use crate::workload::kind::{KernelType, Kind, ProgType};
 
 /// What to measure, and for how long. Start from [`Options::default`], which is what `tailcost chain` runs.
 #[derive(Clone, Debug)]
@@ -74,9 +73,9 @@ impl Default for Options {
 
 /// Built-in chains as a subject for the engine. Other benchmarks embed it for their test-run figures.
 pub(crate) struct Chains {
-    pub variants: Variants,
+    pub variants: BuiltInChains,
     pub grid: Grid,
-    input: Input,
+    input: TestInput,
     /// The runs in a batch of each cell; 0 until its cost is known.
     repeats: Vec<u32>,
 }
@@ -85,24 +84,23 @@ impl Chains {
     pub fn probe(
         kinds: &[Kind],
         lengths: &[Hops],
-        prog_type: KernelType,
+        prog_type: BpfProgType,
         frame: Frame,
-        stopwatch: &Stopwatch,
+        stopwatch: &TestRunner,
     ) -> Result<Chains> {
         let lengths = Hops::with_baseline(lengths);
-        let variants = Variants::probe(kinds, frame, |kind| {
+        let variants = BuiltInChains::probe(kinds, frame, |kind| {
             if kind.takes_tail_calls() {
-                Chain { one_entry: stopwatch.is_slow_to_switch(), ..Chain::new(kind, prog_type, frame) }
-                    .blueprint(&lengths)
+                Chain { one_entry: stopwatch.is_slow_to_switch(), ..Chain::new(kind, prog_type, frame) }.spec(&lengths)
             } else {
-                alternatives::blueprint(kind, prog_type, frame, &lengths)
+                alternatives::spec(kind, prog_type, frame, &lengths)
             }
         })?;
         let grid = Grid { rows: variants.runnable.len(), lengths };
         Ok(Chains { variants, input: default_input(), repeats: vec![0; grid.len()], grid })
     }
 
-    pub fn batch(&mut self, stopwatch: &mut Stopwatch, load: LoadIndex, cell: Cell) -> Result<Option<f64>> {
+    pub fn batch(&mut self, stopwatch: &mut TestRunner, load: LoadIndex, cell: Cell) -> Result<Option<f64>> {
         let (row, hops) = self.grid.locate(cell);
         let variant = &self.variants.runnable[row];
         if stopwatch.clock == Clock::Instructions {
@@ -127,13 +125,13 @@ impl Chains {
         Ok(calibrated.then_some(lap.cost))
     }
 
-    pub fn visits(&self, stopwatch: &Stopwatch) -> Vec<Vec<Cell>> {
+    pub fn visits(&self, stopwatch: &TestRunner) -> Vec<Vec<Cell>> {
         if !stopwatch.is_slow_to_switch() {
             return self.grid.each_cell();
         }
         let entry_program = |cell: &Cell| {
             let (row, hops) = self.grid.locate(*cell);
-            (row, self.variants.runnable[row].plan.entries[&hops].program)
+            (row, self.variants.runnable[row].spec.entries[&hops].program)
         };
         self.grid
             .each_cell()
@@ -146,13 +144,13 @@ impl Chains {
 
 /// Runs singly until each path has ended `times` times, and gives each path's readings.
 fn by_path(
-    variant: &Variant,
+    variant: &BuiltInChain,
     hops: Hops,
     times: usize,
     mut run: impl FnMut() -> Result<Option<(u32, f64)>>,
 ) -> Result<Vec<Vec<f64>>> {
     let mut paths: BTreeMap<u32, Vec<f64>> =
-        variant.plan.entries[&hops].returns.iter().map(|value| (*value, Vec::new())).collect();
+        variant.spec.entries[&hops].returns.iter().map(|value| (*value, Vec::new())).collect();
     for _ in 0..1000 {
         let Some((returned, cost)) = run()? else { continue };
         variant.check_return(hops, returned)?;
@@ -169,14 +167,20 @@ fn by_path(
     Ok(paths.into_values().collect())
 }
 
-fn see_every_path(variant: &Variant, input: &Input, load: LoadIndex, hops: Hops) -> Result<()> {
+fn see_every_path(variant: &BuiltInChain, input: &TestInput, load: LoadIndex, hops: Hops) -> Result<()> {
     let (program, _) = variant.enter(load, hops)?;
     by_path(variant, hops, 1, || Ok(unless_signalled(program.test_run(input, 1))?.map(|run| (run.returned, 0.0))))
         .map(drop)
 }
 
 /// The mean over paths of each one's exact count. A timer tick lands in at most one of two readings.
-fn count(variant: &Variant, stopwatch: &Stopwatch, input: &Input, load: LoadIndex, hops: Hops) -> Result<Option<f64>> {
+fn count(
+    variant: &BuiltInChain,
+    stopwatch: &TestRunner,
+    input: &TestInput,
+    load: LoadIndex,
+    hops: Hops,
+) -> Result<Option<f64>> {
     let (program, _) = variant.enter(load, hops)?;
     let paths = by_path(variant, hops, 3, || {
         Ok(unless_signalled(stopwatch.count(program, input))?.map(|lap| (lap.returned, lap.cost)))
@@ -186,7 +190,7 @@ fn count(variant: &Variant, stopwatch: &Stopwatch, input: &Input, load: LoadInde
 
 struct Bench {
     chains: Chains,
-    stopwatch: Stopwatch,
+    stopwatch: TestRunner,
 }
 
 impl Subject for Bench {
@@ -255,7 +259,7 @@ pub fn run(options: &Options) -> Result<ResultFile> {
     options.frame().check()?;
     let pinned = Pinned::to(options.sampling().cpu)?;
     let prog_type = options.prog_type.into();
-    let stopwatch = Stopwatch::new(prog_type)?;
+    let stopwatch = TestRunner::new(prog_type)?;
     let mut chains = Chains::probe(&options.kinds, &options.hops, prog_type, options.frame(), &stopwatch)?;
     if let Some(protocol) = options.protocol {
         chains.repeats.fill(protocol.repeat);
@@ -271,7 +275,7 @@ pub fn run(options: &Options) -> Result<ResultFile> {
     let Bench { chains, stopwatch } = bench;
     chains.variants.record(&mut result, "every batch returned the value that only a complete run returns");
     for (row, variant) in chains.variants.runnable.iter().enumerate() {
-        let params = options.frame().params(variant.kind, prog_type);
+        let params = Params::of_chain(variant.kind, prog_type, options.frame());
         let figures = figures(&chains.grid, &readings, row, &params, stopwatch.clock);
         result
             .measurements
@@ -284,7 +288,7 @@ pub fn run(options: &Options) -> Result<ResultFile> {
 }
 
 fn figures(grid: &Grid, readings: &Readings, row: usize, params: &Params, clock: Clock) -> Vec<Measurement> {
-    let at = |hops: Hops| params.clone().with("hops", hops.get());
+    let at = |hops: Hops| params.clone().with(Param::Hops, hops.get());
     let figure = |metric, hops, series: fn(&Grid, &Readings, usize, Hops, super::grid::Summary) -> Vec<f64>| {
         let figure = Measurement::of_samples(
             "chain",
@@ -311,21 +315,21 @@ fn figures(grid: &Grid, readings: &Readings, row: usize, params: &Params, clock:
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::units::Slot;
-    use crate::workload::blueprint::{Blueprint, JUMPS};
+    use crate::model::Slot;
+    use crate::workload::spec::{ChainSpec, JUMPS};
 
-    fn broken(kind: Kind, damage: impl Fn(&mut Blueprint), after_load: impl Fn(&Variant)) -> String {
-        let mut stopwatch = Stopwatch::new(KernelType::TC).unwrap();
+    fn broken(kind: Kind, damage: impl Fn(&mut ChainSpec), after_load: impl Fn(&BuiltInChain)) -> String {
+        let mut stopwatch = TestRunner::new(BpfProgType::TC).unwrap();
         let lengths = vec![Hops::ZERO, Hops::LONG];
         let mut attempt = || {
-            let mut variants = Variants::probe(&[kind], Frame::default(), |_| {
-                let mut plan = Chain::new(Kind::Direct, KernelType::TC, Frame::default()).blueprint(&lengths);
-                damage(&mut plan);
-                plan
+            let mut variants = BuiltInChains::probe(&[kind], Frame::default(), |_| {
+                let mut spec = Chain::new(Kind::Direct, BpfProgType::TC, Frame::default()).spec(&lengths);
+                damage(&mut spec);
+                spec
             })?;
             variants.add_load()?;
             after_load(&variants.runnable[0]);
-            variants.runnable[0].load(LoadIndex(0)).check_slots(&variants.runnable[0].plan)?;
+            variants.runnable[0].load(LoadIndex(0)).check_slots(&variants.runnable[0].spec)?;
             let grid = Grid { rows: 1, lengths: lengths.clone() };
             Chains { variants, grid, input: default_input(), repeats: vec![8; 2] }.batch(
                 &mut stopwatch,
@@ -337,23 +341,21 @@ mod tests {
     }
 
     #[test]
-    fn kernel_a_chain_is_refused_unless_it_is_whole_and_of_the_claimed_form() {
-        if !crate::can_load_programs() {
-            return;
-        }
+    #[ignore = "needs root"]
+    fn a_chain_is_refused_unless_it_is_whole_and_of_the_claimed_form() {
         assert_eq!(broken(Kind::Direct, |_| {}, |_| {}), "measured");
 
-        let gap = broken(Kind::Direct, |plan| assert!(plan.slots.remove(&Slot(17)).is_some()), |_| {});
+        let gap = broken(Kind::Direct, |spec| assert!(spec.slots.remove(&Slot(17)).is_some()), |_| {});
         assert!(gap.contains("stopped short. It returned 1016"), "{gap}");
 
-        let short_cut = |variant: &Variant| {
+        let short_cut = |variant: &BuiltInChain| {
             let load = variant.load(LoadIndex(0));
             load.map(JUMPS).set_slot(Slot(5), variant.enter(LoadIndex(0), Hops::ZERO).unwrap().0).unwrap();
         };
         let skipping = broken(Kind::Direct, |_| {}, short_cut);
         assert!(skipping.contains("slot 5 does not hold"), "{skipping}");
 
-        if crate::arch::Arch::host().has_direct_form() {
+        if crate::model::Arch::host().has_direct_form() {
             let mislabelled = broken(Kind::Indirect, |_| {}, |_| {});
             assert!(mislabelled.contains("compiled to a direct jump"), "{mislabelled}");
         }

@@ -11,11 +11,11 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
-use crate::console::{self, Progress};
+use crate::cli::console::{self, Progress};
 use crate::kernel::{cpu, host};
-use crate::results::{Clock, Method, Reference, ResultFile};
+use crate::model::{Clock, CpuId, LoadIndex, Percent, WarningCode};
+use crate::results::{Method, Reference, ResultFile, Setting};
 use crate::stats;
-use crate::units::{CpuId, Percent};
 
 const FEWEST_LOADS: usize = 5;
 /// Each load holds kernel memory and descriptors until the end.
@@ -24,9 +24,6 @@ const MOST_LOADS: usize = 400;
 /// One thing to time in every load, such as a kind at a length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cell(pub usize);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LoadIndex(pub usize);
 
 pub trait Subject {
     /// All cells, in groups that run back to back because getting ready for one is slow.
@@ -71,7 +68,7 @@ impl Schedule {
     /// Counts have no noise: one load will do, and a few batches in case a timer tick lands in one.
     pub fn for_clock(self, clock: Clock, batches: usize) -> Schedule {
         match clock {
-            Clock::Hardware => self,
+            Clock::Hardware | Clock::Unknown => self,
             Clock::Instructions => Schedule { loads: 1, rounds: 1, burst: batches, goal: Goal::Waves(1), ..self },
         }
     }
@@ -133,7 +130,9 @@ impl Readings {
     pub fn result(&self, estimator: &str, cpu: Option<CpuId>) -> ResultFile {
         let mut result = ResultFile::new(host::environment());
         let exact = result.environment.clock == Clock::Instructions;
-        cpu.and_then(host::governor).into_iter().for_each(|governor| result.environment.set("governor", governor));
+        cpu.and_then(host::governor)
+            .into_iter()
+            .for_each(|governor| result.environment.set(Setting::Governor, governor));
         result.date = (!exact).then(|| humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
         result.partial = self.stop == Stop::Interrupted;
         let stopped = match self.stop {
@@ -154,20 +153,20 @@ impl Readings {
         });
         if result.partial {
             result.warn(
-                "partial",
+                WarningCode::Partial,
                 "the run was interrupted, so it holds only what was complete; run it again for the rest",
             );
         }
         if !exact && host::emulated() {
-            result.warn("emulated", format!("{} {}", host::EMULATED, host::EMULATED_REMEDY));
+            result.warn(WarningCode::Emulated, format!("{} {}", host::EMULATED, host::EMULATED_REMEDY));
         }
         result.reference = self.reference();
         if let Some(drift) =
-            result.reference.as_ref().map(Reference::swing).filter(|drift| *drift > Reference::DRIFT_LIMIT)
+            result.reference.as_ref().map(Reference::range).filter(|drift| *drift > Reference::DRIFT_LIMIT)
         {
             let remedy = "stop other work, choose an idle core with --cpu, or run it again";
             result.warn(
-                Reference::WARNING,
+                WarningCode::MachineDrift,
                 format!("the machine changed speed during the run (a reference loop moved by {drift}); {remedy}"),
             );
         }

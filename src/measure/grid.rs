@@ -1,8 +1,8 @@
 //! The cells of a benchmark over kinds and lengths, and the figures that follow from them.
 
-use super::engine::{Cell, LoadIndex, Readings};
+use super::engine::{Cell, Readings};
+use crate::model::{Hops, LoadIndex, Percent};
 use crate::stats;
-use crate::units::{Hops, Percent};
 
 /// The estimator of every benchmark that times short batches.
 pub const ESTIMATOR: &str = "20% trimmed mean over loads of each load's 10th-percentile batch";

@@ -1,21 +1,19 @@
 //! The benchmarks: one sampling engine, and a file for each benchmark on top of it.
 
 pub mod chain;
+pub mod doctor;
 pub mod engine;
 mod grid;
 pub mod net;
-mod paths;
-pub mod pipeline;
 pub mod profile;
 pub mod spread;
 pub mod stopwatch;
 pub mod syscall;
-pub mod variant;
 
 use std::time::Duration;
 
 use self::engine::Goal;
-use crate::units::{CpuId, Percent};
+use crate::model::{CpuId, Percent};
 
 /// Where and for how long a test-run benchmark samples.
 #[derive(Clone, Copy, Debug)]

@@ -8,15 +8,15 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::bpf::prog_type::BpfProgType;
 use crate::kernel::link::Link;
 use crate::kernel::netns::{LOOPBACK, NetNamespace};
-use crate::kernel::program::{Input, Outcome, Program};
+use crate::kernel::program::{Program, TestInput, TestOutput};
 use crate::kernel::{host, privilege};
-use crate::results::{Clock, ResultFile};
-use crate::units::ProgramId;
-use crate::workload::blueprint::ProgramSpec;
-use crate::workload::kind::KernelType;
+use crate::model::{Clock, ProgramId, WarningCode};
+use crate::results::ResultFile;
 use crate::workload::packet;
+use crate::workload::spec::ProgramSpec;
 
 /// Short enough that most batches escape every interrupt.
 const BATCH_NS: f64 = 25_000.0;
@@ -47,7 +47,7 @@ impl Dispatcher {
     }
 }
 
-pub struct Stopwatch {
+pub struct TestRunner {
     pub clock: Clock,
     /// A program that does nothing.
     pub empty: Program,
@@ -66,18 +66,18 @@ pub fn unless_signalled<T>(result: io::Result<T>) -> Result<Option<T>> {
     }
 }
 
-pub fn default_input() -> Input {
-    Input { packet: packet::udp_frame(), context: Vec::new() }
+pub fn default_input() -> TestInput {
+    TestInput { packet: packet::udp_frame(), context: Vec::new() }
 }
 
 /// A program that does `work` ALU instructions and returns `verdict`.
-pub fn idle_program(prog_type: KernelType, work: u32, verdict: u32) -> Result<Program> {
+pub fn idle_program(prog_type: BpfProgType, work: u32, verdict: u32) -> Result<Program> {
     Program::load(&ProgramSpec::idle(work, verdict), prog_type, &[], None)
         .context("the kernel refused an empty program")
 }
 
 /// Proves that the clock counts instructions, and gives what a single run reads beyond a repeated one.
-fn check_instruction_clock(prog_type: KernelType) -> Result<f64> {
+fn check_instruction_clock(prog_type: BpfProgType) -> Result<f64> {
     let input = default_input();
     let least = |program: &Program, repeat| -> Result<u32> {
         (0..5).try_fold(u32::MAX, |least, _| Ok(least.min(program.test_run(&input, repeat)?.duration)))
@@ -87,19 +87,19 @@ fn check_instruction_clock(prog_type: KernelType) -> Result<f64> {
     let added = i64::from(least(&more, 1)?) - i64::from(least(&some, 1)?);
     ensure!(added > 0 && added % 500 == 0, "the guest's clock does not count instructions: 1000 more read as {added}");
     // All types share the timing loop, and repeats would put an XDP program in the dispatcher.
-    let empty = idle_program(KernelType::SOCKET, 0, 0)?;
+    let empty = idle_program(BpfProgType::SOCKET, 0, 0)?;
     Ok(f64::from(least(&empty, 1)?) - f64::from(least(&empty, 1000)?))
 }
 
-impl Stopwatch {
-    pub fn new(prog_type: KernelType) -> Result<Stopwatch> {
+impl TestRunner {
+    pub fn new(prog_type: BpfProgType) -> Result<TestRunner> {
         privilege::prepare(prog_type)?;
         let empty = idle_program(prog_type, 0, 0)?;
         let mut stopwatch =
-            Stopwatch { clock: host::clock(), empty, dispatcher: None, whole_ns: false, clock_read: 0.0 };
+            TestRunner { clock: host::clock(), empty, dispatcher: None, whole_ns: false, clock_read: 0.0 };
         if stopwatch.clock == Clock::Instructions {
             stopwatch.clock_read = check_instruction_clock(prog_type)?;
-        } else if prog_type == KernelType::XDP {
+        } else if prog_type == BpfProgType::XDP {
             let hold = |empty: &Program| {
                 let namespace = NetNamespace::new()?;
                 let link = namespace.within(|| Link::xdp(empty, LOOPBACK))?;
@@ -132,14 +132,14 @@ impl Stopwatch {
     }
 
     /// Times `repeat` runs of a held program over one copy of the input.
-    pub fn batch(&self, program: &Program, input: &Input, repeat: u32) -> io::Result<Lap> {
+    pub fn batch(&self, program: &Program, input: &TestInput, repeat: u32) -> io::Result<Lap> {
         if self.whole_ns {
             // The kernel rounds down, so the middle of its nanosecond is the best guess.
             return program
                 .test_run(input, repeat)
                 .map(|run| Lap { cost: f64::from(run.duration) + 0.5, returned: run.returned });
         }
-        let timed = |repeat: u32| -> io::Result<(f64, Outcome)> {
+        let timed = |repeat: u32| -> io::Result<(f64, TestOutput)> {
             let started = Instant::now();
             let outcome = program.test_run(input, repeat)?;
             Ok((started.elapsed().as_nanos() as f64, outcome))
@@ -155,7 +155,7 @@ impl Stopwatch {
     }
 
     /// The exact instructions of one run, under the instruction clock. A timer tick may add to it.
-    pub fn count(&self, program: &Program, input: &Input) -> io::Result<Lap> {
+    pub fn count(&self, program: &Program, input: &TestInput) -> io::Result<Lap> {
         program
             .test_run(input, 1)
             .map(|run| Lap { cost: f64::from(run.duration) - self.clock_read, returned: run.returned })
@@ -164,7 +164,7 @@ impl Stopwatch {
     /// Adds the doubts that concern all test runs. `timed` is any program that was run throughout.
     pub fn warn(&self, result: &mut ResultFile, timed: &Program) -> Result<()> {
         if self.whole_ns {
-            result.warn("whole-ns", "XDP runs were timed in whole nanoseconds, which blurs short chains; finer timing needs CAP_SYS_ADMIN and Linux 5.9");
+            result.warn(WarningCode::WholeNs, "XDP runs were timed in whole nanoseconds, which blurs short chains; finer timing needs CAP_SYS_ADMIN and Linux 5.9");
         }
         warn_of_slow_runs(result, timed)
     }
@@ -176,12 +176,12 @@ pub fn warn_of_slow_runs(result: &mut ResultFile, timed: &Program) -> Result<()>
     if info.runs > 0 {
         let remedy = "end bpftop or whatever holds them on, and set kernel.bpf_stats_enabled=0";
         result.warn(
-            "stats-enabled",
+            WarningCode::StatsEnabled,
             format!("BPF run-time statistics were on, which adds tens of ns to every run; {remedy}"),
         );
     }
-    if !info.jitted {
-        result.warn("interpreter", "the programs ran in the interpreter; set net.core.bpf_jit_enable=1");
+    if !info.jited {
+        result.warn(WarningCode::Interpreter, "the programs ran in the interpreter; set net.core.bpf_jit_enable=1");
     }
     Ok(())
 }

@@ -12,8 +12,8 @@ use super::dwarf::WrapperCalls;
 use super::elf::{Elf, Relocation};
 use super::maps::{self, Place};
 use super::{Function, FunctionIndex, Link, MOST_FUNCTIONS, MOST_INSNS};
-use crate::workload::insn::{CALL, Insn, LOAD_IMM64, PSEUDO_CALL, Reg};
-use crate::workload::kind::KernelType;
+use crate::bpf::insn::{CALL, Insn, LOAD_IMM64, PSEUDO_CALL, Reg};
+use crate::bpf::prog_type::BpfProgType;
 
 /// Where a function lies in its section, in instructions.
 pub struct Extent {
@@ -82,7 +82,7 @@ pub fn extents(elf: &Elf) -> Result<Vec<Extent>> {
 }
 
 /// The program type that a section's name starts with, in any loader's spelling.
-fn type_of(section: &str) -> Option<KernelType> {
+fn type_of(section: &str) -> Option<BpfProgType> {
     let word = section.trim_start_matches('?').split(['/', '.', '-']).next()?;
     let name = match word {
         "classifier" | "cls" | "tcx" | "netkit" => "tc",
@@ -98,7 +98,7 @@ fn type_of(section: &str) -> Option<KernelType> {
             .find(|start| word.starts_with(start))
             .map_or(word, |start| start.trim_end_matches('_')),
     };
-    KernelType::named(name)
+    BpfProgType::named(name)
 }
 
 /// What a relocation makes of an instruction.

@@ -84,7 +84,7 @@ impl<'a> Elf<'a> {
         ensure!(
             [0, MACHINE_BPF].contains(&machine),
             "it is built for {}, not for BPF; compile with `clang -target bpf -c`",
-            crate::arch::Arch::of_machine(machine)
+            crate::model::Arch::of_machine(machine)
         );
         ensure!(file.sections().count() <= MOST_SECTIONS, "it has more than the limit of {MOST_SECTIONS} sections");
         ensure!(file.symbols().count() <= MOST_SYMBOLS, "it has more than the limit of {MOST_SYMBOLS} symbols");
@@ -163,7 +163,7 @@ impl<'a> Elf<'a> {
 }
 
 pub fn read(path: &Path) -> Result<(Object, Vec<u8>)> {
-    let bytes = crate::files::read(path)?;
+    let bytes = crate::util::files::read(path)?;
     Ok((parse(&bytes).with_context(|| format!("cannot read {}", path.display()))?, bytes))
 }
 

@@ -4,14 +4,14 @@ use anyhow::{Context, Result, ensure};
 
 use super::btf::Field;
 use super::elf::{Elf, Section, Symbol};
-use super::{Definition, DefinitionIndex};
-use crate::workload::blueprint::MapShape;
+use super::{MapDefinition, MapDefinitionIndex};
+use crate::bpf::map::MapShape;
 
 const MOST_MAPS: usize = 5000;
 
 /// A definition and where it stands in the file.
 pub struct Place {
-    pub definition: Definition,
+    pub definition: MapDefinition,
     pub section: usize,
     pub offset: usize,
     /// Where its initialiser list starts.
@@ -19,9 +19,9 @@ pub struct Place {
 }
 
 /// The definition that starts at, or last before, this offset of a section.
-pub fn at(places: &[Place], section: usize, offset: usize) -> Option<DefinitionIndex> {
+pub fn at(places: &[Place], section: usize, offset: usize) -> Option<MapDefinitionIndex> {
     let index = places.partition_point(|place| (place.section, place.offset) <= (section, offset)).checked_sub(1)?;
-    (places[index].section == section).then_some(DefinitionIndex(index))
+    (places[index].section == section).then_some(MapDefinitionIndex(index))
 }
 
 fn from_btf(fields: &[Field]) -> (MapShape, Option<u32>) {
@@ -70,7 +70,7 @@ pub fn read(elf: &Elf) -> Result<Vec<Place>> {
             from_btf(fields)
         };
         let definition =
-            Definition { name: symbol.name.to_owned(), shape, old_style, iproute2_id, ..Definition::default() };
+            MapDefinition { name: symbol.name.to_owned(), shape, old_style, iproute2_id, ..MapDefinition::default() };
         places.push(Place { definition, section: symbol.section, offset: symbol.value, values });
     }
     Ok(places)

@@ -9,10 +9,9 @@ mod code;
 mod dwarf;
 pub mod elf;
 pub mod flow;
-#[cfg(test)]
-mod fuzz;
+
 mod maps;
-pub mod recipe;
+
 pub mod repair;
 mod slots;
 
@@ -22,10 +21,11 @@ use std::fmt;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 
-use crate::units::{MapId, ProgramId, Slot};
-use crate::workload::blueprint::MapShape;
-use crate::workload::insn::Insn;
-use crate::workload::kind::KernelType;
+use crate::bpf::insn::Insn;
+use crate::bpf::map::MapShape;
+use crate::bpf::prog_type::BpfProgType;
+use crate::model::{MapId, ProgramId, Slot};
+use crate::util::text::some_names;
 
 pub const MOST_FUNCTIONS: usize = 5000;
 pub const MOST_INSNS: usize = 4_000_000;
@@ -36,12 +36,12 @@ pub struct FunctionIndex(pub usize);
 
 /// A map, by its place in [`Object::maps`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct DefinitionIndex(pub usize);
+pub struct MapDefinitionIndex(pub usize);
 
 /// What an instruction's immediate will stand for once the program is loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Link {
-    Map(DefinitionIndex),
+    Map(MapDefinitionIndex),
     /// An address in read-only data: the key into [`Object::constants`], and the offset.
     Constant(usize, i64),
     /// The address of data that programs can write.
@@ -59,7 +59,7 @@ pub struct Source {
 
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", crate::files::name_of(self.file.as_ref()), self.line)
+        write!(f, "{}:{}", crate::util::files::name_of(self.file.as_ref()), self.line)
     }
 }
 
@@ -76,7 +76,7 @@ pub struct Function {
     pub links: BTreeMap<usize, Link>,
     /// The source of each site, by instruction.
     pub sources: BTreeMap<usize, Source>,
-    pub prog_type: Option<KernelType>,
+    pub prog_type: Option<BpfProgType>,
     /// Only running programs have one.
     pub id: Option<ProgramId>,
 }
@@ -109,7 +109,7 @@ pub enum Origin {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Definition {
+pub struct MapDefinition {
     pub name: String,
     pub shape: MapShape,
     /// Defined in the old `maps` section, which libbpf no longer reads.
@@ -118,7 +118,7 @@ pub struct Definition {
     pub iproute2_id: Option<u32>,
     pub slots: BTreeMap<Slot, (FunctionIndex, Origin)>,
     /// The maps that a map of maps starts with.
-    pub inner: Vec<DefinitionIndex>,
+    pub inner: Vec<MapDefinitionIndex>,
     pub id: Option<MapId>,
 }
 
@@ -135,17 +135,10 @@ pub struct Variable {
 pub struct Object {
     pub big_endian: bool,
     pub functions: Vec<Function>,
-    pub maps: Vec<Definition>,
+    pub maps: Vec<MapDefinition>,
     /// Read-only data, by section.
     pub constants: BTreeMap<usize, Vec<u8>>,
     pub variables: Vec<Variable>,
-}
-
-/// A short list of names for an error message.
-pub fn some_names<'a>(names: impl Iterator<Item = &'a str>) -> String {
-    let names: Vec<&str> = names.collect();
-    let more = if names.len() > 12 { format!(" and {} more", names.len() - 12) } else { String::new() };
-    if names.is_empty() { "none".to_owned() } else { names[..names.len().min(12)].join(", ") + &more }
 }
 
 impl Object {
@@ -171,21 +164,21 @@ impl Object {
         }
     }
 
-    pub fn map_named(&self, name: &str) -> Result<DefinitionIndex> {
+    pub fn map_named(&self, name: &str) -> Result<MapDefinitionIndex> {
         let missing = || {
             format!(
                 "there is no map named {name:?}; the maps are {}",
                 some_names(self.maps.iter().map(|map| &*map.name))
             )
         };
-        self.maps.iter().position(|map| map.name == name).map(DefinitionIndex).with_context(missing)
+        self.maps.iter().position(|map| map.name == name).map(MapDefinitionIndex).with_context(missing)
     }
 
     /// Puts a program in a slot, whatever the file says of that slot.
     pub fn fill(&mut self, map: &str, slot: Slot, program: &str) -> Result<()> {
         let (map, program) = (self.map_named(map)?, self.program_named(program)?);
-        let Definition { shape, slots, .. } = &mut self.maps[map.0];
-        ensure!(shape.holds_programs(), "that map is not a program array");
+        let MapDefinition { shape, slots, .. } = &mut self.maps[map.0];
+        ensure!(shape.is_prog_array(), "that map is not a program array");
         ensure!(
             shape.max_entries == 0 || slot.0 < shape.max_entries,
             "that array has only {} slots",

@@ -9,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 use object::SymbolKind;
 
 use super::elf::{self, Elf, MACHINE_BPF, Relocation};
-use super::{DefinitionIndex, Link, code, maps};
-use crate::workload::insn::{LOAD_IMM64, PSEUDO_MAP};
+use super::{Link, MapDefinitionIndex, code, maps};
+use crate::bpf::insn::{LOAD_IMM64, PSEUDO_MAP};
 
 const SECTION_HEADER: usize = 64;
 const SYMBOL: usize = 24;
@@ -47,7 +47,7 @@ impl Patch<'_> {
 }
 
 /// `old_maps` has a descriptor for each old-style map that the programs to be loaded use.
-pub fn for_libbpf(original: &[u8], old_maps: &BTreeMap<DefinitionIndex, RawFd>) -> Result<Vec<u8>> {
+pub fn for_libbpf(original: &[u8], old_maps: &BTreeMap<MapDefinitionIndex, RawFd>) -> Result<Vec<u8>> {
     let elf = Elf::parse(original)?;
     let native = elf.bytes.big_endian == cfg!(target_endian = "big");
     ensure!(

@@ -3,11 +3,11 @@
 use super::code::{self, Extent};
 use super::elf::Elf;
 use super::maps::{self, Place};
-use super::{DefinitionIndex, FunctionIndex, Object, Origin};
-use crate::units::Slot;
+use super::{FunctionIndex, MapDefinitionIndex, Object, Origin};
+use crate::model::Slot;
 
 fn number(text: &str) -> Option<u32> {
-    crate::text::integer(text)?.try_into().ok()
+    crate::util::text::integer(text)?.try_into().ok()
 }
 
 /// The surest source comes first, and keeps its slot.
@@ -30,13 +30,13 @@ pub fn fill(object: &mut Object, elf: &Elf, extents: &[Extent], places: &[Place]
     claims.extend(object.programs().filter_map(|program| by_name(object, program, stated)));
     for (map, slot, program, origin) in claims {
         let map = &mut object.maps[map.0];
-        if map.shape.holds_programs() {
+        if map.shape.is_prog_array() {
             map.slots.entry(slot).or_insert((program, origin));
         }
     }
 }
 
-type Claim = (DefinitionIndex, Slot, FunctionIndex, Origin);
+type Claim = (MapDefinitionIndex, Slot, FunctionIndex, Origin);
 
 /// `.values = { [1] = &program }` leaves a relocation for each entry. So does a list of inner maps.
 fn initialisers(object: &mut Object, elf: &Elf, extents: &[Extent], places: &[Place]) -> Vec<Claim> {
@@ -61,7 +61,8 @@ fn initialisers(object: &mut Object, elf: &Elf, extents: &[Extent], places: &[Pl
 
 fn by_name(object: &Object, program: FunctionIndex, stated: bool) -> Option<Claim> {
     let function = object.function(program);
-    let arrays = || (0..object.maps.len()).map(DefinitionIndex).filter(|map| object.maps[map.0].shape.holds_programs());
+    let arrays =
+        || (0..object.maps.len()).map(MapDefinitionIndex).filter(|map| object.maps[map.0].shape.is_prog_array());
     // iproute2: `2/7` is slot 7 of the map whose id is 2.
     if let Some((id, slot)) = function.section.split_once('/').and_then(|(id, slot)| number(id).zip(number(slot))) {
         let map = arrays().find(|map| object.maps[map.0].iproute2_id == Some(id))?;

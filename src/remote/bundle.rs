@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, ensure};
-use clap::ValueEnum;
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
 
-use crate::arch::Arch;
-use crate::kernel::child;
-use crate::{files, helpers};
+use crate::kernel::{child, external};
+use crate::model::Arch;
+use crate::util::digest::digest;
+use crate::util::files;
 
 /// `--binary ARCH=PATH`
 #[derive(Clone, Debug)]
@@ -54,9 +54,9 @@ impl Bundle {
             arch == Arch::host(),
             "{} needs shared libraries for {arch}; build a static one with `make dist ARCH={}`",
             path.display(),
-            short_name(arch)
+            arch.short_name()
         );
-        let listing = helpers::output_of(child::command(&loader).arg("--list").arg(path))?;
+        let listing = external::output_of(child::command(&loader).arg("--list").arg(path))?;
         let mut libraries = Vec::new();
         for (name, place) in listing.lines().filter_map(|line| line.trim().split_once(" => ")) {
             let place = place.rsplit_once(" (").map_or(place, |(place, _)| place);
@@ -72,7 +72,7 @@ impl Bundle {
             return Bundle::of(&binary.path, arch);
         }
         let own = std::env::current_exe().context("cannot find this program's own file")?;
-        let name = short_name(arch);
+        let name = arch.short_name();
         let path = if arch == Arch::host() { own } else { own.with_file_name(format!("tailcost-{name}")) };
         ensure!(
             path.exists(),
@@ -83,11 +83,6 @@ impl Bundle {
     }
 
     pub fn digest(&self) -> String {
-        files::digest(self.loader.iter().chain(&self.libraries).map(|(_, bytes)| bytes).chain([&self.program]))
+        digest(self.loader.iter().chain(&self.libraries).map(|(_, bytes)| bytes).chain([&self.program]))
     }
-}
-
-/// The name that `--arch` and `make dist` take.
-pub fn short_name(arch: Arch) -> String {
-    arch.to_possible_value().map_or(arch.to_string(), |value| value.get_name().to_owned())
 }

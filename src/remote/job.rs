@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::files;
-use crate::helpers::HelperProgram;
+use crate::kernel::external::ExternalProgram;
+use crate::util::digest::digest;
+use crate::util::files;
 
 #[derive(Clone, Default)]
 pub struct Job {
@@ -13,7 +14,7 @@ pub struct Job {
     pub arguments: Vec<String>,
     /// Those files: the relative path, and the contents.
     pub files: Vec<(String, Vec<u8>)>,
-    pub helpers: Vec<HelperProgram>,
+    pub helpers: Vec<ExternalProgram>,
     /// Kernel modules that a guest needs, if they are not built in.
     pub modules: &'static [&'static str],
 }
@@ -22,12 +23,12 @@ impl Job {
     /// Reads the `inputs`, and points the words that name them to their copies.
     pub fn new(words: &[String], inputs: &[PathBuf]) -> Result<Job> {
         let mut job = Job { arguments: words.to_vec(), ..Job::default() };
-        for input in crate::text::distinct(inputs) {
+        for input in crate::util::text::distinct(inputs) {
             let bytes = files::read(input)?;
             let copy = format!(
                 "files/{}/{}",
-                &files::digest([&bytes])[..8],
-                crate::text::FileNames::default().stem_for(&files::name_of(input))
+                &digest([&bytes])[..8],
+                crate::util::text::FileNames::default().stem_for(&files::name_of(input))
             );
             let named = input.to_string_lossy();
             // The first word is the subcommand, whatever files share its name.
@@ -45,8 +46,6 @@ impl Job {
     }
 
     pub fn digest(&self) -> String {
-        files::digest(
-            self.arguments.iter().map(String::as_bytes).chain(self.files.iter().map(|(_, bytes)| bytes.as_slice())),
-        )
+        digest(self.arguments.iter().map(String::as_bytes).chain(self.files.iter().map(|(_, bytes)| bytes.as_slice())))
     }
 }

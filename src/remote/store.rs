@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::files;
 use crate::results::ResultFile;
-use crate::text::FileNames;
+use crate::util::files;
+use crate::util::text::FileNames;
 
 pub struct Store {
     folder: PathBuf,

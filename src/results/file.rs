@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::model::{FORMAT, ResultFile};
-use crate::files;
+use super::result_file::{FORMAT, ResultFile};
+use crate::util::files;
 
 impl ResultFile {
     /// Reads a file that holds one result, or an array of them.
@@ -92,21 +92,21 @@ fn diagnose<T>(text: &str, error: serde_json::Error) -> Result<T> {
 
 /// A result and where it came from.
 #[derive(Clone, Debug)]
-pub(crate) struct Sourced {
+pub(crate) struct NamedResult {
     /// The file's name, which pairs it with its twin in another folder.
     pub name: String,
     pub result: ResultFile,
 }
 
 /// Reads a file, or every `.json` file in a folder. The members of an array are named by their labels.
-pub(crate) fn read_all(path: &Path) -> Result<Vec<Sourced>> {
+pub(crate) fn read_all(path: &Path) -> Result<Vec<NamedResult>> {
     let mut paths = vec![path.to_owned()];
     if path.is_dir() {
         let entries = path.read_dir().with_context(|| format!("cannot list {}", path.display()))?;
         paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<PathBuf>>>()?;
         let hidden = |path: &Path| files::name_of(path).starts_with('.');
         paths.retain(|path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("json")) && !hidden(path));
-        paths.sort_by(|a, b| crate::text::natural(&files::name_of(a), &files::name_of(b)));
+        paths.sort_by(|a, b| crate::util::text::natural(&files::name_of(a), &files::name_of(b)));
         ensure!(!paths.is_empty(), "{} holds no .json result files", path.display());
     }
     let mut all = Vec::new();
@@ -118,7 +118,7 @@ pub(crate) fn read_all(path: &Path) -> Result<Vec<Sourced>> {
             if result.label.is_empty() {
                 result.label = stem.clone();
             }
-            all.push(Sourced { name: if several { result.label.clone() } else { stem }, result });
+            all.push(NamedResult { name: if several { result.label.clone() } else { stem }, result });
         }
     }
     Ok(all)
@@ -126,9 +126,9 @@ pub(crate) fn read_all(path: &Path) -> Result<Vec<Sourced>> {
 
 /// Reads files and folders, and makes the labels differ: by mitigation, else by file name, else by number.
 pub(crate) fn read_labelled(paths: &[PathBuf]) -> Result<Vec<ResultFile>> {
-    let mut all: Vec<Sourced> =
+    let mut all: Vec<NamedResult> =
         paths.iter().map(|path| read_all(path)).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-    let suffixes: [fn(usize, &Sourced) -> String; 3] =
+    let suffixes: [fn(usize, &NamedResult) -> String; 3] =
         [|_, one| one.result.environment.mitigation(), |_, one| one.name.clone(), |nth, _| (nth + 1).to_string()];
     for suffix in suffixes {
         let mut namesakes = BTreeMap::<String, Vec<(usize, String)>>::new();

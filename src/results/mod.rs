@@ -2,12 +2,19 @@
 //!
 //! `docs/results.md` describes the format. A file that one release wrote opens in every later one.
 
-pub(crate) mod export;
+mod environment;
+mod evidence;
 pub(crate) mod file;
-pub(crate) mod import;
-mod model;
+mod measurement;
 mod params;
+mod result_file;
 
-pub use model::{Clock, Environment, Form, Measurement, ResultFile, Skipped, Unit, Warning};
-pub(crate) use model::{Histogram, Identity, Method, PathTaken, Proof, Reference};
-pub use params::Params;
+pub use self::environment::Environment;
+pub(crate) use self::environment::Setting;
+pub(crate) use self::evidence::{Histogram, Method, PathTaken, Proof, Reference};
+pub use self::evidence::{Skipped, Warning};
+pub use self::measurement::Measurement;
+pub(crate) use self::measurement::{Identity, MeasurementBuilder};
+pub use self::params::Params;
+pub use self::result_file::ResultFile;
+pub use crate::model::{Clock, Form, Unit};

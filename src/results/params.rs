@@ -5,13 +5,16 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::bpf::prog_type::{BpfProgType, ProgType};
+use crate::model::{Frame, Kind, Param, Target};
+
 /// Named options of a workload, such as `kind` and `hops`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Params(BTreeMap<String, Value>);
 
-/// Text without JSON's quotes.
-pub(crate) fn plain(value: &Value) -> String {
+/// A JSON value as text, without the quotes of a string.
+pub(super) fn unquoted(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Null => String::new(),
@@ -19,21 +22,23 @@ pub(crate) fn plain(value: &Value) -> String {
     }
 }
 
+/// The parameters that say what ran. A summary starts with their values, and leaves out their names.
+const SUBJECT: [Param; 3] = [Param::Kind, Param::Entry, Param::Program];
+
+/// Whether a summary leaves a parameter out: it has its default value, or it is a digest, which tells a reader nothing.
+fn goes_without_saying(param: Param, value: &str) -> bool {
+    match param {
+        Param::Stack | Param::SavedRegs | Param::Work => value == "0",
+        Param::ProgType => value == ProgType::Tc.as_str(),
+        Param::Packet | Param::Setup => true,
+        _ => false,
+    }
+}
+
 impl Params {
-    pub(crate) fn with(mut self, name: &str, value: impl Into<Value>) -> Params {
-        self.0.insert(name.to_owned(), value.into());
-        self
-    }
-
-    pub(crate) fn without(&self, name: &str) -> Params {
-        let mut params = self.clone();
-        params.0.remove(name);
-        params
-    }
-
     /// The option as text, whatever its type in the file.
     pub fn text(&self, name: &str) -> Option<String> {
-        self.0.get(name).map(plain)
+        self.0.get(name).map(unquoted)
     }
 
     /// The option, if it is a whole number.
@@ -43,20 +48,75 @@ impl Params {
 
     /// Every name and value, in order of name.
     pub fn iter(&self) -> impl Iterator<Item = (&str, String)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), plain(value)))
+        self.0.iter().map(|(name, value)| (name.as_str(), unquoted(value)))
     }
 
-    /// A short name for people: what ran first, then the options that are not at their defaults.
+    /// The parameters that identify a built-in chain, less its length.
+    pub(crate) fn of_chain(kind: Kind, prog_type: BpfProgType, frame: Frame) -> Params {
+        Params::default()
+            .with(Param::Kind, kind.name())
+            .with(Param::ProgType, prog_type.to_string())
+            .with(Param::Stack, frame.stack_bytes)
+            .with(Param::SavedRegs, frame.saved_regs)
+            .with(Param::Work, frame.work)
+    }
+
+    pub(crate) fn with(mut self, param: Param, value: impl Into<Value>) -> Params {
+        self.0.insert(param.name().to_owned(), value.into());
+        self
+    }
+
+    pub(crate) fn without(&self, param: Param) -> Params {
+        let mut params = self.clone();
+        params.0.remove(param.name());
+        params
+    }
+
+    pub(crate) fn get(&self, param: Param) -> Option<String> {
+        self.text(param.name())
+    }
+
+    /// The chain's length. It is no `Hops`, since a file may come from a kernel with another limit.
+    pub(crate) fn hops(&self) -> Option<u64> {
+        self.number(Param::Hops.name())
+    }
+
+    /// The kind of a built-in chain, if this release knows it.
+    pub(crate) fn kind(&self) -> Option<Kind> {
+        Kind::named(&self.get(Param::Kind)?)
+    }
+
+    pub(crate) fn target(&self) -> Target {
+        if self.get(Param::Source).as_deref() == Some(Param::LIVE_SOURCE) {
+            Target::Live
+        } else if self.get(Param::Entry).is_some() {
+            Target::Object
+        } else {
+            Target::BuiltIn
+        }
+    }
+
+    /// The parts of a short name for people: what ran, then `name=value` for each option that is worth saying.
+    pub(crate) fn summary_parts(&self) -> Vec<String> {
+        let mut parts = Vec::new();
+        for param in SUBJECT {
+            if let Some(value) = self.get(param)
+                && value != Param::OBJECT_KIND
+            {
+                parts.push(value);
+            }
+        }
+        for (name, value) in self.iter() {
+            let left_out =
+                name.parse().is_ok_and(|param| SUBJECT.contains(&param) || goes_without_saying(param, &value));
+            if !left_out {
+                parts.push(format!("{name}={value}"));
+            }
+        }
+        parts
+    }
+
     pub(crate) fn summary(&self) -> String {
-        const BARE: [&str; 3] = ["kind", "entry", "program"];
-        let usual = |name: &str, value: &str| {
-            matches!(
-                (name, value),
-                ("stack" | "saved_regs" | "work", "0") | ("prog_type", "tc") | ("packet" | "setup", _)
-            )
-        };
-        let rest = self.iter().filter(|(name, value)| !BARE.contains(name) && !usual(name, value));
-        let bare = BARE.iter().filter_map(|name| self.text(name)).filter(|text| text != "object");
-        bare.chain(rest.map(|(name, value)| format!("{name}={value}"))).collect::<Vec<_>>().join(" ")
+        self.summary_parts().join(" ")
     }
 }

@@ -227,7 +227,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded_cases())]
+        #![proptest_config(crate::util::testing::seeded_cases())]
 
         #[test]
         fn an_estimate_lies_within_its_data_and_its_interval(values in prop::collection::vec(-1e6..1e6f64, 2..50)) {

@@ -3,31 +3,31 @@
 //! Each length is one program that does the frame's work once and then once more for each hop, as a chain
 //! does. It returns the number of hops that it made, counted as they happen.
 
-use super::blueprint::{Argument, Blueprint, Entry, Function, JUMPS, MapSpec, ProgramIndex, ProgramSpec};
-use super::frame::Frame;
-use super::insn::{Alu, Asm, Helper, MapIndex, R0, R1, R2, R3, R4, R6, Width};
-use super::kind::{KernelType, Kind};
-use crate::units::Hops;
+use super::spec::{Argument, ChainSpec, Entry, Function, JUMPS, MapSpec, ProgramIndex, ProgramSpec};
+use crate::bpf::asm::{Asm, MapIndex};
+use crate::bpf::insn::{Alu, Helper, R0, R1, R2, R3, R4, R6, Width};
+use crate::bpf::prog_type::BpfProgType;
+use crate::model::{Frame, Hops, Kind};
 
-pub fn blueprint(kind: Kind, prog_type: KernelType, frame: Frame, lengths: &[Hops]) -> Blueprint {
-    let mut plan = Blueprint::new(prog_type, vec![MapSpec::Programs { slots: Hops::MAX.get() }]);
-    let specimen = add_program(&mut plan, kind, frame, 1);
-    plan.specimens.push(specimen);
+pub fn spec(kind: Kind, prog_type: BpfProgType, frame: Frame, lengths: &[Hops]) -> ChainSpec {
+    let mut spec = ChainSpec::new(prog_type, vec![MapSpec::Programs { slots: Hops::MAX.get() }]);
+    let hop_program = add_program(&mut spec, kind, frame, 1);
+    spec.hop_programs.push(hop_program);
     for &hops in lengths {
-        let program = if hops == Hops::ONE { specimen } else { add_program(&mut plan, kind, frame, hops.get()) };
-        plan.entries.insert(hops, Entry { program, rewire: None, returns: vec![hops.get()] });
+        let program = if hops == Hops::ONE { hop_program } else { add_program(&mut spec, kind, frame, hops.get()) };
+        spec.entries.insert(hops, Entry { program, rewire: None, returns: vec![hops.get()] });
     }
-    plan
+    spec
 }
 
-fn add_program(plan: &mut Blueprint, kind: Kind, frame: Frame, hops: u32) -> ProgramIndex {
+fn add_program(spec: &mut ChainSpec, kind: Kind, frame: Frame, hops: u32) -> ProgramIndex {
     let mut asm = Asm::default();
     let mut functions = Vec::new();
     frame.open(&mut asm);
     match kind {
         Kind::Call | Kind::Global | Kind::Freplace => functions = calls(&mut asm, kind, frame, hops),
         Kind::Loop => functions.push(helper_loop(&mut asm, frame, hops)),
-        Kind::Gotox => jump_table(&mut asm, &mut plan.maps, frame, hops),
+        Kind::Gotox => jump_table(&mut asm, &mut spec.maps, frame, hops),
         Kind::Miss => misses(&mut asm, frame, hops),
         _ => {
             asm.mov(R0, 0);
@@ -37,14 +37,14 @@ fn add_program(plan: &mut Blueprint, kind: Kind, frame: Frame, hops: u32) -> Pro
             leave(&mut asm, frame);
         }
     }
-    let index = plan.add(ProgramSpec::new(&format!("{hops}_hops"), asm, functions));
+    let index = spec.add(ProgramSpec::new(&format!("{hops}_hops"), asm, functions));
     if kind == Kind::Freplace {
         for function in 1..=hops as usize {
             let mut asm = Asm::default();
             count_one(&mut asm, frame);
             let functions = vec![Function { start: 0, global: true, argument: Argument::Integer }];
             let extension = ProgramSpec::new("extension", asm, Vec::new());
-            plan.add(ProgramSpec { functions, replaces: Some((index, function)), ..extension });
+            spec.add(ProgramSpec { functions, replaces: Some((index, function)), ..extension });
         }
     }
     index

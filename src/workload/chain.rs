@@ -4,11 +4,12 @@
 //! marker of its own. The last one's slot stays empty. So a run that starts `n` positions before the last and
 //! returns the last marker took exactly `n` hops, and no hop paid for the proof.
 
-use super::blueprint::{Argument, Blueprint, Entry, Function, JUMPS, MapSpec, ProgramIndex, ProgramSpec};
-use super::frame::Frame;
-use super::insn::{Alu, Asm, Cond, Helper, MapIndex, R0, R1, R2, R3, R4, Width};
-use super::kind::{KernelType, Kind, KnownField};
-use crate::units::{Hops, Percent, Slot};
+use super::known_field::KnownField;
+use super::spec::{Argument, ChainSpec, Entry, Function, JUMPS, MapSpec, ProgramIndex, ProgramSpec};
+use crate::bpf::asm::{Asm, Forward, MapIndex};
+use crate::bpf::insn::{Alu, Cond, Helper, R0, R1, R2, R3, R4, Width};
+use crate::bpf::prog_type::BpfProgType;
+use crate::model::{Frame, Hops, Kind, Percent, Slot};
 
 const LAST: u32 = 33;
 /// How many programs share a position under `indirect-random`.
@@ -50,7 +51,7 @@ pub struct Shortcut {
 #[derive(Clone, Copy)]
 pub struct Chain<'a> {
     pub kind: Kind,
-    pub prog_type: KernelType,
+    pub prog_type: BpfProgType,
     pub frame: Frame,
     pub harness: Option<&'a dyn Harness>,
     pub shortcut: Option<Shortcut>,
@@ -76,35 +77,35 @@ impl Place {
 }
 
 impl<'a> Chain<'a> {
-    pub fn new(kind: Kind, prog_type: KernelType, frame: Frame) -> Chain<'a> {
+    pub fn new(kind: Kind, prog_type: BpfProgType, frame: Frame) -> Chain<'a> {
         Chain { kind, prog_type, frame, harness: None, shortcut: None, one_entry: false }
     }
 
-    pub fn blueprint(&self, lengths: &[Hops]) -> Blueprint {
+    pub fn spec(&self, lengths: &[Hops]) -> ChainSpec {
         let mut maps = vec![MapSpec::Programs { slots: (LAST + 2) * self.rows() }, MapSpec::Value { bytes: 8 }];
         maps.extend(self.harness.map(Harness::map));
-        let mut plan = Blueprint::new(self.prog_type, maps);
+        let mut spec = ChainSpec::new(self.prog_type, maps);
         let longest = lengths.iter().copied().max().unwrap_or(Hops::ZERO);
-        // One spare position, so that a specimen exists with a filled slot and a hop into it.
+        // One spare position, so that a hop_program exists with a filled slot and a hop into it.
         let first = Place::before_end(longest, 0).position.min(LAST - 1);
         for position in first..=LAST {
             for row in 0..self.rows() {
                 let place = Place { position, row };
-                let index = match plan.slots.get(&self.slot(Place { row: 0, ..place })) {
+                let index = match spec.slots.get(&self.slot(Place { row: 0, ..place })) {
                     Some(shared) if position == LAST && self.harness.is_some_and(Harness::picks_path) => *shared,
-                    _ => plan.add(self.program(&[place], false)),
+                    _ => spec.add(self.program(&[place], false)),
                 };
-                plan.slots.insert(self.slot(place), index);
+                spec.slots.insert(self.slot(place), index);
                 if position == LAST - 1 && (row == 0 || self.kind == Kind::Mixed) {
-                    plan.specimens.push(index);
+                    spec.hop_programs.push(index);
                 }
             }
         }
         for &hops in lengths {
-            let entry = self.entry(&mut plan, hops, longest);
-            plan.entries.insert(hops, entry);
+            let entry = self.entry(&mut spec, hops, longest);
+            spec.entries.insert(hops, entry);
         }
-        plan
+        spec
     }
 
     fn rows(&self) -> u32 {
@@ -119,7 +120,7 @@ impl<'a> Chain<'a> {
         Slot(place.position * self.rows() + place.row)
     }
 
-    fn entry(&self, plan: &mut Blueprint, hops: Hops, longest: Hops) -> Entry {
+    fn entry(&self, spec: &mut ChainSpec, hops: Hops, longest: Hops) -> Entry {
         let start = Place::before_end(hops, 0);
         let paths = match (self.kind, self.shortcut) {
             (Kind::Mixed, _) => vec![start, Place { row: 1, ..start }],
@@ -129,9 +130,9 @@ impl<'a> Chain<'a> {
         let ends = if hops == Hops::ZERO { paths.len() as u32 } else { self.rows() };
         let returns = (0..ends).map(|row| Place { position: LAST, row }.marker()).collect();
         if paths.len() > 1 || self.harness.is_some() {
-            return Entry { program: plan.add(self.program(&paths, true)), rewire: None, returns };
+            return Entry { program: spec.add(self.program(&paths, true)), rewire: None, returns };
         }
-        let at = |place: Place| -> ProgramIndex { plan.slots[&self.slot(place)] };
+        let at = |place: Place| -> ProgramIndex { spec.slots[&self.slot(place)] };
         let next = |place: Place| Place { position: place.position + 1, ..place };
         if self.one_entry && self.rows() == 1 && hops > Hops::ZERO {
             let head = Place::before_end(longest, 0);
@@ -176,7 +177,7 @@ impl<'a> Chain<'a> {
     }
 
     /// Jumps when the second path is to be taken.
-    fn choose(&self, asm: &mut Asm) -> super::insn::Forward {
+    fn choose(&self, asm: &mut Asm) -> Forward {
         if self.kind != Kind::Mixed {
             let share = self.shortcut.map_or(1.0, |shortcut| shortcut.long_share.fraction());
             next_random(asm).alu(Alu::Rsh, R3, 44);
@@ -227,17 +228,17 @@ fn next_random(asm: &mut Asm) -> &mut Asm {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::workload::insn::{CALL, EXIT, LOAD_IMM64};
+    use crate::bpf::insn::{CALL, EXIT, LOAD_IMM64};
 
-    fn direct(frame: Frame) -> Blueprint {
-        Chain::new(Kind::Direct, KernelType::TC, frame).blueprint(&Hops::all().collect::<Vec<_>>())
+    fn direct(frame: Frame) -> ChainSpec {
+        Chain::new(Kind::Direct, BpfProgType::TC, frame).spec(&Hops::all().collect::<Vec<_>>())
     }
 
     #[test]
     fn direct_programs_have_the_classic_shape() {
-        let plan = direct(Frame::default());
-        assert_eq!(plan.programs.len(), 34);
-        for program in &plan.programs {
+        let spec = direct(Frame::default());
+        assert_eq!(spec.programs.len(), 34);
+        for program in &spec.programs {
             let codes: Vec<u8> = program.insns.iter().map(|insn| insn.code).collect();
             assert_eq!(codes, [LOAD_IMM64, 0, 0xb7, CALL, 0xb7, EXIT]);
         }
@@ -251,9 +252,9 @@ mod tests {
 
     #[test]
     fn only_the_last_program_returns_the_expected_marker() {
-        let plan = direct(Frame::default());
-        let expected = plan.entries[&Hops::MAX].returns[0] as i32;
-        let returning: Vec<_> = plan.programs.iter().filter(|p| p.insns[4].imm == expected).map(|p| &p.name).collect();
+        let spec = direct(Frame::default());
+        let expected = spec.entries[&Hops::MAX].returns[0] as i32;
+        let returning: Vec<_> = spec.programs.iter().filter(|p| p.insns[4].imm == expected).map(|p| &p.name).collect();
         assert_eq!(returning, ["tcost_33_0"]);
     }
 }

@@ -1,33 +1,10 @@
 //! What a built-in program does besides its hop: the stack, registers and work of a real one.
 
-use anyhow::{Result, ensure};
-
-use super::insn::{Alu, Asm, FP, R5, R6, Reg, Width};
-use super::kind::{KernelType, Kind};
-use crate::results::Params;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Frame {
-    pub stack_bytes: u32,
-    pub saved_regs: u32,
-    pub work: u32,
-}
+use crate::bpf::asm::Asm;
+use crate::bpf::insn::{Alu, FP, R5, R6, Reg, Width};
+use crate::model::Frame;
 
 impl Frame {
-    pub fn check(&self) -> Result<()> {
-        ensure!(self.stack_bytes <= 512, "--stack {} is more than a BPF program's 512 bytes", self.stack_bytes);
-        ensure!(self.saved_regs <= 4, "--saved-regs {} is more than the 4 that BPF has (r6 to r9)", self.saved_regs);
-        // Kernels before 5.2 take 4,096 instructions a program.
-        ensure!(self.work <= 4000, "--work {} is more than the limit of 4000 instructions", self.work);
-        Ok(())
-    }
-
-    /// The parameters that identify a built-in chain with this frame.
-    pub fn params(&self, kind: Kind, prog_type: KernelType) -> Params {
-        let params = Params::default().with("kind", kind.name()).with("prog_type", prog_type.to_string());
-        params.with("stack", self.stack_bytes).with("saved_regs", self.saved_regs).with("work", self.work)
-    }
-
     fn saved(&self) -> impl Iterator<Item = Reg> {
         (R6.0..).take(self.saved_regs as usize).map(Reg)
     }

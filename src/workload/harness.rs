@@ -1,10 +1,12 @@
 //! The code that `spread`, `syscall` and `net` put round a chain.
 
-use super::blueprint::{MapSpec, ProgramSpec};
 use super::chain::{HARNESS, Harness};
-use super::insn::{Alu, Asm, Cond, FP, Forward, Helper, MapIndex, R0, R1, R2, R3, R4, R6, R7, Width};
-use super::kind::{KernelType, KnownField};
-use crate::units::MapId;
+use super::known_field::KnownField;
+use super::spec::{MapSpec, ProgramSpec};
+use crate::bpf::asm::{Asm, Forward, MapIndex};
+use crate::bpf::insn::{Alu, Cond, FP, Helper, R0, R1, R2, R3, R4, R6, R7, Width};
+use crate::bpf::prog_type::BpfProgType;
+use crate::model::MapId;
 
 /// Writes the time at which each run starts into a ring. The gap between two is a run plus the instrument.
 pub struct Timestamps;
@@ -43,7 +45,7 @@ pub struct Process {
 /// Lets through only one process's `getpgid`, and counts by path the runs that start and those that end.
 pub struct SyscallCounter {
     pub process: Process,
-    pub prog_type: KernelType,
+    pub prog_type: BpfProgType,
     pub alternates: bool,
 }
 

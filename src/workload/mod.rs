@@ -2,13 +2,10 @@
 //! compiler. Nothing here touches the kernel.
 
 pub mod alternatives;
-pub mod blueprint;
 pub mod chain;
-pub mod context;
 pub mod frame;
 pub mod harness;
-pub mod insn;
-pub mod kind;
+pub mod known_field;
 pub mod packet;
-pub mod trace;
+pub mod spec;
 pub mod wrapper;

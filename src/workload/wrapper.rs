@@ -1,10 +1,11 @@
 //! A harness in front of a user's entry program, at the price of one hop.
 
-use super::blueprint::{Blueprint, Entry, JUMPS, MapSpec, ProgramSpec};
 use super::chain::Harness;
-use super::insn::{Asm, Helper, R2, R3};
-use super::kind::KernelType;
-use crate::units::{Hops, Slot};
+use super::spec::{ChainSpec, Entry, JUMPS, MapSpec, ProgramSpec};
+use crate::bpf::asm::Asm;
+use crate::bpf::insn::{Helper, R2, R3};
+use crate::bpf::prog_type::BpfProgType;
+use crate::model::{Hops, Slot};
 
 /// The entry that leads to an idle program, and so costs what the wrapper does.
 pub const BASELINE: Hops = Hops::ZERO;
@@ -15,18 +16,18 @@ pub const TARGET: Slot = Slot(1);
 /// What the wrapper returns, after the harness's ending, if its hop is not taken.
 pub const MISSED: u32 = 0x7c05_7bad;
 
-pub fn blueprint(prog_type: KernelType, harness: &dyn Harness) -> Blueprint {
-    let mut plan =
-        Blueprint::new(prog_type, vec![MapSpec::Programs { slots: 2 }, MapSpec::Value { bytes: 8 }, harness.map()]);
-    let idle = plan.add(ProgramSpec::idle(0, harness.verdict().unwrap_or(0)));
-    plan.slots.insert(Slot(0), idle);
+pub fn spec(prog_type: BpfProgType, harness: &dyn Harness) -> ChainSpec {
+    let mut spec =
+        ChainSpec::new(prog_type, vec![MapSpec::Programs { slots: 2 }, MapSpec::Value { bytes: 8 }, harness.map()]);
+    let idle = spec.add(ProgramSpec::idle(0, harness.verdict().unwrap_or(0)));
+    spec.slots.insert(Slot(0), idle);
     for (hops, slot) in [(BASELINE, Slot(0)), (WRAPPED, TARGET)] {
         let mut asm = Asm::default();
         harness.opening(&mut asm);
         harness.ending(asm.map(R2, JUMPS).mov(R3, slot.0 as i32).call(Helper::TailCall));
         asm.ret(harness.verdict().unwrap_or(MISSED));
-        let program = plan.add(ProgramSpec::new("wrapper", asm, Vec::new()).traceable());
-        plan.entries.insert(hops, Entry { program, rewire: None, returns: Vec::new() });
+        let program = spec.add(ProgramSpec::new("wrapper", asm, Vec::new()).traceable());
+        spec.entries.insert(hops, Entry { program, rewire: None, returns: Vec::new() });
     }
-    plan
+    spec
 }

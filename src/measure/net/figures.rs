@@ -5,16 +5,16 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::rig::Rig;
-use super::timer::Choice;
+use super::timer::TimerKind;
 use super::traffic::Protocol;
 use super::{Options, Outcome, Workload};
+use crate::bpf::prog_type::BpfProgType;
 use crate::kernel::link::Statistics;
 use crate::measure::engine::{Cell, Readings};
 use crate::measure::{Sampling, chain, profile};
-use crate::results::{Clock, Measurement, Params, Reference, ResultFile, Unit};
+use crate::model::{Clock, Hops, Param, Percent, Unit, WarningCode};
+use crate::results::{Measurement, Params, ResultFile, Setting, Warning};
 use crate::stats::{self, Estimate};
-use crate::units::{Hops, Percent};
-use crate::workload::kind::KernelType;
 
 const TEST_RUN_TIME: Duration = Duration::from_millis(1500);
 
@@ -33,17 +33,17 @@ fn test_run(options: &Options) -> Result<ResultFile> {
     }
 }
 
-pub(super) fn result(options: &Options, prog_type: KernelType, outcome: &Outcome) -> Result<ResultFile> {
+pub(super) fn result(options: &Options, prog_type: BpfProgType, outcome: &Outcome) -> Result<ResultFile> {
     let Outcome { rig, grid, readings, rates, received, timer, hook, entered } = outcome;
     let mut result = readings.result("20% trimmed mean over loads of each load's 10th-percentile window of 4 ms", None);
     // Our own thread shares its CPUs with the traffic, so the reference loop does not show the machine's speed.
-    result.warnings.retain(|warning| warning.code != Reference::WARNING);
+    result.warnings.retain(|warning| !warning.is(WarningCode::MachineDrift));
     let clock = result.environment.clock;
     let traffic = if options.protocol == Protocol::Udp { "udp" } else { "tcp" };
     let under = |params: Params| {
-        params.with("timer", timer.name()).with("traffic", traffic).with("packet_size", options.payload)
+        params.with(Param::Timer, timer.name()).with(Param::Traffic, traffic).with(Param::PacketSize, options.payload)
     };
-    result.environment.set("hook", *hook);
+    result.environment.set(Setting::Hook, *hook);
     let rows: Vec<(Params, _)> = match (rig, &options.workload) {
         (Rig::Chains(variants), Workload::Chains { frame, .. }) => {
             variants
@@ -51,7 +51,7 @@ pub(super) fn result(options: &Options, prog_type: KernelType, outcome: &Outcome
             variants
                 .runnable
                 .iter()
-                .map(|variant| (under(frame.params(variant.kind, prog_type)), variant.proof.form))
+                .map(|variant| (under(Params::of_chain(variant.kind, prog_type, *frame)), variant.proof.form))
                 .collect()
         }
         (_, Workload::Object(pipeline)) => {
@@ -60,7 +60,7 @@ pub(super) fn result(options: &Options, prog_type: KernelType, outcome: &Outcome
                 "the receiver got the packets that the object passed".to_owned(),
             ];
             result.proofs.push(crate::results::Proof { kind: "object".to_owned(), checks, ..Default::default() });
-            vec![(under(pipeline.params().without("packet")), None)]
+            vec![(under(pipeline.params().without(Param::Packet)), None)]
         }
         _ => Vec::new(),
     };
@@ -68,7 +68,7 @@ pub(super) fn result(options: &Options, prog_type: KernelType, outcome: &Outcome
     let frame_bits = 8.0 * received.bytes as f64 / received.frames.max(1) as f64;
     for (row, (params, form)) in rows.iter().enumerate() {
         let object = matches!(rig, Rig::Object { .. });
-        let at = |hops: Hops| if object { params.clone() } else { params.clone().with("hops", hops.get()) };
+        let at = |hops: Hops| if object { params.clone() } else { params.clone().with(Param::Hops, hops.get()) };
         let figure =
             |metric, hops, unit, samples: Vec<f64>| Measurement::of_samples("net", metric, at(hops), unit, &samples);
         let slopes = |hops| grid.slopes(readings, row, hops, Readings::quiet);
@@ -100,7 +100,7 @@ pub(super) fn result(options: &Options, prog_type: KernelType, outcome: &Outcome
             ));
             figures.push(figure("throughput", hops, Unit::PacketsPerSecond, rates));
         }
-        let twin = beside.headlines().find(|twin| twin.params.text("kind") == params.text("kind"));
+        let twin = beside.headlines().find(|twin| twin.params.get(Param::Kind) == params.get(Param::Kind));
         figures.push(twin.and_then(|twin| {
             figure(
                 if object { "test_run_per_run" } else { "test_run_per_hop" },
@@ -116,16 +116,16 @@ pub(super) fn result(options: &Options, prog_type: KernelType, outcome: &Outcome
         result.measurements.push(Measurement::new(
             "net",
             "loss",
-            under(Params::default().with("prog_type", prog_type.to_string())),
+            under(Params::default().with(Param::ProgType, prog_type.to_string())),
             Unit::Percent,
             loss,
         ));
     }
-    if *timer == Choice::Stats {
-        result.warn("stats-enabled", format!("{}; another --timer needs none", Statistics::WARNING));
+    if *timer == TimerKind::Stats {
+        result.warn(WarningCode::StatsEnabled, format!("{}; another --timer needs none", Statistics::WARNING));
     }
-    for warning in beside.warnings.iter().filter(|warning| warning.code != Reference::WARNING) {
-        result.warn(&warning.code, format!("in the test run: {}", warning.message));
+    for warning in beside.warnings.iter().filter(|warning| !warning.is(WarningCode::MachineDrift)) {
+        result.warnings.push(Warning { message: format!("in the test run: {}", warning.message), ..warning.clone() });
     }
     Ok(result)
 }

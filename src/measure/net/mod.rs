@@ -10,24 +10,24 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use self::rig::{Attachment, Rig};
-use self::timer::{Choice, Timer};
+use self::timer::{Timer, TimerKind};
 use self::traffic::{Protocol, Received, Traffic};
-use super::engine::{self, Cell, Goal, LoadIndex, Schedule, Subject};
+use super::engine::{self, Cell, Goal, Schedule, Subject};
 use super::grid::Grid;
-use super::pipeline::Pipeline;
 use super::stopwatch::idle_program;
-use super::variant::Variants;
-use crate::helpers::IPERF3;
+use crate::bpf::prog_type::{BpfProgType, ProgType};
+use crate::bpf::verdict;
+use crate::kernel::external::IPERF3;
 use crate::kernel::map::Map;
 use crate::kernel::veth::Pair;
 use crate::kernel::{host, privilege};
+use crate::model::{Frame, Hops, Kind, LoadIndex};
 use crate::results::ResultFile;
-use crate::units::Hops;
+use crate::target::built_in::BuiltInChains;
+use crate::target::user_chain::UserChain;
 use crate::workload::chain::Chain;
-use crate::workload::frame::Frame;
 use crate::workload::harness::PacketCounter;
-use crate::workload::kind::{KernelType, Kind, ProgType};
-use crate::workload::{context, wrapper};
+use crate::workload::wrapper;
 
 /// The modules that a guest needs for this benchmark.
 pub const MODULES: &[&str] = &["veth", "sch_ingress", "cls_bpf"];
@@ -40,14 +40,14 @@ const STALL: Duration = Duration::from_secs(2);
 
 pub enum Workload<'a> {
     Chains { kinds: Vec<Kind>, hops: Vec<Hops>, frame: Frame, prog_type: ProgType },
-    Object(&'a Pipeline),
+    Object(&'a UserChain),
 }
 
 pub struct Options<'a> {
     pub workload: Workload<'a>,
     pub protocol: Protocol,
     pub payload: u32,
-    pub timer: Option<Choice>,
+    pub timer: Option<TimerKind>,
     pub duration: Duration,
     pub seed: u64,
 }
@@ -122,10 +122,10 @@ impl Subject for Bench<'_> {
 }
 
 /// The timer that was asked for, or the first that works here.
-fn start_timer<'a>(options: &Options, counters: &'a Map, prog_type: KernelType) -> Result<Timer<'a>> {
+fn start_timer<'a>(options: &Options, counters: &'a Map, prog_type: BpfProgType) -> Result<Timer<'a>> {
     let built_in = matches!(options.workload, Workload::Chains { .. });
     match options.timer {
-        Some(Choice::Clock) if !built_in => Err(anyhow!(
+        Some(TimerKind::Clock) if !built_in => Err(anyhow!(
             "--timer clock needs a last program of ours, which an object lacks; use fexit, kprobe or stats"
         )),
         Some(choice) => Timer::start(choice, counters, prog_type).with_context(|| {
@@ -134,11 +134,11 @@ fn start_timer<'a>(options: &Options, counters: &'a Map, prog_type: KernelType) 
                 choice.name()
             )
         }),
-        None if built_in => Timer::start(Choice::Clock, counters, prog_type),
-        None => [Choice::Fexit, Choice::Kprobe]
+        None if built_in => Timer::start(TimerKind::Clock, counters, prog_type),
+        None => [TimerKind::Fexit, TimerKind::Kprobe]
             .into_iter()
             .find_map(|choice| Timer::start(choice, counters, prog_type).ok())
-            .map_or_else(|| Timer::start(Choice::Stats, counters, prog_type), Ok),
+            .map_or_else(|| Timer::start(TimerKind::Stats, counters, prog_type), Ok),
     }
 }
 
@@ -149,7 +149,7 @@ struct Outcome<'a> {
     readings: engine::Readings,
     rates: Vec<Vec<Vec<f64>>>,
     received: Received,
-    timer: Choice,
+    timer: TimerKind,
     hook: &'static str,
     entered: u64,
 }
@@ -160,7 +160,7 @@ pub fn run(options: &Options) -> Result<ResultFile> {
         Workload::Object(pipeline) => pipeline.prog_type(),
     };
     ensure!(
-        [KernelType::TC, KernelType::XDP].contains(&prog_type),
+        [BpfProgType::TC, BpfProgType::XDP].contains(&prog_type),
         "traffic can be sent through tc and xdp programs, not {prog_type} ones; use --prog-type"
     );
     IPERF3.find()?;
@@ -178,30 +178,30 @@ pub fn run(options: &Options) -> Result<ResultFile> {
 
 fn under_traffic<'a>(
     options: &Options<'a>,
-    prog_type: KernelType,
+    prog_type: BpfProgType,
     pair: &'a Pair,
     counters: &'a Map,
 ) -> Result<Outcome<'a>> {
-    let (pass, clock) = (context::pass(prog_type), host::clock());
+    let (pass, clock) = (verdict::pass(prog_type), host::clock());
     let idle = idle_program(prog_type, 0, pass)?;
     // Attaching to clsact loads the module whose function the kprobe needs.
-    let mut attachment = Attachment::new(pair, prog_type, &idle, options.timer != Some(Choice::Kprobe))?;
+    let mut attachment = Attachment::new(pair, prog_type, &idle, options.timer != Some(TimerKind::Kprobe))?;
     let timer = start_timer(options, counters, prog_type)?;
-    if timer.choice == Choice::Kprobe && attachment.name == "tcx" {
+    if timer.choice == TimerKind::Kprobe && attachment.name == "tcx" {
         attachment = Attachment::new(pair, prog_type, &idle, false)?;
     }
-    let harness = PacketCounter { counters: counters.id, clocked: timer.choice == Choice::Clock, verdict: pass };
+    let harness = PacketCounter { counters: counters.id, clocked: timer.choice == TimerKind::Clock, verdict: pass };
     let (rig, grid) = match &options.workload {
         Workload::Chains { kinds, hops, frame, .. } => {
             let lengths = Hops::with_baseline(hops);
-            let variants = Variants::probe(kinds, *frame, |kind| {
-                Chain { harness: Some(&harness), ..Chain::new(kind, prog_type, *frame) }.blueprint(&lengths)
+            let variants = BuiltInChains::probe(kinds, *frame, |kind| {
+                Chain { harness: Some(&harness), ..Chain::new(kind, prog_type, *frame) }.spec(&lengths)
             })?;
             let grid = Grid { rows: variants.runnable.len(), lengths };
             (Rig::Chains(variants), grid)
         }
         Workload::Object(pipeline) => {
-            let rig = Rig::Object { pipeline, plan: wrapper::blueprint(prog_type, &harness), loads: Vec::new() };
+            let rig = Rig::Object { pipeline, spec: wrapper::spec(prog_type, &harness), loads: Vec::new() };
             (rig, Grid { rows: 1, lengths: vec![wrapper::BASELINE, wrapper::WRAPPED] })
         }
     };

@@ -2,25 +2,24 @@
 
 use anyhow::{Context, Result};
 
+use crate::bpf::prog_type::BpfProgType;
+use crate::kernel::libbpf::LoadedObject;
 use crate::kernel::link::Link;
-use crate::kernel::load::Load;
-use crate::kernel::object::LoadedObject;
+use crate::kernel::load::LoadedChain;
 use crate::kernel::program::Program;
 use crate::kernel::veth::Pair;
-use crate::measure::engine::LoadIndex;
-use crate::measure::pipeline::Pipeline;
-use crate::measure::variant::Variants;
-use crate::units::Hops;
-use crate::workload::blueprint::Blueprint;
-use crate::workload::kind::KernelType;
+use crate::model::{Hops, LoadIndex};
+use crate::target::built_in::BuiltInChains;
+use crate::target::user_chain::UserChain;
+use crate::workload::spec::ChainSpec;
 
 pub enum Rig<'a> {
-    Chains(Variants),
+    Chains(BuiltInChains),
     /// One row, whose lengths are the wrapper's two entries.
     Object {
-        pipeline: &'a Pipeline,
-        plan: Blueprint,
-        loads: Vec<(Load, LoadedObject)>,
+        pipeline: &'a UserChain,
+        spec: ChainSpec,
+        loads: Vec<(LoadedChain, LoadedObject)>,
     },
 }
 
@@ -28,14 +27,14 @@ impl Rig<'_> {
     pub fn add_load(&mut self) -> Result<()> {
         match self {
             Rig::Chains(variants) => variants.add_load(),
-            Rig::Object { pipeline, plan, loads } => pipeline.wrapped(plan).map(|load| loads.push(load)),
+            Rig::Object { pipeline, spec, loads } => pipeline.wrapped(spec).map(|load| loads.push(load)),
         }
     }
 
     pub fn entry(&self, load: LoadIndex, row: usize, hops: Hops) -> Result<&Program> {
         match self {
             Rig::Chains(variants) => Ok(variants.runnable[row].enter(load, hops)?.0),
-            Rig::Object { plan, loads, .. } => loads[load.0].0.enter(&plan.entries[&hops]),
+            Rig::Object { spec, loads, .. } => loads[load.0].0.enter(&spec.entries[&hops]),
         }
     }
 }
@@ -49,8 +48,8 @@ pub struct Attachment<'a> {
 }
 
 impl<'a> Attachment<'a> {
-    pub fn new(pair: &'a Pair, prog_type: KernelType, first: &Program, tcx: bool) -> Result<Attachment<'a>> {
-        let (link, name) = if prog_type == KernelType::XDP {
+    pub fn new(pair: &'a Pair, prog_type: BpfProgType, first: &Program, tcx: bool) -> Result<Attachment<'a>> {
+        let (link, name) = if prog_type == BpfProgType::XDP {
             (
                 Some(
                     pair.receiver

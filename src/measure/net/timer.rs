@@ -3,19 +3,20 @@
 use std::os::fd::AsFd;
 
 use anyhow::{Context, Result};
-use clap::ValueEnum;
 use libbpf_sys::{BPF_TRACE_FENTRY, BPF_TRACE_FEXIT};
+use strum::IntoStaticStr;
 
+use crate::bpf::prog_type::BpfProgType;
 use crate::kernel::link::{Link, Statistics};
 use crate::kernel::map::Map;
 use crate::kernel::perf::Hook;
-use crate::kernel::program::{Program, Target};
-use crate::workload::blueprint::ProgramSpec;
+use crate::kernel::program::{AttachTarget, Program};
 use crate::workload::harness::PacketCounter;
-use crate::workload::kind::KernelType;
+use crate::workload::spec::ProgramSpec;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Choice {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum TimerKind {
     /// Timestamps in the first and the last program of a built-in chain
     Clock,
     /// fentry and fexit on our own entry program
@@ -26,15 +27,15 @@ pub enum Choice {
     Stats,
 }
 
-impl Choice {
+impl TimerKind {
     pub fn name(self) -> String {
-        self.to_possible_value().expect("no timer is hidden").get_name().to_owned()
+        <&str>::from(self).to_owned()
     }
 }
 
 /// A timer that is running. Dropping it detaches all that it attached.
 pub struct Timer<'a> {
-    pub choice: Choice,
+    pub choice: TimerKind,
     counters: &'a Map,
     links: Vec<Link>,
     hooks: Vec<Hook>,
@@ -42,23 +43,23 @@ pub struct Timer<'a> {
 }
 
 impl<'a> Timer<'a> {
-    pub fn start(choice: Choice, counters: &'a Map, prog_type: KernelType) -> Result<Timer<'a>> {
+    pub fn start(choice: TimerKind, counters: &'a Map, prog_type: BpfProgType) -> Result<Timer<'a>> {
         let mut timer = Timer { choice, counters, links: Vec::new(), hooks: Vec::new(), statistics: None };
         match choice {
-            Choice::Clock => {}
-            Choice::Fexit => {
+            TimerKind::Clock => {}
+            TimerKind::Fexit => {
                 timer.watch(&Program::load(&ProgramSpec::idle(0, 0).traceable(), prog_type, &[], None)?)?;
                 timer.links.clear();
             }
-            Choice::Kprobe => {
+            TimerKind::Kprobe => {
                 // tcx is inlined into the receive path, so under this timer tc programs hang on clsact.
-                let function = if prog_type == KernelType::XDP { c"do_xdp_generic" } else { c"cls_bpf_classify" };
+                let function = if prog_type == BpfProgType::XDP { c"do_xdp_generic" } else { c"cls_bpf_classify" };
                 for (spec, on_return) in PacketCounter::timer_pair().iter().zip([false, true]) {
                     let attach = || {
                         Result::<_>::Ok(Hook::kprobe(
                             function,
                             on_return,
-                            &Program::load(spec, KernelType::KPROBE, &[counters.as_fd()], None)?,
+                            &Program::load(spec, BpfProgType::KPROBE, &[counters.as_fd()], None)?,
                         )?)
                     };
                     timer.hooks.push(
@@ -66,7 +67,7 @@ impl<'a> Timer<'a> {
                     );
                 }
             }
-            Choice::Stats => timer.statistics = Some(Statistics::enable()?),
+            TimerKind::Stats => timer.statistics = Some(Statistics::enable()?),
         }
         Ok(timer)
     }
@@ -77,12 +78,12 @@ impl<'a> Timer<'a> {
         for (spec, attach_type) in PacketCounter::timer_pair()
             .iter()
             .zip([BPF_TRACE_FENTRY, BPF_TRACE_FEXIT])
-            .filter(|_| self.choice == Choice::Fexit)
+            .filter(|_| self.choice == TimerKind::Fexit)
         {
-            let target = Target { program: entry, function: 0, attach_type };
+            let target = AttachTarget { program: entry, function: 0, attach_type };
             let attach = || {
                 Result::<_>::Ok(Link::tracing(
-                    &Program::load(spec, KernelType::TRACING, &[self.counters.as_fd()], Some(target))?,
+                    &Program::load(spec, BpfProgType::TRACING, &[self.counters.as_fd()], Some(target))?,
                     None,
                 )?)
             };

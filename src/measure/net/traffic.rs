@@ -6,18 +6,19 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::ValueEnum;
+use strum::IntoStaticStr;
 
-use crate::helpers::IPERF3;
 use crate::kernel::child::{self, Running};
+use crate::kernel::external::IPERF3;
 use crate::kernel::host;
 use crate::kernel::netns::NetNamespace;
 use crate::kernel::veth::{Pair, RECEIVER_ADDRESS, RECEIVER_NAME};
-use crate::text::last_lines;
+use crate::util::text::last_lines;
 
 const START_LIMIT: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Protocol {
     Udp,
     Tcp,

@@ -4,23 +4,24 @@ use std::io;
 
 use anyhow::Result;
 
-use crate::kernel::object::LoadedObject;
-use crate::kernel::program::{Input, Program};
-use crate::measure::engine::{Cell, LoadIndex, Readings};
+use crate::bpf::verdict::verdict_name;
+use crate::kernel::libbpf::LoadedObject;
+use crate::kernel::program::{Program, TestInput};
+use crate::measure::engine::{Cell, Readings};
 use crate::measure::grid::Summary;
-use crate::measure::paths::Exploration;
-use crate::measure::pipeline::Pipeline;
-use crate::measure::stopwatch::{Lap, Stopwatch, idle_program, unless_signalled};
-use crate::results::{Clock, ResultFile};
+use crate::measure::stopwatch::{Lap, TestRunner, idle_program, unless_signalled};
+use crate::model::{Clock, LoadIndex, WarningCode};
+use crate::results::ResultFile;
 use crate::stats;
-use crate::workload::context::verdict_name;
+use crate::target::paths::Exploration;
+use crate::target::user_chain::UserChain;
 
 /// Single runs in a batch, where each needs a fresh packet.
 const SINGLES: usize = 48;
 
 /// Its cells are: each case; an idle program under repeats; and that program on fresh packets.
 pub struct Build<'a> {
-    pub pipeline: &'a Pipeline,
+    pub pipeline: &'a UserChain,
     pub found: Exploration,
     pub loads: Vec<LoadedObject>,
     /// Whether every run gets a fresh packet.
@@ -32,14 +33,14 @@ pub struct Build<'a> {
 }
 
 /// The kernel's own figure for runs that each get a new copy of the packet. It includes a reading of the clock.
-fn singles(program: &Program, input: &Input) -> io::Result<Lap> {
+fn singles(program: &Program, input: &TestInput) -> io::Result<Lap> {
     let runs = (0..4 + SINGLES).map(|_| program.test_run(input, 1)).collect::<io::Result<Vec<_>>>()?;
     let durations: Vec<f64> = runs[4..].iter().map(|run| f64::from(run.duration)).collect();
     Ok(Lap { cost: stats::mean(&durations), returned: runs[runs.len() - 1].returned })
 }
 
 /// The mean of exact counts. A tick of the guest's timer lands in few of them, and adds thousands.
-fn counted(stopwatch: &Stopwatch, program: &Program, input: &Input, runs: usize) -> io::Result<Lap> {
+fn counted(stopwatch: &TestRunner, program: &Program, input: &TestInput, runs: usize) -> io::Result<Lap> {
     let laps = (0..=runs).map(|_| stopwatch.count(program, input)).collect::<io::Result<Vec<Lap>>>()?;
     let mut costs = stats::sorted(&laps[1..].iter().map(|lap| lap.cost).collect::<Vec<f64>>());
     costs.pop();
@@ -47,7 +48,7 @@ fn counted(stopwatch: &Stopwatch, program: &Program, input: &Input, runs: usize)
 }
 
 impl<'a> Build<'a> {
-    pub fn new(pipeline: &'a Pipeline, found: Exploration, fresh: bool, first_cell: usize) -> Build<'a> {
+    pub fn new(pipeline: &'a UserChain, found: Exploration, fresh: bool, first_cell: usize) -> Build<'a> {
         let repeats = vec![0; found.cases.len() + 2];
         Build { pipeline, found, loads: Vec::new(), fresh, first_cell, repeats, idle: Vec::new() }
     }
@@ -69,7 +70,7 @@ impl<'a> Build<'a> {
         Ok(())
     }
 
-    pub fn batch(&mut self, stopwatch: &mut Stopwatch, load: LoadIndex, cell: Cell) -> Result<Option<f64>> {
+    pub fn batch(&mut self, stopwatch: &mut TestRunner, load: LoadIndex, cell: Cell) -> Result<Option<f64>> {
         let (own, cases) = (cell.0 - self.first_cell, &self.found.cases);
         let (program, input) = cases
             .get(own)
@@ -130,7 +131,7 @@ impl<'a> Build<'a> {
         self.found.paths.iter().map(|(path, weight)| weight * (path.programs.len() - 1) as f64).sum()
     }
 
-    pub fn record(&self, readings: &Readings, stopwatch: &Stopwatch, result: &mut ResultFile) -> Result<()> {
+    pub fn record(&self, readings: &Readings, stopwatch: &TestRunner, result: &mut ResultFile) -> Result<()> {
         self.pipeline.record(&self.found, result);
         for (nth, path) in result.paths.iter_mut().enumerate().filter(|_| !self.found.varies) {
             let costs = self.costs(readings, Some(nth), Readings::quiet);
@@ -142,7 +143,7 @@ impl<'a> Build<'a> {
             } else {
                 "the chain changes its packet"
             };
-            result.warn("fresh-packets", format!("{cause}, so every run got a fresh one and the cost of that was taken off; such runs read a little higher than repeats do"));
+            result.warn(WarningCode::FreshPackets, format!("{cause}, so every run got a fresh one and the cost of that was taken off; such runs read a little higher than repeats do"));
         }
         self.loads.iter().try_for_each(|load| stopwatch.warn(result, load.entry()))
     }
@@ -151,15 +152,17 @@ impl<'a> Build<'a> {
         let pairs = || self.found.outcomes.iter().zip(&other.found.outcomes);
         if let Some((own, theirs)) = pairs().find(|(own, theirs)| own.0 != theirs.0) {
             let [own, theirs] = [own.0, theirs.0].map(|returned| verdict_name(self.pipeline.prog_type(), returned));
-            result.warn("verdicts-differ", format!("the builds do different things: one returns {own} where the other returns {theirs}; check --vs-slot"));
+            result.warn(WarningCode::VerdictsDiffer, format!("the builds do different things: one returns {own} where the other returns {theirs}; check --vs-slot"));
         }
         if pairs().any(|(own, theirs)| own.1 != theirs.1) {
-            result
-                .warn("packets-differ", "the builds do different things: their output packets differ; check --vs-slot");
+            result.warn(
+                WarningCode::PacketsDiffer,
+                "the builds do different things: their output packets differ; check --vs-slot",
+            );
         }
         if let Some(site) = other.found.paths.iter().find_map(|(path, _)| path.fell_through.first()) {
             result.warn(
-                "fell-through",
+                WarningCode::FellThrough,
                 format!(
                     "in the other build a tail call fell through: {site}; if that slot should be filled, use --vs-slot"
                 ),

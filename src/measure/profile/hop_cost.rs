@@ -3,33 +3,30 @@
 use anyhow::Result;
 
 use super::build::Build;
-use crate::analysis::sites::targets;
-use crate::arch::Arch;
+use crate::bpf::prog_type::BpfProgType;
+use crate::inspect::sites::targets;
 use crate::jit;
 use crate::measure::chain::Chains;
-use crate::measure::engine::{Cell, LoadIndex, Readings};
-use crate::measure::stopwatch::Stopwatch;
+use crate::measure::engine::{Cell, Readings};
+use crate::measure::stopwatch::TestRunner;
+use crate::model::{Arch, Form, Frame, Hops, Kind, LoadIndex};
 use crate::object::FunctionIndex;
-use crate::results::Form;
-use crate::units::Hops;
-use crate::workload::frame::Frame;
-use crate::workload::kind::{KernelType, Kind};
 
 /// Each model has two cells: no hops, and as many as the user's chain takes, since later hops cost more.
 pub struct HopCosts {
     /// A chain, and how many hops like its own a run takes.
     models: Vec<(Chains, f64)>,
-    stopwatch: Option<Stopwatch>,
+    stopwatch: Option<TestRunner>,
     first_cell: usize,
 }
 
 /// The built-in chain that is most like the hop from one program to another.
 fn model(build: &Build, from: FunctionIndex, to: FunctionIndex) -> Result<(Kind, Frame)> {
-    let (survey, programs) = (&build.pipeline.recipe.survey, &build.found.witness.programs);
-    let leads_there = |site: &&crate::analysis::sites::Site| {
-        site.programs.contains(&from) && targets(&survey.object, &site.arguments).contains(&to)
+    let (analysis, programs) = (&build.pipeline.recipe.analysis, &build.found.witness.programs);
+    let leads_there = |site: &&crate::inspect::sites::Site| {
+        site.programs.contains(&from) && targets(&analysis.object, &site.arguments).contains(&to)
     };
-    let sites: Vec<_> = survey.sites.iter().filter(leads_there).collect();
+    let sites: Vec<_> = analysis.sites.iter().filter(leads_there).collect();
     let compiled = programs[&from].code()?.and_then(|code| jit::sites(Arch::host(), &code)).zip(programs[&to].code()?);
     let direct = match compiled {
         Some((compiled, target)) => compiled
@@ -41,8 +38,8 @@ fn model(build: &Build, from: FunctionIndex, to: FunctionIndex) -> Result<(Kind,
     let nested = !sites.is_empty() && sites.iter().all(|site| site.at.0 != from);
     let kind = [Kind::Indirect, if nested { Kind::Subprog } else { Kind::Direct }][usize::from(direct)];
     // A hop costs the same with any stack but none.
-    let stack_bytes = if survey.stack_bytes(from) > 0 { 64 } else { 0 };
-    Ok((kind, Frame { stack_bytes, saved_regs: survey.object.function(from).saved_regs(), work: 0 }))
+    let stack_bytes = if analysis.stack_bytes(from) > 0 { 64 } else { 0 };
+    Ok((kind, Frame { stack_bytes, saved_regs: analysis.object.function(from).saved_regs(), work: 0 }))
 }
 
 impl HopCosts {
@@ -61,9 +58,9 @@ impl HopCosts {
         }
         let length = Hops::new((build.hops_per_run().round() as u32).clamp(1, Hops::LONG.get()))?;
         // A hop is the same code in every program type, and tc is the quickest to switch between.
-        let stopwatch = Stopwatch::new(KernelType::TC)?;
+        let stopwatch = TestRunner::new(BpfProgType::TC)?;
         for ((kind, frame), count) in counts {
-            costs.models.push((Chains::probe(&[kind], &[length], KernelType::TC, frame, &stopwatch)?, count));
+            costs.models.push((Chains::probe(&[kind], &[length], BpfProgType::TC, frame, &stopwatch)?, count));
         }
         Ok(HopCosts { stopwatch: Some(stopwatch), ..costs })
     }

@@ -6,15 +6,17 @@ use anyhow::{Context, Result, ensure};
 use nix::time::ClockId;
 
 use super::shares::{Ranges, Tally, additive};
+use crate::cli::console;
 use crate::kernel::link::Statistics;
 use crate::kernel::perf::{Sampler, Scope};
 use crate::kernel::{cpu, host, privilege};
-use crate::live::{Chain, Selector};
 use crate::measure::engine::{Readings, Stop};
-use crate::measure::variant::HIDDEN_IMAGE;
-use crate::results::{Measurement, Params, Proof, ResultFile, Unit};
+use crate::model::{Param, Unit, WarningCode};
+use crate::results::{Measurement, Params, Proof, ResultFile};
 use crate::stats::{self, Estimate};
-use crate::{console, text};
+use crate::target::built_in::HIDDEN_IMAGE;
+use crate::target::live::{Chain, Selector};
+use crate::util::text;
 
 /// The replicates are this many equal stretches of time.
 const SLICES: u32 = 10;
@@ -133,29 +135,29 @@ pub fn run(selector: &Selector, options: &Options) -> Result<ResultFile> {
     result.proofs.push(Proof { kind: "object".to_owned(), checks, ..Proof::default() });
     let prog_type = watch.chain.programs[0].1.info()?.prog_type.to_string();
     let params = Params::default()
-        .with("kind", "object")
-        .with("source", "live")
-        .with("entry", names[0].as_str())
-        .with("prog_type", prog_type);
+        .with(Param::Kind, "object")
+        .with(Param::Source, "live")
+        .with(Param::Entry, names[0].as_str())
+        .with(Param::ProgType, prog_type);
     result.measurements = figures(&slices, &names, params, hertz as f64);
 
     if samples == 0.0 {
         result.warn(
-            "no-traffic",
+            WarningCode::NoTraffic,
             "no sample fell inside the chain, so it had little or no traffic; send some, or raise --duration",
         );
     } else if samples < FEW_SAMPLES {
         result.warn(
-            "few-samples",
+            WarningCode::FewSamples,
             format!("only {samples} samples fell inside the chain; raise --duration or --frequency"),
         );
     }
     if lost > 0 {
-        result.warn("samples-lost", format!("{lost} samples were lost; lower --frequency"));
+        result.warn(WarningCode::SamplesLost, format!("{lost} samples were lost; lower --frequency"));
     }
     if watch.known > at_start {
         result.warn(
-            "slots-changed",
+            WarningCode::SlotsChanged,
             format!(
                 "{} came into the chain's slots meanwhile; old and new are listed apart",
                 text::counted(watch.known - at_start, "program")
@@ -163,7 +165,7 @@ pub fn run(selector: &Selector, options: &Options) -> Result<ResultFile> {
         );
     }
     if options.statistics {
-        result.warn("stats-enabled", Statistics::WARNING);
+        result.warn(WarningCode::StatsEnabled, Statistics::WARNING);
     }
     Ok(result)
 }

@@ -12,17 +12,17 @@ use anyhow::{Result, ensure};
 use self::build::Build;
 use self::hop_cost::HopCosts;
 use super::Sampling;
-use super::engine::{self, Cell, LoadIndex, Readings, Schedule, Subject};
+use super::engine::{self, Cell, Readings, Schedule, Subject};
 use super::grid::{self, ESTIMATOR};
-use super::pipeline::Pipeline;
-use super::stopwatch::Stopwatch;
+use super::stopwatch::TestRunner;
 use crate::kernel::cpu::Pinned;
-use crate::results::{Clock, Measurement, ResultFile, Unit};
+use crate::model::{Clock, LoadIndex, Percent, Unit, WarningCode};
+use crate::results::{Measurement, ResultFile};
 use crate::stats::{self, Estimate};
-use crate::units::Percent;
+use crate::target::user_chain::UserChain;
 
 struct Bench<'a> {
-    stopwatch: Stopwatch,
+    stopwatch: TestRunner,
     /// Each build's cells come in turn, then those of the built-in chains.
     builds: Vec<Build<'a>>,
     hop_costs: HopCosts,
@@ -55,11 +55,16 @@ impl Subject for Bench<'_> {
 }
 
 /// With `breakdown`, also each program's share and what the hops cost. With `other`, also that build's difference.
-pub fn run(pipeline: &Pipeline, other: Option<&Pipeline>, breakdown: bool, sampling: &Sampling) -> Result<ResultFile> {
+pub fn run(
+    pipeline: &UserChain,
+    other: Option<&UserChain>,
+    breakdown: bool,
+    sampling: &Sampling,
+) -> Result<ResultFile> {
     let same_type = other.is_none_or(|other| other.prog_type() == pipeline.prog_type());
     ensure!(same_type, "the two builds are of different program types; choose with --vs-entry or --prog-type");
     let pinned = Pinned::to(sampling.cpu)?;
-    let stopwatch = Stopwatch::new(pipeline.prog_type())?;
+    let stopwatch = TestRunner::new(pipeline.prog_type())?;
     let clock = stopwatch.clock;
     let explorations =
         [pipeline].into_iter().chain(other).map(|each| Ok((each, each.explore()?))).collect::<Result<Vec<_>>>()?;
@@ -124,7 +129,7 @@ pub fn run(pipeline: &Pipeline, other: Option<&Pipeline>, breakdown: bool, sampl
         && !result.partial
         && let Some(reason) = shares::of_test_runs(build, &readings, &mut stopwatch, &mut result)?
     {
-        result.warn("no-shares", format!("time is not split by program: {reason}"));
+        result.warn(WarningCode::NoShares, format!("time is not split by program: {reason}"));
     }
     Ok(result)
 }

@@ -9,11 +9,12 @@ use super::build::Build;
 use crate::kernel::perf::{Sampler, Scope};
 use crate::kernel::program::Program;
 use crate::measure::engine::Readings;
-use crate::measure::stopwatch::{Stopwatch, unless_signalled};
-use crate::measure::variant::HIDDEN_IMAGE;
-use crate::results::{Measurement, ResultFile, Unit};
+use crate::measure::stopwatch::{TestRunner, unless_signalled};
+use crate::model::{Param, Unit};
+use crate::results::{Measurement, ResultFile};
 use crate::stats::{self, Estimate};
-use crate::text::distinct;
+use crate::target::built_in::HIDDEN_IMAGE;
+use crate::util::text::distinct;
 
 const PASS: Duration = Duration::from_millis(1200);
 const HERTZ: u64 = 9973;
@@ -67,7 +68,7 @@ pub fn additive(template: &Measurement, metric: &str, unit: Unit, program: &str,
     let estimate = Estimate { value, interval: interval.map(|(low, high)| (low.max(0.0), high)) };
     Measurement {
         samples,
-        ..Measurement::new("profile", metric, template.params.clone().with("program", program), unit, estimate)
+        ..Measurement::new("profile", metric, template.params.clone().with(Param::Program, program), unit, estimate)
     }
 }
 
@@ -75,7 +76,7 @@ pub fn additive(template: &Measurement, metric: &str, unit: Unit, program: &str,
 pub fn of_test_runs(
     build: &Build,
     readings: &Readings,
-    stopwatch: &mut Stopwatch,
+    stopwatch: &mut TestRunner,
     result: &mut ResultFile,
 ) -> Result<Option<String>> {
     let mut sampler = match Sampler::open(Scope::ThisThread, HERTZ) {

@@ -2,11 +2,11 @@
 
 use super::plain;
 use super::rig::BASELINE;
-use crate::measure::engine::{LoadIndex, Readings};
-use crate::results::{Clock, Histogram, Measurement, Params, ResultFile, Unit};
+use crate::measure::engine::Readings;
+use crate::model::{Clock, LoadIndex, Percent, Unit, WarningCode};
+use crate::results::{Histogram, Measurement, Params, ResultFile};
 use crate::stats::spread::{self, Moments, QUANTILES};
 use crate::stats::{self, Estimate};
-use crate::units::Percent;
 
 const BINS: f64 = 48.0;
 
@@ -64,7 +64,7 @@ impl Instrument {
             let message =
                 format!("the instrument moved the mean of {} by {:+.1} {}", params.summary(), shift.value, mean.unit);
             result.warn(
-                "instrument-shift",
+                WarningCode::InstrumentShift,
                 format!("{message}; take the mean from `chain` or `profile`, and only the shape from here"),
             );
         }

@@ -11,19 +11,20 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
 use self::figures::Instrument;
-pub use self::rig::BuiltIn;
 use self::rig::{BASELINE, ChainRig, ObjectRig, Rig};
 use super::Sampling;
-use super::engine::{self, Cell, LoadIndex, Readings, Schedule, Subject};
+use super::engine::{self, Cell, Readings, Schedule, Subject};
 use super::grid::looseness;
-use super::pipeline::Pipeline;
-use super::stopwatch::{Stopwatch, unless_signalled};
+use super::stopwatch::{TestRunner, unless_signalled};
+use crate::bpf::prog_type::BpfProgType;
 use crate::kernel::cpu::Pinned;
-use crate::kernel::program::Input;
+use crate::kernel::program::TestInput;
+use crate::model::{LoadIndex, Percent};
 use crate::results::ResultFile;
-use crate::units::Percent;
+use crate::target::user_chain::UserChain;
 use crate::workload::harness::Timestamps;
-use crate::workload::kind::KernelType;
+
+pub use self::rig::BuiltIn;
 
 /// The first runs of a round find cold caches.
 const WARM_UP: usize = 32;
@@ -32,8 +33,8 @@ const ESTIMATOR: &str = "20% trimmed mean over loads of the median over rounds, 
 /// Each row has two cells: with the instrument, and without.
 struct Bench<'a> {
     rig: &'a mut dyn Rig,
-    stopwatch: Stopwatch,
-    inputs: Vec<(Input, f64)>,
+    stopwatch: TestRunner,
+    inputs: Vec<(TestInput, f64)>,
     /// The gaps between timestamps, by row, then load, then round.
     gaps: Vec<Vec<Vec<Vec<u32>>>>,
     /// A recent cost of a run in each row, which sizes the next round.
@@ -106,13 +107,13 @@ pub fn of_chains(options: &BuiltIn, sampling: &Sampling) -> Result<ResultFile> {
     run(options.prog_type, sampling, || ChainRig::new(options))
 }
 
-pub fn of_object(pipeline: &Pipeline, sampling: &Sampling) -> Result<ResultFile> {
+pub fn of_object(pipeline: &UserChain, sampling: &Sampling) -> Result<ResultFile> {
     run(pipeline.prog_type(), sampling, || ObjectRig::new(pipeline))
 }
 
-fn run<R: Rig>(prog_type: KernelType, sampling: &Sampling, rig: impl FnOnce() -> Result<R>) -> Result<ResultFile> {
+fn run<R: Rig>(prog_type: BpfProgType, sampling: &Sampling, rig: impl FnOnce() -> Result<R>) -> Result<ResultFile> {
     let pinned = Pinned::to(sampling.cpu)?;
-    let stopwatch = Stopwatch::new(prog_type)?;
+    let stopwatch = TestRunner::new(prog_type)?;
     let (mut rig, seed, clock) = (rig()?, sampling.seed(), stopwatch.clock);
     let workloads = rig.workloads();
     let (rows, (rounds, burst)) = (workloads.len() + 1, if stopwatch.is_slow_to_switch() { (1, 5) } else { (7, 1) });

@@ -2,22 +2,20 @@
 
 use anyhow::{Result, ensure};
 
-use crate::kernel::load::Load;
+use crate::bpf::prog_type::BpfProgType;
+use crate::kernel::libbpf::LoadedObject;
+use crate::kernel::load::LoadedChain;
 use crate::kernel::map::Map;
-use crate::kernel::object::LoadedObject;
-use crate::kernel::program::{Input, Program};
-use crate::measure::engine::LoadIndex;
-use crate::measure::paths::Exploration;
-use crate::measure::pipeline::Pipeline;
+use crate::kernel::program::{Program, TestInput};
 use crate::measure::stopwatch::{default_input, idle_program};
-use crate::measure::variant::Variants;
-use crate::results::{Form, Params, ResultFile};
-use crate::units::Hops;
-use crate::workload::blueprint::Blueprint;
+use crate::model::{Form, Frame, Hops, Kind, LoadIndex, Param, WarningCode};
+use crate::results::{Params, ResultFile};
+use crate::target::built_in::BuiltInChains;
+use crate::target::paths::Exploration;
+use crate::target::user_chain::UserChain;
 use crate::workload::chain::{Chain, HARNESS, Shortcut};
-use crate::workload::frame::Frame;
 use crate::workload::harness::Timestamps;
-use crate::workload::kind::{KernelType, Kind};
+use crate::workload::spec::ChainSpec;
 use crate::workload::wrapper;
 
 /// The row whose instrumented and plain programs differ by just the instrument.
@@ -27,7 +25,7 @@ pub trait Rig {
     /// The parameters and the form of each row after the baseline.
     fn workloads(&self) -> Vec<(Params, Option<Form>)>;
     /// The inputs, with their shares of the runs.
-    fn inputs(&self) -> Vec<(Input, f64)>;
+    fn inputs(&self) -> Vec<(TestInput, f64)>;
     fn add_load(&mut self) -> Result<()>;
     /// The program that writes timestamps, and its ring.
     fn instrumented(&self, load: LoadIndex, row: usize) -> Result<(&Program, &Map)>;
@@ -39,7 +37,7 @@ pub trait Rig {
 pub struct BuiltIn {
     pub kinds: Vec<Kind>,
     pub lengths: Vec<Hops>,
-    pub prog_type: KernelType,
+    pub prog_type: BpfProgType,
     pub frame: Frame,
     pub shortcut: Option<Shortcut>,
 }
@@ -47,7 +45,7 @@ pub struct BuiltIn {
 pub struct ChainRig<'a> {
     options: &'a BuiltIn,
     /// The baseline's, then the workloads'; each with the instrument and without.
-    variants: [[Variants; 2]; 2],
+    variants: [[BuiltInChains; 2]; 2],
 }
 
 impl ChainRig<'_> {
@@ -63,13 +61,13 @@ impl ChainRig<'_> {
                 "`mixed` chooses between two paths already, so it takes no --long-share"
             );
         }
-        let pair = |kinds: &[Kind], lengths: &[Hops], frame: Frame, shortcut| -> Result<[Variants; 2]> {
+        let pair = |kinds: &[Kind], lengths: &[Hops], frame: Frame, shortcut| -> Result<[BuiltInChains; 2]> {
             let chain = |kind| Chain { shortcut, ..Chain::new(kind, *prog_type, frame) };
-            let timed = Variants::probe(kinds, frame, |kind| {
-                Chain { harness: Some(&Timestamps), ..chain(kind) }.blueprint(lengths)
+            let timed = BuiltInChains::probe(kinds, frame, |kind| {
+                Chain { harness: Some(&Timestamps), ..chain(kind) }.spec(lengths)
             })?;
             let kinds: Vec<Kind> = timed.runnable.iter().map(|variant| variant.kind).collect();
-            Ok([timed, Variants::probe(&kinds, frame, |kind| chain(kind).blueprint(lengths))?])
+            Ok([timed, BuiltInChains::probe(&kinds, frame, |kind| chain(kind).spec(lengths))?])
         };
         Ok(ChainRig {
             options,
@@ -81,7 +79,7 @@ impl ChainRig<'_> {
     }
 
     /// A row's variants, its place among them, and its length.
-    fn locate(&self, row: usize) -> (&[Variants; 2], usize, Hops) {
+    fn locate(&self, row: usize) -> (&[BuiltInChains; 2], usize, Hops) {
         let lengths = &self.options.lengths;
         row.checked_sub(1).map_or((&self.variants[0], 0, Hops::ZERO), |own| {
             (&self.variants[1], own / lengths.len(), lengths[own % lengths.len()])
@@ -94,25 +92,28 @@ impl Rig for ChainRig<'_> {
         let BuiltIn { lengths, prog_type, frame, shortcut, .. } = self.options;
         let mixed = |params: Params| {
             shortcut.iter().fold(params, |params, cut| {
-                params.with("short_hops", cut.hops.get()).with("long_share", cut.long_share.0.to_string())
+                params.with(Param::ShortHops, cut.hops.get()).with(Param::LongShare, cut.long_share.0.to_string())
             })
         };
         let variants = self.variants[1][0].runnable.iter();
         variants
             .flat_map(|variant| {
                 lengths.iter().map(|hops| {
-                    (mixed(frame.params(variant.kind, *prog_type).with("hops", hops.get())), variant.proof.form)
+                    (
+                        mixed(Params::of_chain(variant.kind, *prog_type, *frame).with(Param::Hops, hops.get())),
+                        variant.proof.form,
+                    )
                 })
             })
             .collect()
     }
 
-    fn inputs(&self) -> Vec<(Input, f64)> {
+    fn inputs(&self) -> Vec<(TestInput, f64)> {
         vec![(default_input(), 1.0)]
     }
 
     fn add_load(&mut self) -> Result<()> {
-        self.variants.iter_mut().flatten().try_for_each(Variants::add_load)
+        self.variants.iter_mut().flatten().try_for_each(BuiltInChains::add_load)
     }
 
     fn instrumented(&self, load: LoadIndex, row: usize) -> Result<(&Program, &Map)> {
@@ -136,23 +137,23 @@ impl Rig for ChainRig<'_> {
 }
 
 pub struct ObjectRig<'a> {
-    pipeline: &'a Pipeline,
+    pipeline: &'a UserChain,
     found: Exploration,
-    plan: Blueprint,
+    spec: ChainSpec,
     idle: Vec<Program>,
-    loads: Vec<(Load, LoadedObject)>,
+    loads: Vec<(LoadedChain, LoadedObject)>,
 }
 
 impl ObjectRig<'_> {
-    pub fn new(pipeline: &Pipeline) -> Result<ObjectRig<'_>> {
+    pub fn new(pipeline: &UserChain) -> Result<ObjectRig<'_>> {
         let found = pipeline.explore()?;
         found.check_room_for_wrapper()?;
         ensure!(
             !found.strays,
             "this chain changes its packet so that later runs take another path, and single runs can be timed only back to back; `tailcost profile` gives its mean"
         );
-        let plan = wrapper::blueprint(pipeline.prog_type(), &Timestamps);
-        Ok(ObjectRig { pipeline, found, plan, idle: Vec::new(), loads: Vec::new() })
+        let spec = wrapper::spec(pipeline.prog_type(), &Timestamps);
+        Ok(ObjectRig { pipeline, found, spec, idle: Vec::new(), loads: Vec::new() })
     }
 }
 
@@ -161,20 +162,20 @@ impl Rig for ObjectRig<'_> {
         vec![(self.pipeline.params(), None)]
     }
 
-    fn inputs(&self) -> Vec<(Input, f64)> {
+    fn inputs(&self) -> Vec<(TestInput, f64)> {
         self.found.cases.iter().map(|case| (case.input.clone(), case.weight)).collect()
     }
 
     fn add_load(&mut self) -> Result<()> {
         self.idle.push(idle_program(self.pipeline.prog_type(), 0, 0)?);
-        self.loads.push(self.pipeline.wrapped(&self.plan)?);
+        self.loads.push(self.pipeline.wrapped(&self.spec)?);
         Ok(())
     }
 
     fn instrumented(&self, load: LoadIndex, row: usize) -> Result<(&Program, &Map)> {
         let wrapper = &self.loads[load.0].0;
         Ok((
-            wrapper.enter(&self.plan.entries[if row == BASELINE { &wrapper::BASELINE } else { &wrapper::WRAPPED }])?,
+            wrapper.enter(&self.spec.entries[if row == BASELINE { &wrapper::BASELINE } else { &wrapper::WRAPPED }])?,
             wrapper.map(HARNESS),
         ))
     }
@@ -194,7 +195,7 @@ impl Rig for ObjectRig<'_> {
         result.warnings.retain(|warning| warning.code != "path-varies");
         if self.found.changes_packet {
             result.warn(
-                "packet-reused",
+                WarningCode::PacketReused,
                 "the chain changes its packet, and later runs saw the changed one; their path was the same",
             );
         }

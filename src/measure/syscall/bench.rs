@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::{Options, PROOF, Rig};
-use crate::console;
+use crate::cli::console;
 use crate::kernel::host;
-use crate::measure::engine::{LoadIndex, Readings, Stop};
-use crate::results::{Clock, Measurement, ResultFile, Unit};
+use crate::measure::engine::{Readings, Stop};
+use crate::model::{Clock, LoadIndex, Unit};
+use crate::results::{Measurement, ResultFile};
 use crate::workload::chain::HARNESS;
 use crate::workload::harness::SyscallCounter;
 

@@ -9,22 +9,21 @@ use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clap::ValueEnum;
+use strum::IntoStaticStr;
 
 use self::hook::SysEnter;
 use self::producers::{Producers, time_calls};
-use super::engine::{self, Cell, Goal, LoadIndex, Readings, Schedule, Subject};
+use super::engine::{self, Cell, Goal, Readings, Schedule, Subject};
 use super::grid::Grid;
 use super::stopwatch;
-use super::variant::{Variant, Variants};
+use crate::bpf::prog_type::BpfProgType;
 use crate::kernel::{host, privilege};
-use crate::results::{Clock, Measurement, Params, ResultFile, Unit};
+use crate::model::{Clock, Frame, Hops, Kind, LoadIndex, Param, Unit};
+use crate::results::{Measurement, Params, ResultFile};
 use crate::stats;
-use crate::units::Hops;
+use crate::target::built_in::{BuiltInChain, BuiltInChains};
 use crate::workload::chain::{Chain, HARNESS};
-use crate::workload::frame::Frame;
 use crate::workload::harness::{Process, SyscallCounter};
-use crate::workload::kind::{KernelType, Kind};
 
 const PROOF: &str =
     "the runs that started and those that ended, counted in the kernel by path, equal the system calls made";
@@ -32,7 +31,8 @@ const LOADS: usize = 12;
 /// The inode that the kernel gives its first PID namespace.
 const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Attach {
     /// raw_syscalls/sys_enter, through perf
     Tracepoint,
@@ -54,39 +54,37 @@ pub struct Options {
 /// The chains, and the place to attach them.
 struct Rig<'a> {
     options: &'a Options,
-    variants: Variants,
-    prog_type: KernelType,
+    variants: BuiltInChains,
+    prog_type: BpfProgType,
     hook: RefCell<SysEnter>,
 }
 
 impl<'a> Rig<'a> {
     fn new(options: &'a Options, lengths: &[Hops]) -> Result<Rig<'a>> {
         let perf = options.attach == Attach::Tracepoint;
-        let prog_type = if perf { KernelType::TRACEPOINT } else { KernelType::RAW_TRACEPOINT };
+        let prog_type = if perf { BpfProgType::TRACEPOINT } else { BpfProgType::RAW_TRACEPOINT };
         privilege::prepare(prog_type)?;
         let hook = RefCell::new(SysEnter::new(perf)?);
         let namespace = std::fs::metadata("/proc/self/ns/pid").ok().map(|file| (file.dev(), file.ino()));
         let process =
             Process { id: std::process::id(), namespace: namespace.filter(|(_, inode)| *inode != FIRST_PID_NAMESPACE) };
-        let variants = Variants::probe(&options.kinds, options.frame, |kind| {
+        let variants = BuiltInChains::probe(&options.kinds, options.frame, |kind| {
             let counter = SyscallCounter { process, prog_type, alternates: kind == Kind::Mixed };
-            Chain { harness: Some(&counter), ..Chain::new(kind, prog_type, options.frame) }.blueprint(lengths)
+            Chain { harness: Some(&counter), ..Chain::new(kind, prog_type, options.frame) }.spec(lengths)
         })?;
         Ok(Rig { options, variants, prog_type, hook })
     }
 
     fn params(&self, kind: Kind, hops: Hops) -> Params {
-        self.options
-            .frame
-            .params(kind, self.prog_type)
-            .with("producers", self.options.producers.count)
-            .with("hops", hops.get())
+        Params::of_chain(kind, self.prog_type, self.options.frame)
+            .with(Param::Producers, self.options.producers.count)
+            .with(Param::Hops, hops.get())
     }
 
     /// Runs `work`, which says how many calls it made, with a chain attached, and proves that each ran through it.
     fn attached<T>(
         &self,
-        variant: &Variant,
+        variant: &BuiltInChain,
         load: LoadIndex,
         hops: Hops,
         work: impl FnOnce() -> Result<(T, u64)>,
@@ -194,7 +192,7 @@ pub fn run(options: &Options) -> Result<ResultFile> {
     let visits = (LOADS * (grid.len() + 1)) as u32;
     let burst = (options.duration / visits).div_duration_f64(slice).ceil().max(1.0) as u32;
     if clock == Clock::Hardware {
-        options.producers.run(|| crate::console::sleep(options.warm_up))?;
+        options.producers.run(|| crate::cli::console::sleep(options.warm_up))?;
     }
     let mut bench =
         Bench { rates: vec![Vec::new(); grid.len() + 1], rig, grid, clock, slice: options.duration / visits / burst };
@@ -226,7 +224,7 @@ fn figures(bench: &Bench, readings: &Readings) -> Vec<Measurement> {
             Measurement::of_samples("syscall", "throughput", params, Unit::OpsPerSecond, &rates),
         ]
     };
-    let nothing = Params::default().with("kind", "none").with("producers", rig.options.producers.count);
+    let nothing = Params::default().with(Param::Kind, "none").with(Param::Producers, rig.options.producers.count);
     let mut figures: Vec<Measurement> = of_cell(Cell(grid.len()), nothing).into_iter().flatten().collect();
     for (row, variant) in rig.variants.runnable.iter().enumerate() {
         let slope = |metric, hops| {

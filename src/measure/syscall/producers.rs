@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use crate::kernel::cpu::{self, Pinned};
-use crate::units::CpuId;
+use crate::model::CpuId;
 
 /// Calls between two readings of the clock. It is even, so that alternating paths get equal shares.
 const BATCH: u64 = 50;
@@ -39,9 +39,10 @@ pub fn time_calls(calls: u64) -> f64 {
 
 impl Producers {
     pub fn new(count: usize, pin: bool, cpus: Option<&[CpuId]>, isolate: bool) -> Result<Producers> {
-        let mut chosen = cpus.map_or_else(cpu::allowed, |cpus| Ok(crate::text::distinct(cpus.iter().copied())))?;
+        let mut chosen =
+            cpus.map_or_else(cpu::allowed, |cpus| Ok(crate::util::text::distinct(cpus.iter().copied())))?;
         let pinned = pin || isolate || cpus.is_some();
-        let room = crate::text::counted(chosen.len(), "CPU");
+        let room = crate::util::text::counted(chosen.len(), "CPU");
         ensure!(
             !pinned || count <= chosen.len(),
             "{count} producers cannot each be pinned to a CPU of their own among {room}; lower --producers, or do not pin"

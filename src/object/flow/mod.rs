@@ -10,9 +10,10 @@ mod walk;
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::value::Value;
-pub use self::walk::SiteAt;
 use self::walk::{Mode, Walk};
-use super::{DefinitionIndex, FunctionIndex, Object};
+use super::{FunctionIndex, MapDefinitionIndex, Object};
+
+pub use self::walk::SiteAt;
 
 /// Instructions for the merging walks of one object, and for its path-by-path walks.
 pub const MERGING_STEPS: usize = 20_000_000;
@@ -33,7 +34,7 @@ pub enum Index {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Arguments {
     /// Empty if the map could not be followed.
-    pub maps: BTreeSet<DefinitionIndex>,
+    pub maps: BTreeSet<MapDefinitionIndex>,
     pub index: Index,
     /// False if the read-only data, as the file has it, keeps every path away from the site.
     pub reached: bool,

@@ -1,6 +1,6 @@
 //! What the verifier would know of a register.
 
-use crate::object::DefinitionIndex;
+use crate::object::MapDefinitionIndex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Value {
@@ -13,7 +13,7 @@ pub enum Value {
         origin: u32,
     },
     Stack(i64),
-    Map(DefinitionIndex),
+    Map(MapDefinitionIndex),
     /// An address in read-only data.
     Constant(usize, i64),
     /// The verifier may or may not know it: the loader sets it, paths were merged, or we do not follow it.
@@ -177,7 +177,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded_cases())]
+        #![proptest_config(crate::util::testing::seeded_cases())]
 
         #[test]
         fn bounds_hold_what_the_cpu_would_compute(a in 0..1u64 << 33, slack in 0..300u64, b in 0..70u64, wide: bool) {

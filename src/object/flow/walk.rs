@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::state::State;
 use super::value::{ANY, Value};
+use crate::bpf::insn::{CALL, EXIT, Insn, JUMP, JUMP_TO_REGISTER, LOAD_IMM64, LONG_JUMP};
 use crate::object::bytes::Bytes;
 use crate::object::{Function, FunctionIndex, Link, Object};
-use crate::workload::insn::{CALL, EXIT, Insn, JUMP, JUMP_TO_REGISTER, LOAD_IMM64, LONG_JUMP};
 
 /// The deepest call that any kernel allows.
 const DEEPEST_CALL: usize = 16;

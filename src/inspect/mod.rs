@@ -1,0 +1,7 @@
+//! What is true of a user's programs: their sites, their graph, and what is worth changing.
+
+pub mod advice;
+pub mod analysis;
+pub mod description;
+pub mod graph;
+pub mod sites;

@@ -1,0 +1,57 @@
+//! The other programs that some commands run.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{child, host};
+
+#[derive(Clone, Copy)]
+pub struct ExternalProgram {
+    pub name: &'static str,
+    /// Its package in Debian and Ubuntu.
+    pub package: &'static str,
+    pub purpose: &'static str,
+}
+
+pub const IPERF3: ExternalProgram = ExternalProgram { name: "iperf3", package: "iperf3", purpose: "`net`" };
+pub const ANSIBLE: ExternalProgram =
+    ExternalProgram { name: "ansible-playbook", package: "ansible-core", purpose: "`fleet`" };
+pub const GIT: ExternalProgram = ExternalProgram { name: "git", package: "git", purpose: "`bisect --repo`" };
+
+pub fn all() -> Vec<ExternalProgram> {
+    crate::remote::settings::ALL.iter().map(|settings| settings.qemu).chain([IPERF3, ANSIBLE, GIT]).collect()
+}
+
+impl ExternalProgram {
+    pub fn install_line(&self) -> String {
+        format!("sudo apt install {}", self.package)
+    }
+
+    pub fn find(&self) -> Result<PathBuf> {
+        let missing = || {
+            format!("{} is needed for {}. On Debian or Ubuntu:\n    {}", self.name, self.purpose, self.install_line())
+        };
+        host::find_program(self.name).with_context(missing)
+    }
+
+    /// A command that will not outlive this process.
+    pub fn command(&self) -> Result<Command> {
+        Ok(child::command(self.find()?))
+    }
+}
+
+/// Runs a command to its end and gives what it printed. A failure carries the end of its own message.
+pub fn output_of(command: &mut Command) -> Result<String> {
+    let name = crate::util::files::name_of(command.get_program().as_ref());
+    let output = command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {name}"))?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(
+        output.status.success(),
+        "{name} failed ({}): {}",
+        output.status,
+        crate::util::text::last_lines(&complaint, 6)
+    );
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

@@ -1,0 +1,67 @@
+//! Numbers that name things, each with a type of its own so that they cannot be mixed up.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Context, Result};
+
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+        pub(crate) struct $name(pub u32);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = std::num::ParseIntError;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                text.trim().parse().map($name)
+            }
+        }
+    };
+}
+
+id! {
+    /// A logical CPU, as the kernel numbers them.
+    CpuId
+}
+id! {
+    /// The kernel's id of a loaded program.
+    ProgramId
+}
+id! {
+    /// The kernel's id of a map.
+    MapId
+}
+id! {
+    /// An index into a program array.
+    Slot
+}
+id! {
+    /// The index of a network interface within its namespace.
+    InterfaceIndex
+}
+
+impl CpuId {
+    /// Reads a list such as `0,2-5`.
+    pub fn list(text: &str) -> Result<Vec<CpuId>> {
+        let range = |part: &str| {
+            let (from, to) = part.split_once('-').unwrap_or((part, part));
+            let (from, to): (u16, u16) =
+                from.trim().parse().ok().zip(to.trim().parse().ok()).filter(|(from, to)| from <= to)?;
+            Some((from..=to).map(|cpu| CpuId(cpu.into())))
+        };
+        let ranges: Option<Vec<_>> = text.split(',').map(range).collect();
+        Ok(ranges.context("expected a list of CPUs, such as 0,2-5")?.into_iter().flatten().collect())
+    }
+}
+
+/// A load, which is one fresh copy of a chain in the kernel, by the order in which it was made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LoadIndex(pub usize);

@@ -1,0 +1,231 @@
+//! The table of metrics: what each figure means.
+//!
+//! A result file names its metrics in text, and may hold ones that this release does not know. Those are kept, shown
+//! and compared by name. They gate only when `--metric` asks for them.
+
+use strum::{Display, EnumString, IntoStaticStr, VariantArray};
+
+use super::benchmark::{BenchmarkName, Target};
+use super::clock::Clock;
+use super::unit::{Direction, Unit};
+
+/// What a figure is a figure of. The result file has these names in snake case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum Metric {
+    /// What a hop adds to a run, on average over a long chain.
+    PerHop,
+    /// What the first hop adds to a run.
+    FirstHop,
+    /// The cost of one run of a whole chain.
+    PerRun,
+    /// The standard deviation of a run's cost from one load to the next.
+    ReplicateSd,
+
+    /// The mean of single runs. The next five describe the same runs.
+    Mean,
+    Sd,
+    P50,
+    P90,
+    P99,
+    P999,
+    /// The standard deviation that the timestamps give a program that does nothing.
+    NoiseFloor,
+    /// How far the mean of runs with timestamps is from the mean of runs without.
+    InstrumentShift,
+    /// The share of runs that an interrupt hit.
+    Interrupted,
+    /// The cost above which a run counts as hit by an interrupt.
+    InterruptCut,
+
+    /// The cost of one system call, with the chain on its tracepoint.
+    PerSyscall,
+    /// System calls, packets or runs a second.
+    Throughput,
+
+    /// What a chain adds to each packet of real traffic.
+    PerPacket,
+    BitRate,
+    /// The share of packets that the receiver lost.
+    Loss,
+    /// What the timer reads for a chain that does nothing.
+    TimerCost,
+    /// `per_hop` of the same chain under `BPF_PROG_TEST_RUN`.
+    TestRunPerHop,
+    /// `per_run` of the same object under `BPF_PROG_TEST_RUN`.
+    TestRunPerRun,
+
+    /// One program's share of its chain's time.
+    Share,
+    /// One program's part of `per_run`.
+    SelfTime,
+    /// One program's time, as a share of one CPU.
+    CpuTime,
+    HopsPerRun,
+    /// The part of `per_run` that the hops take, estimated from built-in chains.
+    TailCallTime,
+    /// `per_run` of the build that `--vs` names.
+    VsPerRun,
+    VsHopsPerRun,
+    /// `vs_per_run` less `per_run`, taken load by load.
+    VsDifference,
+}
+
+/// What a metric counts, which decides its unit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Quantity {
+    /// Nanoseconds or instructions, by the clock.
+    Cost,
+    /// Packets a second under `net`, and operations a second elsewhere.
+    EventRate,
+    BitRate,
+    Percent,
+    Count,
+}
+
+/// The results in which a metric is the headline, and so decides a comparison.
+#[derive(Clone, Copy, Debug)]
+enum Gates {
+    Never,
+    /// It gates for these pairs of a benchmark and a target.
+    For(&'static [(BenchmarkName, Target)]),
+}
+
+struct Row {
+    quantity: Quantity,
+    direction: Direction,
+    label: &'static str,
+    gates: Gates,
+}
+
+impl Metric {
+    fn row(self) -> Row {
+        use BenchmarkName::{Chain, Net, Profile, Spread, Syscall};
+        use Direction::{HigherIsBetter as Higher, LowerIsBetter as Lower};
+        use Gates::{For, Never};
+        use Quantity::{BitRate, Cost, Count, EventRate, Percent};
+        use Target::{BuiltIn, Live, Object};
+
+        let (quantity, direction, label, gates) = match self {
+            Metric::PerHop => (Cost, Lower, "per hop", For(&[(Chain, BuiltIn), (Syscall, BuiltIn), (Net, BuiltIn)])),
+            Metric::FirstHop => (Cost, Lower, "first hop", Never),
+            Metric::PerRun => (Cost, Lower, "per run", For(&[(Profile, Object)])),
+            Metric::ReplicateSd => (Cost, Lower, "deviation between loads", Never),
+            Metric::Mean => (Cost, Lower, "mean", For(&[(Spread, BuiltIn), (Spread, Object)])),
+            Metric::Sd => (Cost, Lower, "standard deviation", Never),
+            Metric::P50 => (Cost, Lower, "p50", Never),
+            Metric::P90 => (Cost, Lower, "p90", Never),
+            Metric::P99 => (Cost, Lower, "p99", Never),
+            Metric::P999 => (Cost, Lower, "p99.9", Never),
+            Metric::NoiseFloor => (Cost, Lower, "noise floor", Never),
+            Metric::InstrumentShift => (Cost, Lower, "instrument moved the mean by", Never),
+            Metric::Interrupted => (Percent, Lower, "interrupted", Never),
+            Metric::InterruptCut => (Cost, Lower, "interrupted above", Never),
+            Metric::PerSyscall => (Cost, Lower, "per call", Never),
+            Metric::Throughput => (EventRate, Higher, "throughput", Never),
+            Metric::PerPacket => (Cost, Lower, "per packet", For(&[(Net, Object)])),
+            Metric::BitRate => (BitRate, Higher, "bit rate", Never),
+            Metric::Loss => (Percent, Lower, "loss", Never),
+            Metric::TimerCost => (Cost, Lower, "timer and 0 hops", Never),
+            Metric::TestRunPerHop => (Cost, Lower, "per hop, test run", Never),
+            Metric::TestRunPerRun => (Cost, Lower, "per run, test run", Never),
+            Metric::Share => (Percent, Lower, "share", For(&[(Profile, Live)])),
+            Metric::SelfTime => (Cost, Lower, "own ns", Never),
+            Metric::CpuTime => (Percent, Lower, "% of a CPU", Never),
+            Metric::HopsPerRun => (Count, Lower, "hops per run", Never),
+            Metric::TailCallTime => (Cost, Lower, "in the hops (estimate)", Never),
+            Metric::VsPerRun => (Cost, Lower, "other build, per run", Never),
+            Metric::VsHopsPerRun => (Count, Lower, "other build, hops per run", Never),
+            Metric::VsDifference => (Cost, Lower, "other build, difference", Never),
+        };
+        Row { quantity, direction, label, gates }
+    }
+
+    /// The name in result files and in `--metric`.
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// The words for it in a table.
+    pub fn label(self) -> &'static str {
+        self.row().label
+    }
+
+    pub fn direction(self) -> Direction {
+        self.row().direction
+    }
+
+    pub fn unit(self, benchmark: BenchmarkName, clock: Clock) -> Unit {
+        match self.row().quantity {
+            Quantity::Cost => clock.unit(),
+            Quantity::EventRate if benchmark == BenchmarkName::Net => Unit::PacketsPerSecond,
+            Quantity::EventRate => Unit::OpsPerSecond,
+            Quantity::BitRate => Unit::BitsPerSecond,
+            Quantity::Percent => Unit::Percent,
+            Quantity::Count => Unit::Count,
+        }
+    }
+
+    /// Whether some benchmark writes this metric in `unit`.
+    pub fn admits(self, unit: &Unit) -> bool {
+        match self.row().quantity {
+            Quantity::Cost => matches!(unit, Unit::Nanoseconds | Unit::Instructions),
+            Quantity::EventRate => matches!(unit, Unit::OpsPerSecond | Unit::PacketsPerSecond),
+            Quantity::BitRate => *unit == Unit::BitsPerSecond,
+            Quantity::Percent => *unit == Unit::Percent,
+            Quantity::Count => *unit == Unit::Count,
+        }
+    }
+
+    /// The metric that sums up a benchmark's run on a target, and that a comparison gates on.
+    ///
+    /// A file from another writer may pair them as no benchmark of ours does. It then gets the benchmark's usual
+    /// headline, which is the first in the table, and `per_hop` if the benchmark is unknown too.
+    pub fn headline(benchmark: Option<BenchmarkName>, target: Target) -> Metric {
+        let mut usual = None;
+        for &metric in Metric::VARIANTS {
+            let Gates::For(pairs) = metric.row().gates else { continue };
+            for &(its_benchmark, its_target) in pairs {
+                if Some(its_benchmark) != benchmark {
+                    continue;
+                }
+                if its_target == target {
+                    return metric;
+                }
+                usual.get_or_insert(metric);
+            }
+        }
+        usual.unwrap_or(Metric::PerHop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_benchmark_and_target_has_the_headline_of_format_1() {
+        for (benchmark, target, name) in [
+            ("chain", Target::BuiltIn, "per_hop"),
+            ("syscall", Target::BuiltIn, "per_hop"),
+            ("spread", Target::BuiltIn, "mean"),
+            ("spread", Target::Object, "mean"),
+            ("net", Target::BuiltIn, "per_hop"),
+            ("net", Target::Object, "per_packet"),
+            ("profile", Target::Object, "per_run"),
+            ("profile", Target::BuiltIn, "per_run"),
+            ("profile", Target::Live, "share"),
+            ("from a later release", Target::Object, "per_hop"),
+        ] {
+            assert_eq!(Metric::headline(benchmark.parse().ok(), target).name(), name, "{benchmark} on {target:?}");
+        }
+    }
+
+    #[test]
+    fn the_manual_lists_every_metric_by_its_name() {
+        let manual = include_str!("../../docs/results.md");
+        for metric in Metric::VARIANTS {
+            assert!(manual.contains(&format!("`{metric}`")), "docs/results.md lacks {metric}");
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The codes of the warnings in a result file.
+
+use strum::{Display, EnumString};
+
+/// A reason to doubt a result's figures. The result file has these names in kebab case, and they never change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum WarningCode {
+    /// The run was interrupted.
+    Partial,
+    /// QEMU emulates the CPU, so the times are no cost.
+    Emulated,
+    /// The reference loop changed speed during the run.
+    MachineDrift,
+    /// The kernel's run-time statistics were on.
+    StatsEnabled,
+    /// The JIT was off.
+    Interpreter,
+    /// Runs could be timed only in whole nanoseconds.
+    WholeNs,
+
+    /// The JIT image does not show the form of the sites.
+    FormUnknown,
+    /// Constant indexes were compiled to the indirect form.
+    FormIndirect,
+
+    /// A site was reached and did not jump.
+    FellThrough,
+    /// One packet takes different paths from run to run.
+    PathVaries,
+    /// Only some of the packets were timed.
+    PacketsSampled,
+    /// A capture had cut packets short.
+    PacketsPadded,
+    /// Every run got a fresh copy of its packet.
+    FreshPackets,
+    /// Later runs saw a packet that earlier ones had changed.
+    PacketReused,
+    /// The timestamps of `spread` moved the mean.
+    InstrumentShift,
+    /// Time could not be split by program.
+    NoShares,
+    /// Two builds return different values.
+    VerdictsDiffer,
+    /// Two builds leave different packets.
+    PacketsDiffer,
+
+    /// No sample fell inside a running chain.
+    NoTraffic,
+    /// Too few samples did for close shares.
+    FewSamples,
+    /// The kernel dropped samples.
+    SamplesLost,
+    /// Programs came into a running chain's slots meanwhile.
+    SlotsChanged,
+
+    /// Runs from different machines were pooled.
+    PooledUnlike,
+    /// An imported table has too few lengths for a cost per hop.
+    NoPerHop,
+}
+
+impl WarningCode {
+    /// Whether a proof in the same file gives the cause too, so that a table can point to it from the figure.
+    pub fn is_about_form(self) -> bool {
+        matches!(self, WarningCode::FormUnknown | WarningCode::FormIndirect)
+    }
+}

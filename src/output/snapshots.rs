@@ -1,0 +1,176 @@
+//! Snapshots of the renderers that no command applies to a saved result. `tests/it/snapshots.rs` has the others.
+
+use std::time::Duration;
+
+use super::terminal::{self, Detail};
+use super::{across, bisect, syscall};
+use crate::bisect::Finding;
+use crate::bisect::answer::{Answer, Level, Step};
+use crate::compare::pair::code_changes;
+use crate::results::{ResultFile, Unit};
+use crate::stats::Estimate;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn fixture(name: &str) -> ResultFile {
+    ResultFile::read(format!("{ROOT}/tests/fixtures/results/{name}.json")).unwrap().remove(0)
+}
+
+/// Holds `text` against `tests/snapshots/render/NAME.snap`.
+fn assert_snapshot(name: &str, text: &str) {
+    let mut settings = insta::Settings::clone_current();
+    settings.set_snapshot_path(format!("{ROOT}/tests/snapshots/render"));
+    settings.set_prepend_module_to_snapshot(false);
+    settings.set_omit_expression(true);
+    // insta ignores white space at both ends of a snapshot, so the markers pin the first and last line breaks.
+    settings.bind(|| insta::assert_snapshot!(name, format!("--- text\n{text}--- end")));
+}
+
+#[test]
+fn every_result_has_its_summary() {
+    for entry in std::fs::read_dir(format!("{ROOT}/tests/fixtures/results")).unwrap() {
+        let path = entry.unwrap().path();
+        let name = path.file_stem().unwrap().to_str().unwrap();
+        assert_snapshot(&format!("terminal-{name}"), &terminal::result(&fixture(name), Detail::default()));
+    }
+}
+
+#[test]
+fn every_length_replaces_the_plot() {
+    for name in ["chain", "chain-all", "counted-6.12"] {
+        let text = terminal::result(&fixture(name), Detail { every_length: true, code: false });
+        assert_snapshot(&format!("every-length-{name}"), &text);
+    }
+}
+
+#[test]
+fn machine_code_follows_the_summary() {
+    for name in ["chain-all", "counted-6.1"] {
+        let text = terminal::result(&fixture(name), Detail { every_length: false, code: true });
+        assert_snapshot(&format!("code-{name}"), &text);
+    }
+}
+
+#[test]
+fn a_benchmark_of_a_later_release_gets_a_plain_table() {
+    let mut json = serde_json::to_value(fixture("chain-work")).unwrap();
+    for measurement in json["measurements"].as_array_mut().unwrap() {
+        measurement["benchmark"] = "later".into();
+    }
+    let result: ResultFile = serde_json::from_value(json).unwrap();
+    assert_snapshot("unknown-benchmark", &terminal::result(&result, Detail::default()));
+}
+
+#[test]
+fn many_results_share_a_table_for_each_clock() {
+    let cases: [(&str, &[&str]); 5] = [
+        ("kernels", &["counted-6.1", "counted-6.1-hardened", "counted-6.12"]),
+        ("clocks", &["chain", "chain-forced-indirect", "counted-6.12"]),
+        ("one-column", &["profile-vs"]),
+        ("benchmarks", &["spread-object", "net-object", "profile-live"]),
+        ("nothing-measured", &["profile-live-idle"]),
+    ];
+    for (case, names) in cases {
+        let results: Vec<ResultFile> = names.iter().map(|name| fixture(name)).collect();
+        assert_snapshot(&format!("across-{case}"), &across::text(&results));
+    }
+}
+
+#[test]
+fn the_bench_format_has_intervals_and_a_summary() {
+    let result = fixture("syscall-bench");
+    let mut text = String::new();
+    text += &syscall::bench_interval(0, Duration::from_nanos(1_000_071_500), 5_432_100, 1);
+    text += &syscall::bench_interval(12, Duration::from_nanos(999_990_250), 21_000_000, 4);
+    text += &syscall::bench_summary(&result, 1);
+    text += &syscall::bench_summary(&result, 4);
+    assert_snapshot("bench-format", &text);
+}
+
+/// A kernel that was booted once, with its instructions counted.
+fn counted(label: &str, value: f64) -> Level {
+    Level { label: label.to_owned(), figure: Some(Estimate { value, interval: None }), boots: 1 }
+}
+
+/// A kernel that was booted three times, and timed.
+fn timed(label: &str, value: f64) -> Level {
+    let interval = Some((value - 0.25, value + 0.25));
+    Level { label: label.to_owned(), figure: Some(Estimate { value, interval }), boots: 3 }
+}
+
+fn step(level: Level, side: &'static str, note: Option<&str>) -> Step {
+    Step { level, side, note: note.map(str::to_owned) }
+}
+
+/// An answer that names no commit and has no steps.
+fn answer(finding: Finding, unit: Unit, before: Level, after: Level) -> Answer {
+    Answer {
+        finding,
+        first_changed: None,
+        subject: None,
+        suspects: Vec::new(),
+        measurement: "chain per_hop direct hops=32".to_owned(),
+        unit,
+        boots: before.boots + after.boots,
+        before,
+        after,
+        steps: Vec::new(),
+        several_changes: false,
+        code: None,
+    }
+}
+
+/// Pins what `bisect` prints with and without `--json`.
+fn assert_answer(name: &str, answer: &Answer) {
+    assert_snapshot(&format!("bisect-{name}"), &bisect::text(answer));
+    assert_snapshot(&format!("bisect-{name}-json"), &(serde_json::to_string_pretty(answer).unwrap() + "\n"));
+}
+
+#[test]
+fn a_bisection_names_the_first_changed_commit() {
+    let mut found = answer(Finding::Found, Unit::Instructions, counted("bbbb", 11.0), counted("cccc", 17.0));
+    found.first_changed = Some("cccc".to_owned());
+    found.subject = Some("Count tail calls through a pointer".to_owned());
+    found.steps = vec![
+        step(counted("aaaa", 11.0), "old", None),
+        step(counted("dddd", 17.0), "new", None),
+        step(counted("bbbb", 11.0), "old", None),
+        step(counted("cccc", 17.0), "new", None),
+    ];
+    found.boots = 4;
+    found.code = Some(code_changes(&fixture("counted-6.1"), &fixture("counted-6.12")).remove(0));
+    assert_answer("found", &found);
+}
+
+#[test]
+fn a_bisection_says_that_its_ends_are_alike() {
+    let mut alike = answer(Finding::EndsAlike, Unit::Nanoseconds, timed("aaaa", 4.0), timed("dddd", 4.1));
+    alike.steps = vec![step(timed("aaaa", 4.0), "old", None), step(timed("dddd", 4.1), "new", None)];
+    assert_answer("ends-alike", &alike);
+}
+
+#[test]
+fn a_bisection_lists_the_suspects_that_it_could_not_test() {
+    let mut ambiguous = answer(Finding::Ambiguous, Unit::Instructions, counted("aaaa", 11.0), counted("cccc", 17.0));
+    ambiguous.suspects = vec!["bbbb".to_owned(), "cccc".to_owned()];
+    ambiguous.steps = vec![
+        step(counted("aaaa", 11.0), "old", None),
+        step(counted("cccc", 17.0), "new", None),
+        step(Level { label: "bbbb".to_owned(), figure: None, boots: 0 }, "skipped", Some("it does not build")),
+    ];
+    assert_answer("ambiguous", &ambiguous);
+}
+
+#[test]
+fn a_bisection_says_that_its_result_is_unconfirmed() {
+    let mut unconfirmed = answer(Finding::Unconfirmed, Unit::Nanoseconds, timed("bbbb", 4.9), timed("cccc", 5.1));
+    unconfirmed.steps = vec![
+        step(timed("aaaa", 4.0), "old", None),
+        step(timed("dddd", 6.0), "new", None),
+        step(timed("bbbb", 4.9), "old", Some("at neither end's level")),
+        step(timed("cccc", 5.1), "new", Some("not clearly so, within the budget")),
+    ];
+    unconfirmed.several_changes = true;
+    unconfirmed.boots = 12;
+    assert_answer("unconfirmed", &unconfirmed);
+}

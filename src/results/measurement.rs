@@ -1,0 +1,209 @@
+//! One figure of a result.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::params::Params;
+use super::{Clock, Form, Unit};
+use crate::model::{BenchmarkName, Direction, Hops, Metric, Param};
+use crate::stats::{self, Estimate};
+
+/// One figure. `benchmark`, `metric` and `params` together identify it across files.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Measurement {
+    /// The subcommand that measured it.
+    pub benchmark: String,
+    /// What it is a figure of, such as `per_hop`.
+    pub metric: String,
+    /// Every option that changes the workload.
+    #[serde(default)]
+    pub params: Params,
+    /// The unit of the value, its bounds and its samples.
+    pub unit: Unit,
+    /// The estimate.
+    pub value: f64,
+    /// The lower end of the 95% interval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub low: Option<f64>,
+    /// The upper end of the 95% interval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub high: Option<f64>,
+    /// The plain mean of all batches, noise included.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mean: Option<f64>,
+    /// The independent replicates: one for each fresh load, or for each boot.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub samples: Vec<f64>,
+    /// The form of the sites, as the JIT image shows it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub form: Option<Form>,
+    /// Whether it was derived from other workloads, not measured on this one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub estimated: bool,
+}
+
+/// What identifies a measurement across files.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Identity(String, String, BTreeMap<String, String>);
+
+/// Drops digits far below any clock's resolution, which would only swell the file.
+fn tidy(value: f64) -> f64 {
+    // Adding zero turns -0 into 0.
+    (value * 1e6).round() / 1e6 + 0.0
+}
+
+impl Measurement {
+    pub(crate) fn new(benchmark: &str, metric: &str, params: Params, unit: Unit, estimate: Estimate) -> Measurement {
+        Measurement {
+            benchmark: benchmark.to_owned(),
+            metric: metric.to_owned(),
+            params,
+            unit,
+            value: tidy(estimate.value),
+            low: estimate.interval.map(|(low, _)| tidy(low)),
+            high: estimate.interval.map(|(_, high)| tidy(high)),
+            mean: None,
+            samples: Vec::new(),
+            form: None,
+            estimated: false,
+        }
+    }
+
+    /// The trimmed mean of `samples`; none if there are none.
+    pub(crate) fn of_samples(
+        benchmark: &str,
+        metric: &str,
+        params: Params,
+        unit: Unit,
+        samples: &[f64],
+    ) -> Option<Measurement> {
+        let samples: Vec<f64> = samples.iter().copied().filter(|sample| sample.is_finite()).map(tidy).collect();
+        let estimate = (!samples.is_empty()).then(|| stats::trimmed_mean(&samples))?;
+        Some(Measurement { samples, ..Measurement::new(benchmark, metric, params, unit, estimate) })
+    }
+
+    pub(crate) fn with_mean(self, mean: f64) -> Measurement {
+        Measurement { mean: Some(tidy(mean)), ..self }
+    }
+
+    pub(crate) fn estimate(&self) -> Estimate {
+        Estimate { value: self.value, interval: self.low.zip(self.high) }
+    }
+
+    pub(crate) fn identity(&self, ignored: &[String]) -> Identity {
+        let params = self.params.iter().filter(|(name, _)| !ignored.iter().any(|ignored| ignored == name));
+        let params = params.map(|(name, value)| (name.to_owned(), value)).collect();
+        Identity(self.benchmark.clone(), self.metric.clone(), params)
+    }
+
+    /// The benchmark, the metric and the parameters that are not at their defaults.
+    pub(crate) fn name(&self) -> String {
+        format!("{} {} {}", self.benchmark, self.metric, self.params.summary()).trim_end().to_owned()
+    }
+
+    /// The benchmark, if this release knows it.
+    pub(crate) fn known_benchmark(&self) -> Option<BenchmarkName> {
+        self.benchmark.parse().ok()
+    }
+
+    /// The metric, if this release knows it.
+    pub(crate) fn known_metric(&self) -> Option<Metric> {
+        self.metric.parse().ok()
+    }
+
+    pub(crate) fn is(&self, metric: Metric) -> bool {
+        self.metric == metric.name()
+    }
+
+    pub(crate) fn is_headline(&self) -> bool {
+        self.is(Metric::headline(self.known_benchmark(), self.params.target()))
+    }
+
+    /// The table of metrics says so. For a figure that it does not describe, rates are better high and all else low.
+    pub(crate) fn higher_is_better(&self) -> bool {
+        match self.known_metric() {
+            Some(metric) if metric.admits(&self.unit) => metric.direction() == Direction::HigherIsBetter,
+            _ => self.unit.is_rate(),
+        }
+    }
+
+    /// This measurement, with its value and interval from `estimate`.
+    fn with_estimate(self, estimate: Estimate) -> Measurement {
+        Measurement {
+            value: tidy(estimate.value),
+            low: estimate.interval.map(|(low, _)| tidy(low)),
+            high: estimate.interval.map(|(_, high)| tidy(high)),
+            ..self
+        }
+    }
+
+    /// This measurement over other replicates: their trimmed mean, and no plain mean. It is none if there are none.
+    pub(crate) fn with_samples(self, samples: &[f64]) -> Option<Measurement> {
+        let samples: Vec<f64> = samples.iter().copied().filter(|sample| sample.is_finite()).map(tidy).collect();
+        if samples.is_empty() {
+            return None;
+        }
+        let estimate = stats::trimmed_mean(&samples);
+        Some(Measurement { samples, mean: None, ..self }.with_estimate(estimate))
+    }
+}
+
+/// Makes the measurements of one workload. Each gets its unit from the table of metrics.
+#[derive(Clone, Debug)]
+pub(crate) struct MeasurementBuilder {
+    benchmark: BenchmarkName,
+    params: Params,
+    clock: Clock,
+    form: Option<Form>,
+}
+
+impl MeasurementBuilder {
+    pub fn new(benchmark: BenchmarkName, params: Params, clock: Clock) -> MeasurementBuilder {
+        MeasurementBuilder { benchmark, params, clock, form: None }
+    }
+
+    pub fn params(&self) -> &Params {
+        &self.params
+    }
+
+    pub fn with_form(self, form: Option<Form>) -> MeasurementBuilder {
+        MeasurementBuilder { form, ..self }
+    }
+
+    pub fn with_param(&self, param: Param, value: impl Into<Value>) -> MeasurementBuilder {
+        MeasurementBuilder { params: self.params.clone().with(param, value), ..*self }
+    }
+
+    pub fn at_length(&self, hops: Hops) -> MeasurementBuilder {
+        self.with_param(Param::Hops, hops.get())
+    }
+
+    /// A figure that has no interval.
+    pub fn of_value(&self, metric: Metric, value: f64) -> Measurement {
+        Measurement {
+            benchmark: self.benchmark.to_string(),
+            metric: metric.to_string(),
+            params: self.params.clone(),
+            unit: metric.unit(self.benchmark, self.clock),
+            value: tidy(value),
+            low: None,
+            high: None,
+            mean: None,
+            samples: Vec::new(),
+            form: self.form,
+            estimated: false,
+        }
+    }
+
+    pub fn of_estimate(&self, metric: Metric, estimate: Estimate) -> Measurement {
+        self.of_value(metric, estimate.value).with_estimate(estimate)
+    }
+
+    /// The trimmed mean of `samples`. It is none if there are none.
+    pub fn of_samples(&self, metric: Metric, samples: &[f64]) -> Option<Measurement> {
+        self.of_value(metric, 0.0).with_samples(samples)
+    }
+}

@@ -1,0 +1,98 @@
+//! The contents of a result file.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::environment::Environment;
+use super::evidence::{Histogram, Method, PathTaken, Proof, Reference, Skipped, Warning};
+use super::measurement::Measurement;
+use crate::model::{Metric, Param, WarningCode};
+
+/// The newest format that this release reads, and the one that it writes.
+pub const FORMAT: u32 = 1;
+
+/// One run of one benchmark on one machine.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ResultFile {
+    pub(crate) format: u32,
+    /// The program that wrote it, with its version.
+    #[serde(default)]
+    pub tool: String,
+    /// The run's name in tables and plots.
+    #[serde(default)]
+    pub label: String,
+    /// When it was measured, in RFC 3339.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub date: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) command: Vec<String>,
+    /// Whether the run was interrupted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
+    /// The machine.
+    #[serde(default)]
+    pub environment: Environment,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) method: Option<Method>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) reference: Option<Reference>,
+    /// The figures.
+    pub measurements: Vec<Measurement>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) proofs: Vec<Proof>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) paths: Vec<PathTaken>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) histograms: Vec<Histogram>,
+    /// What was asked for and could not run here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Skipped>,
+    /// Doubts about the figures.
+    #[serde(default)]
+    pub warnings: Vec<Warning>,
+    /// A digest of all that went into a run on another machine. A rerun keeps the result while it holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) fingerprint: Option<String>,
+    /// Fields of later releases, kept so that they are written back.
+    #[serde(flatten)]
+    pub(crate) unknown: Map<String, Value>,
+}
+
+impl ResultFile {
+    pub(crate) fn new(environment: Environment) -> ResultFile {
+        let tool = concat!("tailcost ", env!("CARGO_PKG_VERSION")).to_owned();
+        ResultFile { format: FORMAT, tool, label: environment.kernel.clone(), environment, ..ResultFile::default() }
+    }
+
+    pub(crate) fn warn(&mut self, code: WarningCode, message: impl Into<String>) {
+        self.add_warning(Warning::new(code, message));
+    }
+
+    /// Adds a warning, unless the same words are there already.
+    pub(crate) fn add_warning(&mut self, warning: Warning) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// The measurements of one metric.
+    pub(crate) fn figures(&self, metric: Metric) -> impl Iterator<Item = &Measurement> {
+        self.figures_named(metric.name())
+    }
+
+    /// The same, for a name that a user typed or a file holds, and that this release may not know.
+    pub(crate) fn figures_named<'a>(&'a self, metric: &'a str) -> impl Iterator<Item = &'a Measurement> {
+        self.measurements.iter().filter(move |measurement| measurement.metric == metric)
+    }
+
+    pub(crate) fn proof_of(&self, measurement: &Measurement) -> Option<&Proof> {
+        let kind = measurement.params.get(Param::Kind)?;
+        self.proofs.iter().find(|proof| proof.kind == kind)
+    }
+
+    /// The measurements that sum the run up, and that a comparison gates on.
+    pub fn headlines(&self) -> impl Iterator<Item = &Measurement> {
+        self.measurements.iter().filter(|measurement| measurement.is_headline())
+    }
+}

@@ -1,0 +1,13 @@
+//! Digests, which tell inputs apart.
+
+use sha2::{Digest, Sha256};
+
+/// A SHA-256 digest in hex that tells apart any two lists of parts.
+pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
+    let mut hash = Sha256::new();
+    for part in parts {
+        hash.update((part.as_ref().len() as u64).to_le_bytes());
+        hash.update(part);
+    }
+    hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,8 @@
+//! Files, text, digests, and the progress and cancellation of long work. Nothing here knows of BPF.
+
+pub mod digest;
+pub mod files;
+pub mod monitor;
+#[cfg(test)]
+pub mod testing;
+pub mod text;
