@@ -1,7 +1,10 @@
 BUILD := $(or $(CARGO_TARGET_DIR),target)
 HOST = $(shell rustc -vV | sed -n 's/^host: //p' | tr a-z- A-Z_)
+# cargo passes what follows the first -- to the test programs, and ARGS may have one already.
+SEPARATOR = $(if $(filter --,$(ARGS)),,--)
+SKIP_LONG_FUZZ = --skip for_ten_minutes
 
-.PHONY: run build test lint bench dist
+.PHONY: run build check test lint bench dist
 
 run: build
 	scripts/as-root $(BUILD)/release/tailcost $(ARGS)
@@ -10,11 +13,23 @@ build:
 	scripts/setup build
 	cargo build --locked --release
 
-# Everything is built as the caller. Only the test programs run as root.
+# The tests that need no root, network, QEMU or browser. The others are listed as ignored.
+check:
+	scripts/setup check
+	cargo test --locked $(ARGS)
+
+# Every test. Everything is built as the caller. Only the test programs run as root.
 test:
 	scripts/setup test
-	scripts/dist arm64 --quick || test "$$CI" != true
-	CARGO_TARGET_$(HOST)_RUNNER=$(CURDIR)/scripts/as-root cargo test --locked $(ARGS)
+	@if ! scripts/dist arm64 --quick; then \
+		test "$$CI" != true || exit 1; \
+		without_arm64='--skip arm64_guest'; \
+	fi; \
+	CARGO_TARGET_$(HOST)_RUNNER=$(CURDIR)/scripts/as-root cargo test --locked $(ARGS) $(SEPARATOR) \
+		--include-ignored $(SKIP_LONG_FUZZ) $${without_arm64:-}; \
+	status=$$?; \
+	test -z "$${without_arm64:-}" || echo "The arm64 build failed, so the tests named arm64_guest_* were NOT run." >&2; \
+	exit $$status
 
 lint:
 	scripts/setup lint

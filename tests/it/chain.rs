@@ -2,13 +2,10 @@ use nix::sys::signal::Signal;
 
 use crate::support::*;
 
-const CONSTANT_FORM: &str = if cfg!(target_arch = "x86_64") { "direct" } else { "indirect" };
-
 #[test]
+#[ignore = "needs root"]
 fn the_default_run_has_every_length_with_its_proof_and_fits_a_screen() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let sandbox = Sandbox::new();
     let run = sandbox.run(&format!("tailcost {QUICK} -o result.json --label mine"));
     assert!(run.exits(0).says("Estimator").stdout.lines().count() <= 24);
@@ -27,10 +24,9 @@ fn the_default_run_has_every_length_with_its_proof_and_fits_a_screen() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn every_kind_runs_or_is_skipped_in_every_type_and_its_code_holds_no_address() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let sandbox = Sandbox::new();
     for prog_type in ["tc", "socket", "xdp"] {
         let line = format!(
@@ -65,10 +61,9 @@ fn bad_input_is_refused_with_its_cause() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn missing_capabilities_are_named() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let sandbox = Sandbox::new();
     sandbox
         .run("setpriv --bounding-set=-all tailcost chain --hops 1")
@@ -76,19 +71,27 @@ fn missing_capabilities_are_named() {
         .refuses(&format!("sudo {TAILCOST} chain --hops 1"));
     sandbox.run("setpriv --bounding-set=-all tailcost doctor").refuses("fail privileges");
     sandbox.run("tailcost doctor").exits(0).says("ok JIT on");
-    if cfg!(target_arch = "x86_64") && !std::fs::read_to_string("/proc/cmdline").unwrap().contains("mitigations=off") {
-        let weaker =
-            format!("setpriv --bounding-set=-perfmon,-sys_admin tailcost chain --kind direct --hops 1 {QUICK}");
-        sandbox.run(&weaker).exits(0).says("direct indirect*").says("CAP_PERFMON");
-        sandbox.run(&format!("{weaker} --prog-type xdp")).exits(0).says("whole nanoseconds");
-    }
 }
 
 #[test]
+#[ignore = "needs root"]
+fn without_cap_perfmon_a_constant_index_is_indirect_and_says_why() {
+    need_root();
+    need(cfg!(target_arch = "x86_64"), "an x86-64 machine, since no other JIT has the direct form");
+    need(
+        !std::fs::read_to_string("/proc/cmdline").unwrap().contains("mitigations=off"),
+        "a kernel that mitigates Spectre v1; boot without mitigations=off",
+    );
+    let sandbox = Sandbox::new();
+    let weaker = format!("setpriv --bounding-set=-perfmon,-sys_admin tailcost chain --kind direct --hops 1 {QUICK}");
+    sandbox.run(&weaker).exits(0).says("direct indirect*").says("CAP_PERFMON");
+    sandbox.run(&format!("{weaker} --prog-type xdp")).exits(0).says("whole nanoseconds");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn a_signal_loses_one_batch_and_ctrl_c_saves_what_is_complete() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let sandbox = Sandbox::new();
     let child = sandbox.start("tailcost chain --kind direct --hops 1 --repeat 1000000 --rounds 1000 -o partial.json");
     let loads_past = |count| eventually("more loads are made", || programs_of(&child).len() > count);
@@ -107,10 +110,9 @@ fn a_signal_loses_one_batch_and_ctrl_c_saves_what_is_complete() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn kill_9_leaves_nothing() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let child = Sandbox::new()
         .command("tailcost chain --prog-type xdp --precision 0.001 --max-time 100")
         .current_dir("/")
@@ -121,10 +123,10 @@ fn kill_9_leaves_nothing() {
 }
 
 #[test]
+#[ignore = "needs root and iperf3"]
 fn statistics_that_someone_switched_on_are_noticed() {
-    if not_root() {
-        return;
-    }
+    need_root();
+    need_program("iperf3");
     let sandbox = Sandbox::new();
     let holder = sandbox.start("tailcost net --timer stats --duration 100");
     eventually("statistics are on", || children_of(&holder).len() == 2);
@@ -133,10 +135,9 @@ fn statistics_that_someone_switched_on_are_noticed() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn the_library_measures_and_its_file_reads_back() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let (sandbox, mut options) = (Sandbox::new(), tailcost::chain::Options::default());
     (options.kinds, options.hops) = (vec![tailcost::chain::Kind::Direct], vec![tailcost::chain::Hops::new(2).unwrap()]);
     options.precision_percent = 100.0;

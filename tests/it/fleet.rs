@@ -16,10 +16,10 @@ fn free_port() -> u16 {
 }
 
 #[test]
+#[ignore = "needs root, Ansible and an sshd"]
 fn hosts_are_measured_fail_alone_and_resume_and_this_machine_is_never_rebooted() {
-    if not_root() {
-        return;
-    }
+    need_root();
+    need_program("ansible-playbook");
     let sandbox = Sandbox::with_objects(&["pipeline"]);
     let (port, key) = (free_port(), sandbox.path("key").display().to_string());
     sandbox.run("ssh-keygen -q -t ed25519 -N '' -f key").exits(0);

@@ -1,7 +1,8 @@
 //! What only other kernels can show. Each guest boots once, for all tests: to add a test, add its command to the
 //! guest's list and ask for it by the same words.
+//!
+//! The name of a test that needs the arm64 build starts with `arm64_guest`, by which `make test` can leave it out.
 
-use std::path::Path;
 use std::sync::OnceLock;
 
 use serde_json::Value;
@@ -39,16 +40,6 @@ static HIDDEN: Guest = guest(
 );
 static ARM64: Guest = guest("--arch arm64 --kernel debian:6.12", &[ALL_KINDS, SYSCALL, PROFILE]);
 
-pub fn no_debian_kernels() -> bool {
-    static LISTED: OnceLock<Run> = OnceLock::new();
-    let listed = LISTED.get_or_init(|| Sandbox::new().run("tailcost matrix --list"));
-    skipped(listed.status == 0, &listed.stderr) || skipped(cfg!(target_arch = "x86_64"), "the guests are x86-64")
-}
-
-fn no_arm64_build() -> bool {
-    skipped(Path::new(TAILCOST).with_file_name("tailcost-arm64").exists(), "it needs what `make test` cross-builds")
-}
-
 impl Guest {
     fn result(&self, command: &str) -> Value {
         let replies = self.replies.get_or_init(|| {
@@ -66,10 +57,9 @@ impl Guest {
 }
 
 #[test]
+#[ignore = "needs QEMU and Debian's kernels"]
 fn a_direct_hop_is_11_instructions_on_6_1_and_17_on_6_12() {
-    if no_debian_kernels() {
-        return;
-    }
+    need_guests();
     for (guest, count) in [(&OLD, 11.0), (&STABLE, 17.0)] {
         let result = guest.result(ALL_KINDS);
         assert_eq!(
@@ -81,28 +71,42 @@ fn a_direct_hop_is_11_instructions_on_6_1_and_17_on_6_12() {
     }
 }
 
-#[test]
-fn hops_under_system_calls_count_as_under_a_test_run() {
-    if no_debian_kernels() {
-        return;
-    }
-    for guest in [&OLD, &STABLE].into_iter().chain((!no_arm64_build()).then_some(&ARM64)) {
-        let (calls, chain) = (guest.result(SYSCALL), guest.result(ALL_KINDS));
-        // The last program of these chains counts hits, so its frame is a few instructions longer.
-        for (metric, slack) in [("per_hop", 0.5), ("first_hop", 16.0)] {
-            for kind in ["direct", "subprog", "mixed"] {
-                let (ours, theirs) = (value(&calls, metric, kind), value(&chain, metric, kind));
-                assert!((ours - theirs).abs() < slack, "{}: {metric} of {kind}: {ours}, {theirs}", guest.flags);
-            }
+fn assert_system_calls_count_as_test_runs(guest: &Guest) {
+    let calls = guest.result(SYSCALL);
+    let chain = guest.result(ALL_KINDS);
+    // The last program of these chains counts hits, so its frame is a few instructions longer.
+    for (metric, slack) in [("per_hop", 0.5), ("first_hop", 16.0)] {
+        for kind in ["direct", "subprog", "mixed"] {
+            let in_calls = value(&calls, metric, kind);
+            let in_test_runs = value(&chain, metric, kind);
+            assert!(
+                (in_calls - in_test_runs).abs() < slack,
+                "{}: {metric} of {kind}: {in_calls}, {in_test_runs}",
+                guest.flags
+            );
         }
     }
 }
 
 #[test]
+#[ignore = "needs QEMU and Debian's kernels"]
+fn hops_under_system_calls_count_as_under_a_test_run() {
+    need_guests();
+    assert_system_calls_count_as_test_runs(&OLD);
+    assert_system_calls_count_as_test_runs(&STABLE);
+}
+
+#[test]
+#[ignore = "needs QEMU, Debian's kernels and the arm64 build"]
+fn arm64_guest_counts_hops_under_system_calls_as_under_a_test_run() {
+    need_arm64_guests();
+    assert_system_calls_count_as_test_runs(&ARM64);
+}
+
+#[test]
+#[ignore = "needs QEMU and Debian's kernels"]
 fn the_newest_kernel_runs_every_kind() {
-    if no_debian_kernels() {
-        return;
-    }
+    need_guests();
     let result = NEWEST.result(ALL_KINDS);
     assert_eq!(figures(&result, "per_hop").len(), 12);
     assert!(value(&result, "per_hop", "freplace") > value(&result, "per_hop", "global"));
@@ -110,10 +114,9 @@ fn the_newest_kernel_runs_every_kind() {
 }
 
 #[test]
+#[ignore = "needs QEMU and Debian's kernels"]
 fn all_four_timers_agree() {
-    if no_debian_kernels() {
-        return;
-    }
+    need_guests();
     for (guest, timer) in TIMERS.iter().map(|timer| (&NEWEST, *timer)).chain([(&OLD, TIMERS[2])]) {
         let result = guest.result(timer);
         let (traffic, test_run) = (value(&result, "per_hop", "direct"), value(&result, "test_run_per_hop", "direct"));
@@ -122,10 +125,9 @@ fn all_four_timers_agree() {
 }
 
 #[test]
+#[ignore = "needs QEMU and Debian's kernels"]
 fn an_object_and_a_mixture_are_counted() {
-    if no_debian_kernels() {
-        return;
-    }
+    need_guests();
     let profile = STABLE.result(PROFILE);
     assert!(value(&profile, "per_run", "object").fract() == 0.0 && value(&profile, "vs_difference", "object") < -20.0);
     // Half of the runs take 32 hops of 17 instructions, and the others none.
@@ -137,10 +139,9 @@ fn an_object_and_a_mixture_are_counted() {
 }
 
 #[test]
+#[ignore = "needs QEMU and Debian's kernels"]
 fn with_the_image_hidden_the_figure_stands_and_its_form_is_unknown() {
-    if no_debian_kernels() {
-        return;
-    }
+    need_guests();
     let result = HIDDEN.result(HIDDEN.commands[0]);
     assert!(
         figure(&result, "per_hop", "direct")["form"] == "unknown"
@@ -150,10 +151,9 @@ fn with_the_image_hidden_the_figure_stands_and_its_form_is_unknown() {
 }
 
 #[test]
-fn arm64_is_counted_decoded_and_named() {
-    if no_debian_kernels() || no_arm64_build() {
-        return;
-    }
+#[ignore = "needs QEMU, Debian's kernels and the arm64 build"]
+fn arm64_guest_is_counted_decoded_and_named() {
+    need_arm64_guests();
     let result = ARM64.result(ALL_KINDS);
     assert!(value(&result, "per_hop", "direct") == 24.0 && figure(&result, "per_hop", "direct")["form"] == "indirect");
     assert_eq!(

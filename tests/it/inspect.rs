@@ -18,10 +18,9 @@ fn column<'a>(description: &'a Value, table: &str, field: &str) -> Vec<&'a Value
 }
 
 #[test]
+#[ignore = "needs root"]
 fn every_predicted_form_is_the_one_that_the_jit_image_shows() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let sandbox = Sandbox::new();
     for (name, flags) in
         [("forms", "-mcpu=v1"), ("forms", "-mcpu=v3"), ("pipeline", ""), ("pipeline", "-DGUARD"), ("shares", "")]
@@ -36,10 +35,12 @@ fn every_predicted_form_is_the_one_that_the_jit_image_shows() {
         for program in object.progs() {
             let live = sandbox.result(&format!("inspect --id {}", id_of(&program)));
             seen.extend(list(&live["sites"]).iter().map(facts));
-            if let Some((form @ ("direct" | "indirect"), _)) =
-                program.name().to_str().unwrap().split_once('_').filter(|_| cfg!(target_arch = "x86_64"))
-            {
-                assert_eq!(live["sites"][0]["form"], form, "{:?}", program.name());
+            // A program of forms.c is named after the form that x86-64 gives its site.
+            let program_name = program.name().to_str().unwrap();
+            if program_name.starts_with("direct_") {
+                assert_eq!(live["sites"][0]["form"], CONSTANT_FORM, "{program_name}");
+            } else if program_name.starts_with("indirect_") {
+                assert_eq!(live["sites"][0]["form"], "indirect", "{program_name}");
             }
         }
         for site in list(&predicted["sites"]) {

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use crate::guests::no_debian_kernels;
 use crate::support::*;
 
 const COUNT: &str = "--clock instructions";
@@ -21,10 +20,9 @@ fn image(sandbox: &Sandbox, series: &str) -> PathBuf {
 }
 
 #[test]
+#[ignore = "needs QEMU and Debian's kernels"]
 fn kernels_fail_alone_boots_are_replicates_and_a_rerun_resumes() {
-    if no_debian_kernels() {
-        return;
-    }
+    need_guests();
     let sandbox = Sandbox::new();
     sandbox.write("junk", "no kernel");
     let matrix =
@@ -56,10 +54,9 @@ fn kernels_fail_alone_boots_are_replicates_and_a_rerun_resumes() {
 }
 
 #[test]
+#[ignore = "needs QEMU and Debian's kernels"]
 fn no_qemu_outlives_the_command() {
-    if no_debian_kernels() {
-        return;
-    }
+    need_guests();
     let sandbox = Sandbox::new();
     let child = sandbox.start(&format!(
         "tailcost matrix --kernel '{}' {COUNT} --cmdline 'rdinit=/missing panic=0'",
@@ -82,7 +79,7 @@ fn mistakes_are_refused_before_any_boot() {
         ("tailcost matrix --kernel Image --arch x86_64", "not what --arch says"),
         ("tailcost matrix --kernel Image --arch riscv64 --clock hardware", "needs KVM"),
         ("env PATH=/nowhere tailcost matrix --kernel Image", "sudo apt install qemu-system-arm"),
-        ("tailcost bisect --kernel Image", "at least two"),
+        ("tailcost bisect --kernel Image --out search", "at least two"),
     ] {
         sandbox.run(command).refuses(cause);
     }
@@ -91,10 +88,9 @@ fn mistakes_are_refused_before_any_boot() {
 }
 
 #[test]
+#[ignore = "needs QEMU and Debian's kernels"]
 fn git_bisection_skips_a_broken_commit_names_the_culprit_and_leaves_the_checkout_alone() {
-    if no_debian_kernels() {
-        return;
-    }
+    need_guests();
     let sandbox = Sandbox::new();
     let (old, new) = (image(&sandbox, "6.1"), image(&sandbox, "6.12"));
     let git = |arguments: &str| {

@@ -15,10 +15,9 @@ fn programs(result: &Value) -> Vec<&Value> {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn objects_for_other_loaders_are_repaired_and_set_up() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let sandbox = Sandbox::with_objects(&["tagged", "old_style"]);
     sandbox.compile_as("old_style", "-g0 -DIPROUTE2", "iproute2.o");
     for (arguments, path, verdict) in [
@@ -42,10 +41,9 @@ fn objects_for_other_loaders_are_repaired_and_set_up() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn what_cannot_run_says_why() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let sandbox = Sandbox::with_objects(&["hazards", "tagged"]);
     sandbox.compile_as("pipeline", "-target bpfeb", "foreign.o");
     for (command, cause) in [
@@ -64,10 +62,9 @@ fn what_cannot_run_says_why() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_chain_that_changes_its_packet_gets_a_fresh_one_and_an_endless_one_is_cut_at_33() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let sandbox = Sandbox::with_objects(&["hazards"]);
     let marking = profile(&sandbox, "hazards.o --entry marks_packet");
     assert!(warns(&marking, "fresh-packets") && value(&marking, "hops_per_run", "object") == 1.0);
@@ -77,10 +74,9 @@ fn a_chain_that_changes_its_packet_gets_a_fresh_one_and_an_endless_one_is_cut_at
 }
 
 #[test]
+#[ignore = "needs root"]
 fn packets_are_weighted_and_broken_down_by_path() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let sandbox = Sandbox::with_objects(&["pipeline"]);
     let packet = |protocol: u32, number: u32| {
         format!(
@@ -104,10 +100,9 @@ fn packets_are_weighted_and_broken_down_by_path() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn two_builds_are_held_against_each_other() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let sandbox = Sandbox::with_objects(&["pipeline", "shares"]);
     let merged = profile(sandbox.compile_as("pipeline", "-DMERGE_DISPATCH", "merged.o"), "pipeline.o --vs merged.o");
     assert!(
@@ -121,10 +116,9 @@ fn two_builds_are_held_against_each_other() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_running_chain_is_sampled_while_a_slot_is_replaced_and_an_idle_one_gives_no_figure() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let sandbox = Sandbox::with_objects(&["shares"]);
     let (object, twin) = (load(&sandbox, "shares.o"), load(&sandbox, "shares.o"));
     let [entry, old, new] = [(&object, "one"), (&object, "eight"), (&twin, "eight")]
@@ -167,10 +161,9 @@ fn a_running_chain_is_sampled_while_a_slot_is_replaced_and_an_idle_one_gives_no_
 }
 
 #[test]
+#[ignore = "needs root"]
 fn spread_accounts_for_every_run() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let sandbox = Sandbox::with_objects(&["tagged"]);
     for (arguments, kind) in [("--kind direct --hops 33", "direct"), ("tagged.o", "object")] {
         let result = sandbox.result(&format!("spread {arguments} {QUICK}"));

@@ -6,10 +6,9 @@ use nix::unistd::Pid;
 use crate::support::*;
 
 #[test]
+#[ignore = "needs root"]
 fn hits_match_the_calls_in_a_pid_namespace_with_several_producers_and_another_caller() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let sandbox = Sandbox::new();
     let other = sandbox.start("tailcost syscall --format bench -d 100");
     for launcher in ["", "unshare --pid --fork --mount-proc"] {
@@ -28,10 +27,9 @@ fn hits_match_the_calls_in_a_pid_namespace_with_several_producers_and_another_ca
 }
 
 #[test]
+#[ignore = "needs root"]
 fn the_bench_format_is_the_selftests() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let run = Sandbox::new().run("tailcost syscall --format bench -w 1 -d 1 --isolate -q");
     let shapes: Vec<String> = run
         .exits(0)
@@ -59,10 +57,10 @@ fn impossible_requests_are_refused() {
 }
 
 #[test]
+#[ignore = "needs root and iperf3"]
 fn two_runs_at_once_each_prove_their_packets() {
-    if not_root() {
-        return;
-    }
+    need_root();
+    need_program("iperf3");
     let sandbox = Sandbox::new();
     let children = ["--prog-type xdp", "--traffic tcp"]
         .map(|flags| sandbox.start(&format!("tailcost net --kind direct --duration 0.1 {flags} --json")));
@@ -76,10 +74,10 @@ fn two_runs_at_once_each_prove_their_packets() {
 }
 
 #[test]
+#[ignore = "needs root and iperf3"]
 fn an_object_is_timed_if_it_passes_its_traffic_and_refused_if_it_drops_it() {
-    if not_root() {
-        return;
-    }
+    need_root();
+    need_program("iperf3");
     let sandbox = Sandbox::with_objects(&["hazards"]);
     let result = sandbox.result("net --object hazards.o --entry leaf --duration 0.1");
     assert_eq!(figure(&result, "per_packet", "object")["params"]["entry"], "leaf");
@@ -91,10 +89,10 @@ fn an_object_is_timed_if_it_passes_its_traffic_and_refused_if_it_drops_it() {
 }
 
 #[test]
+#[ignore = "needs root and iperf3"]
 fn the_death_of_iperf3_is_reported() {
-    if not_root() {
-        return;
-    }
+    need_root();
+    need_program("iperf3");
     let sandbox = Sandbox::new();
     let child = sandbox.start("tailcost net --duration 100");
     eventually("iperf3 runs", || children_of(&child).len() == 2);

@@ -25,14 +25,12 @@ setTimeout(() => {
 </script>"#;
 
 #[test]
+#[ignore = "needs Chromium"]
 fn the_page_draws_its_figures_and_the_slider_moves_them() {
+    let names = ["chromium", "chromium-browser", "google-chrome"];
+    let browser = names.into_iter().find(|name| is_installed(name));
+    need(browser.is_some(), "Chromium; `scripts/setup test` installs it");
     let sandbox = Sandbox::new();
-    let browser = ["chromium", "chromium-browser", "google-chrome"]
-        .into_iter()
-        .find(|name| sandbox.command(&format!("{name} --version")).output().is_ok());
-    if skipped(browser.is_some(), "it needs Chromium") {
-        return;
-    }
     let hostile = "</script><script>document.title='x'</script><b>b";
     sandbox
         .write("a.json", result("a", 2.0, 100.0).to_string())

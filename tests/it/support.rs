@@ -1,8 +1,8 @@
 //! What the tests share.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -11,6 +11,8 @@ pub const TAILCOST: &str = env!("CARGO_BIN_EXE_tailcost");
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// Makes a benchmark as short as it can be.
 pub const QUICK: &str = "--max-time 0.01";
+/// The form of a site whose index is a constant, on this machine.
+pub const CONSTANT_FORM: &str = if cfg!(target_arch = "x86_64") { "direct" } else { "indirect" };
 /// The subcommands that `--help` lists.
 pub const COMMANDS: [&str; 16] = [
     "chain",
@@ -31,6 +33,17 @@ pub const COMMANDS: [&str; 16] = [
     "man",
 ];
 
+/// Starts a command with no input, and with a pipe for each of its outputs.
+pub fn spawn(command: &mut Command) -> Child {
+    match command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
+        Ok(child) => child,
+        Err(error) => panic!(
+            "cannot start {:?}: {error}; `scripts/setup test` installs what the tests need",
+            command.get_program()
+        ),
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Run {
     pub status: i32,
@@ -40,7 +53,7 @@ pub struct Run {
 
 impl Run {
     pub fn of(command: &mut Command) -> Run {
-        Run::finished(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+        Run::finished(spawn(command))
     }
 
     pub fn finished(child: Child) -> Run {
@@ -122,7 +135,7 @@ impl Sandbox {
     }
 
     pub fn start(&self, line: &str) -> Child {
-        self.command(line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+        spawn(&mut self.command(line))
     }
 
     /// The JSON of a command that must succeed.
@@ -146,19 +159,44 @@ impl Sandbox {
     }
 }
 
-/// Whether a test must be skipped. It says why, and under `CI=true` it fails.
-pub fn skipped(unless: bool, reason: &str) -> bool {
-    assert!(unless || std::env::var("CI").as_deref() != Ok("true"), "CI must run every test: {reason}");
-    if !unless {
-        // Straight to stderr, which the test harness does not swallow.
-        let line = format!("SKIPPED {}: {reason}\n", std::thread::current().name().unwrap_or_default());
-        std::io::stderr().write_all(line.as_bytes()).unwrap();
-    }
-    !unless
+/// Fails a test whose need is missing. `what` names the need and its remedy.
+///
+/// A test with a need is also marked `#[ignore = "needs ..."]`, so that `make check` lists it as not run.
+#[track_caller]
+pub fn need(met: bool, what: &str) {
+    assert!(met, "this test needs {what}");
 }
 
-pub fn not_root() -> bool {
-    skipped(nix::unistd::geteuid().is_root(), "it needs root; use `make test`")
+#[track_caller]
+pub fn need_root() {
+    need(nix::unistd::geteuid().is_root(), "root; run it with `make test ARGS=NAME`");
+}
+
+pub fn is_installed(program: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
+}
+
+#[track_caller]
+pub fn need_program(program: &str) {
+    need(is_installed(program), &format!("{program}; `scripts/setup test` installs it"));
+}
+
+#[track_caller]
+pub fn need_guests() {
+    static LISTED: OnceLock<Run> = OnceLock::new();
+    need(cfg!(target_arch = "x86_64"), "an x86-64 machine, since the guests run the binary under test");
+    need_program("qemu-system-x86_64");
+    let listed = LISTED.get_or_init(|| Sandbox::new().run("tailcost matrix --list"));
+    need(listed.status == 0, &format!("Debian's kernels; TAILCOST_MIRROR names another mirror.\n{}", listed.stderr));
+}
+
+#[track_caller]
+pub fn need_arm64_guests() {
+    let build = Path::new(TAILCOST).with_file_name("tailcost-arm64");
+    need(build.exists(), "the arm64 build; `scripts/dist arm64 --quick` makes it");
+    need_program("qemu-system-aarch64");
+    need_guests();
 }
 
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
