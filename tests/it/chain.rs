@@ -33,12 +33,14 @@ fn every_kind_runs_or_is_skipped_in_every_type_and_its_code_holds_no_address() {
             "chain --kind all --hops 33 --prog-type {prog_type} --stack 64 --saved-regs 4 --work 3 --repeat 100 --rounds 1"
         );
         let result = sandbox.result(&line);
-        assert_eq!(figures(&result, "per_hop").len() + list(&result["skipped"]).len(), 12);
-        assert!(
-            list(&result["skipped"])
-                .iter()
-                .all(|skip| skip["kind"] == "freplace" || skip["kind"] == "gotox" || skip["kind"] == "loop")
-        );
+        // A result has no `skipped` field if the kernel took every kind.
+        let skipped = result["skipped"].as_array().cloned().unwrap_or_default();
+        assert_eq!(figures(&result, "per_hop").len() + skipped.len(), 12);
+        for skip in skipped {
+            assert!(skip["kind"] == "freplace" || skip["kind"] == "gotox" || skip["kind"] == "loop", "{skip}");
+        }
+        // Each load has other addresses, so two listings are equal only if they hold none.
+        assert!(!list(&result["proofs"][0]["code"]).is_empty());
         assert_eq!(result["proofs"], sandbox.result(&line)["proofs"]);
     }
 }

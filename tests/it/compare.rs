@@ -33,7 +33,7 @@ fn the_exit_status_is_the_verdict() {
     against(&result("new", 3.0, 100.0), "").exits(0).says("Verdict: faster");
     against(&result("new", 4.5, 104.0), "").exits(3).says("a reference loop ran 4.0% slower");
     assert_eq!(
-        against(&result("new", 4.5, 100.0), "--json").json()["comparisons"][0]["measurements"][0]["change"]["value"],
+        against(&result("new", 4.5, 100.0), "--json").exits(1).json()["comparisons"][0]["measurements"][0]["change"]["value"],
         0.5
     );
 }
@@ -77,8 +77,11 @@ fn what_cannot_be_compared_says_so() {
 #[test]
 fn a_commit_message_keeps_to_72_columns_and_markdown_keeps_labels_as_text() {
     let new = result(&format!("a|b <img> {}", "long ".repeat(30)), 4.5, 100.0);
-    assert!(against(&new, "--format commit --all").stdout.lines().all(|line| line.chars().count() <= 72));
-    against(&new, "--format markdown").says(r"a\|b &lt;img&gt;").says("| --- |");
+    let commit = against(&new, "--format commit --all");
+    for line in commit.exits(1).says("long long").stdout.lines() {
+        assert!(line.chars().count() <= 72, "{line}");
+    }
+    against(&new, "--format markdown").exits(1).says(r"a\|b &lt;img&gt;").says("| --- |");
 }
 
 #[test]

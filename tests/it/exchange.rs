@@ -37,16 +37,19 @@ fn a_file_that_is_no_whole_result_is_named_as_what_it_is() {
     ] {
         sandbox.write("file.json", contents).run("tailcost export file.json").refuses(cause);
     }
-    let plain = sandbox.write("file.json", &whole).run("tailcost export file.json").stdout;
+    let plain = sandbox.write("file.json", &whole).run("tailcost export file.json");
+    plain.exits(0).says("per_hop");
     let utf16: Vec<u8> = format!("\u{feff}{whole}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    assert_eq!(sandbox.write("file.json", utf16).run("tailcost export file.json").stdout, plain);
+    assert_eq!(sandbox.write("file.json", utf16).run("tailcost export file.json").exits(0).stdout, plain.stdout);
 }
 
 #[test]
 fn each_export_has_its_tools_shape() {
     let sandbox = Sandbox::new();
     sandbox.write("a.json", result("=cmd|x", 4.0, 100.0).to_string());
-    let export = |format: &str| sandbox.run(&format!("tailcost export --format {format} --metric per_hop a.json"));
+    let export = |format: &str| {
+        sandbox.run(&format!("tailcost export --format {format} --metric per_hop a.json")).exits(0).clone()
+    };
     assert_eq!(
         export("csv").stdout.lines().nth(1),
         Some("'=cmd|x,'=cmd|x,,A,Mitigation: IBRS,hardware,chain,per_hop,,ns,4,3.96,4.04,11,32,direct,tc,0")

@@ -52,7 +52,7 @@ fn hosts_are_measured_fail_alone_and_resume_and_this_machine_is_never_rebooted()
         .refuses("self: it has a kernel or a command line to try, which takes --allow-reboot");
     let result = sandbox.json("out/web_1.json");
     assert!(result["label"] == "web/1" && value(&result, "hops_per_run", "object") == 3.0);
-    assert_eq!(sandbox.run("find /var/tmp -maxdepth 1 -name 'tailcost-*'").stdout, "");
+    assert_eq!(sandbox.run("find /var/tmp -maxdepth 1 -name 'tailcost-*'").exits(0).stdout, "");
 
     assert_eq!(fleet("--limit web/1 --json", "").exits(0).says("kept").json()[0], result);
     // Braces and variables are text, and another command is not resumed.

@@ -43,6 +43,7 @@ fn every_predicted_form_is_the_one_that_the_jit_image_shows() {
                 assert_eq!(live["sites"][0]["form"], "indirect", "{program_name}");
             }
         }
+        assert!(!list(&predicted["sites"]).is_empty(), "{name} {flags}");
         for site in list(&predicted["sites"]) {
             assert!(site["form"] != "unknown" && seen.contains(&facts(site)), "{name} {flags}: {site}");
         }
@@ -101,7 +102,10 @@ fn findings_have_their_codes_and_can_be_denied() {
         assert_eq!((has(object, code, function), has(object, code, clean)), (1, 0), "{code}");
     }
     sandbox.run("tailcost inspect forms.o --deny indirect-site:misspelt").refuses("no such function");
-    sandbox.run("tailcost inspect pipeline.o --arch x86_64 --format dot").says(r#""ipv4" -> "udp" [style=dashed"#);
+    sandbox
+        .run("tailcost inspect pipeline.o --arch x86_64 --format dot")
+        .exits(0)
+        .says(r#""ipv4" -> "udp" [style=dashed"#);
     assert_eq!(sandbox.result("inspect pipeline.o")["longest_path"], json!(["ingress", "ipv4", "udp", "reflect"]));
 }
 
@@ -116,6 +120,7 @@ fn findings_are_priced_from_the_users_own_costs() {
     );
     sandbox
         .run("tailcost inspect pipeline.o --arch x86_64 --costs costs.json")
+        .exits(0)
         .says("it would save 21.00 ns")
         .says("it would be slower by 5.00 ns");
 }
@@ -129,7 +134,8 @@ fn on_arm64_no_site_is_direct_and_the_advice_follows() {
     );
     sandbox.run("tailcost inspect forms.o --arch arm64 --costs costs.json").refuses("say nothing of aarch64");
     let description = sandbox.result("inspect forms.o --arch arm64");
-    assert!(column(&description, "sites", "form").iter().all(|form| *form == "indirect"));
+    let forms = column(&description, "sites", "form");
+    assert!(!forms.is_empty() && forms.iter().all(|form| *form == "indirect"), "{forms:?}");
     assert!(!column(&description, "findings", "code").contains(&&json!("indirect-site")));
     assert!(description["findings"].to_string().contains("Linux 6.0 or later"));
 }

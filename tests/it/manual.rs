@@ -1,53 +1,292 @@
-//! The help and the docs say only what the command does.
+//! The help and the docs say only what the command does: every example in them is run.
+//!
+//! An example runs as written, but for the changes in [`Example::words`]. If a new one names a new file, add a
+//! stand-in to [`with_stand_ins`].
 
+use libbpf_rs::ProgramInput;
+use serde_json::json;
+
+use crate::inspect::load;
 use crate::support::*;
 
-/// The lines of a text that run tailcost, joined where they are continued.
-fn examples(text: &str) -> Vec<String> {
-    let text = text.replace("\\\n", " ");
-    let example = |line: &str| {
-        let line =
-            line.trim().trim_start_matches("$ ").trim_start_matches("git bisect run ").trim_start_matches("sudo ");
-        let is_command = line
-            .strip_prefix("tailcost ")
-            .is_some_and(|rest| COMMANDS.into_iter().any(|command| rest.split(' ').next() == Some(command)));
-        is_command.then(|| line.split(['>', '#', '|']).next().unwrap().to_owned())
-    };
-    text.lines().filter_map(example).collect()
+/// The commands that would boot guests, build kernels or reach hosts.
+const REMOTE_COMMANDS: [&str; 3] = ["matrix", "bisect", "fleet"];
+
+/// A line of the help or the docs that runs tailcost.
+#[derive(PartialEq)]
+struct Example {
+    /// The line from the word `tailcost` on.
+    line: String,
+    /// Whether it is written with `sudo`.
+    as_root: bool,
 }
 
-/// clap reads the words before `--help`, and refuses any that it does not know.
-fn parses(sandbox: &Sandbox, example: &str) {
-    let (outer, inner) = example.split_once(" -- ").unwrap_or((example, ""));
-    sandbox.run(&format!("{outer} --help")).exits(0);
-    sandbox.run(&format!("tailcost {inner} --help")).exits(0);
-}
-
-#[test]
-fn every_help_has_an_example_and_every_example_in_help_and_docs_parses() {
-    let sandbox = Sandbox::new();
-    for command in COMMANDS.into_iter().chain(["bisect step"]) {
-        let examples =
-            examples(sandbox.run(&format!("tailcost {command} --help")).stdout.split_once("Example").expect(command).1);
-        assert!(!examples.is_empty(), "{command}");
-        examples.iter().for_each(|example| parses(&sandbox, example));
+/// The examples among lines of shell code.
+fn examples_in(code: &str) -> Vec<Example> {
+    let mut examples = Vec::new();
+    for line in code.replace("\\\n", " ").lines() {
+        let line = line.trim().trim_start_matches("$ ").trim_start_matches("git bisect run ");
+        let as_root = line.starts_with("sudo ");
+        let line = line.trim_start_matches("sudo ");
+        if line.split(' ').next() == Some("tailcost") {
+            examples.push(Example { line: line.to_owned(), as_root });
+        }
     }
-    let pages = std::fs::read_dir(format!("{ROOT}/docs"))
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .chain([format!("{ROOT}/README.md").into()]);
-    let examples: Vec<String> =
-        pages.filter_map(|page| std::fs::read_to_string(page).ok()).flat_map(|text| examples(&text)).collect();
-    assert!(examples.len() > 30);
-    examples.iter().for_each(|example| parses(&sandbox, example));
+    examples
+}
+
+/// The fenced and the indented lines of a Markdown page.
+fn code_of(page: &str) -> String {
+    let mut code = String::new();
+    let mut fenced = false;
+    for line in page.lines() {
+        if line.starts_with("```") {
+            fenced = !fenced;
+        } else if fenced || line.starts_with("    ") {
+            code += line;
+            code += "\n";
+        }
+    }
+    code
+}
+
+/// The examples of every `--help`, of the README and of `docs/`, each once.
+fn all_examples() -> Vec<Example> {
+    let sandbox = Sandbox::new();
+    let mut found = Vec::new();
+    for command in COMMANDS.iter().chain(&["", "bisect step"]) {
+        let help = sandbox.run(&format!("tailcost {command} --help"));
+        let (_, after_heading) = help.exits(0).stdout.split_once("\nExample").unwrap_or_default();
+        let examples = examples_in(after_heading);
+        assert!(!examples.is_empty(), "`tailcost {command} --help` has no example");
+        found.extend(examples);
+    }
+    let in_help = found.len();
+
+    let mut pages = vec![format!("{ROOT}/README.md").into()];
+    for entry in std::fs::read_dir(format!("{ROOT}/docs")).unwrap() {
+        pages.push(entry.unwrap().path());
+    }
+    for page in pages {
+        if page.extension().is_some_and(|extension| extension == "md") {
+            found.extend(examples_in(&code_of(&std::fs::read_to_string(page).unwrap())));
+        }
+    }
+    assert!(found.len() - in_help > 30, "the examples in the docs were not found");
+
+    let mut distinct = Vec::new();
+    for example in found {
+        if !distinct.contains(&example) {
+            distinct.push(example);
+        }
+    }
+    distinct
+}
+
+/// A capture of one UDP packet, which the example pipeline answers.
+fn capture() -> Vec<u8> {
+    const ETHERNET_LINK: u32 = 1;
+    let mut frame = Vec::new();
+    etherparse::PacketBuilder::ethernet2([2, 0, 0, 0, 0, 1], [2, 0, 0, 0, 0, 2])
+        .ipv4([10, 0, 0, 1], [10, 0, 0, 2], 64)
+        .udp(1024, 7)
+        .write(&mut frame, &[0; 22])
+        .unwrap();
+    let length = frame.len() as u32;
+    // The file's header has the magic number, version 2.4, two unused words, the snapshot length and the link type.
+    let file_header = [0xa1b2_c3d4, 0x0004_0002, 0, 0, 65_535, ETHERNET_LINK];
+    // The packet's header has its time in two words, its captured length and its real length.
+    let packet_header = [0, 0, length, length];
+    let mut bytes = Vec::new();
+    for word in file_header.iter().chain(&packet_header) {
+        bytes.extend(word.to_le_bytes());
+    }
+    bytes.extend(frame);
+    bytes
+}
+
+/// A sandbox with every file that an example reads. It has no kernel and no inventory, so none can be used.
+fn with_stand_ins() -> Sandbox {
+    let sandbox = Sandbox::new();
+    let stand_ins = [
+        ("objects/pipeline.o", "pipeline.o guarded.o before.o after.o base.o new.o"),
+        ("results/counted-6.1.json", "old.json before/a.json base/a.json results/debian_6.1.json"),
+        ("results/counted-6.12.json", "new.json after/a.json new/a.json results/debian_6.12.json"),
+        ("results/chain.json", "result.json"),
+        ("results/chain-work.json", "good.json baseline/good-build.json"),
+        ("results/chain-all.json", "costs.json"),
+        ("tables/figures.csv", "figures.csv"),
+    ];
+    for (fixture, names) in stand_ins {
+        let contents = std::fs::read(format!("{ROOT}/tests/fixtures/{fixture}")).unwrap();
+        for name in names.split(' ') {
+            sandbox.write(name, &contents);
+        }
+    }
+    // These costs price a running program, so they must be of this machine's architecture.
+    let mut costs = sandbox.json("costs.json");
+    costs["environment"]["arch"] = json!(std::env::consts::ARCH);
+    sandbox.write("chain.json", costs.to_string());
+    sandbox.write("traffic.pcap", capture());
+    sandbox.write("home/linux/Makefile", "");
+    sandbox
+}
+
+/// Gives `flag` the value `value`. `spellings` has the flag's names; the first is added if none is there.
+fn set_flag(words: &mut Vec<String>, spellings: &[&str], value: &str) {
+    match words.iter().position(|word| spellings.contains(&word.as_str())) {
+        Some(position) => words[position + 1] = value.to_owned(),
+        None => words.extend([spellings[0].to_owned(), value.to_owned()]),
+    }
+}
+
+/// The name of the program that stands in for a running one. No other program on the machine has it.
+fn running_program() -> String {
+    format!("example_{}", std::process::id())
+}
+
+impl Example {
+    fn command(&self) -> &str {
+        self.line.split_whitespace().nth(1).unwrap_or("chain")
+    }
+
+    fn has(&self, flag: &str) -> bool {
+        self.line.split_whitespace().any(|word| word == flag)
+    }
+
+    /// The words to run: with paths kept inside the sandbox, stand-ins named, and the time cut short.
+    fn words(&self) -> Vec<String> {
+        let line = self.line.replace(" ~/", " home/").replace(" ../", " parent/");
+        // The help imagines a pipeline with a function `dispatch`, and the stand-in has none.
+        let line = line.replace("indirect-site:dispatch", "indirect-site:ingress");
+        let mut words = shlex::split(&line).unwrap();
+        if let Some(redirection) = words.iter().position(|word| word == ">") {
+            words.truncate(redirection);
+        }
+        let is_live = self.has("--name");
+        if is_live {
+            set_flag(&mut words, &["--name"], &running_program());
+        }
+        match self.command() {
+            "chain" if self.has("--repeat") => set_flag(&mut words, &["--repeat"], "100"),
+            "profile" if is_live => set_flag(&mut words, &["--duration", "-d"], "0.5"),
+            "chain" | "spread" | "profile" => set_flag(&mut words, &["--max-time"], "0.01"),
+            "syscall" => {
+                set_flag(&mut words, &["--warmup", "-w"], "0");
+                set_flag(&mut words, &["--duration", "-d"], "0.1");
+            }
+            "net" => set_flag(&mut words, &["--duration", "-d"], "0.1"),
+            "inspect" if !is_live => set_flag(&mut words, &["--arch"], "x86_64"),
+            "inspect" | "compare" | "report" | "export" | "import" | "doctor" | "completions" | "man" => {}
+            command if REMOTE_COMMANDS.contains(&command) => {}
+            _ => panic!("this test does not know how to run `{}`", self.line),
+        }
+        if self.command() == "profile" && self.has("--vs") {
+            set_flag(&mut words, &["--threshold"], BEYOND_ANY_NOISE);
+        }
+        words
+    }
+
+    /// Runs the example with no program on its path, so that it can start no QEMU, apt, compiler or Ansible.
+    fn run_without_helpers(&self) -> Run {
+        let sandbox = with_stand_ins();
+        let mut command = sandbox.command("tailcost");
+        command.args(&self.words()[1..]).env("PATH", "/nowhere").env("XDG_CACHE_HOME", sandbox.path("cache"));
+        Run::of(&mut command)
+    }
+
+    /// Runs the example, and checks its exit status and that it prints or writes something.
+    fn assert_runs(&self) {
+        // The test harness shows this line if the example fails.
+        println!("$ {}", self.line);
+        let sandbox = with_stand_ins();
+        let words = self.words();
+        let output = words.iter().position(|word| word == "-o" || word == "--out");
+        let output = output.map(|flag| sandbox.path(&words[flag + 1]));
+        if let Some(stand_in) = output.as_ref().filter(|path| path.is_file()) {
+            std::fs::remove_file(stand_in).unwrap();
+        }
+        let run = Run::of(sandbox.command("tailcost").args(&words[1..]));
+        // Every new stand-in is slower than its old one.
+        run.exits(if self.command() == "compare" { 1 } else { 0 });
+        match output {
+            Some(path) => assert!(path.exists(), "it did not write {}", path.display()),
+            None => assert!(!run.stdout.is_empty(), "it printed nothing"),
+        }
+    }
 }
 
 #[test]
-fn completions_and_manual_pages_cover_the_commands() {
+fn every_example_without_sudo_runs() {
+    for example in all_examples() {
+        if !example.as_root && !REMOTE_COMMANDS.contains(&example.command()) {
+            example.assert_runs();
+        }
+    }
+}
+
+/// Each refusal comes only after the flags, the command after `--` and the files that it names have been checked.
+#[test]
+fn every_example_for_other_machines_gets_as_far_as_the_first_program_that_it_needs() {
+    for example in all_examples() {
+        if !REMOTE_COMMANDS.contains(&example.command()) {
+            continue;
+        }
+        println!("$ {}", example.line);
+        let run = example.run_without_helpers();
+        if example.command() == "fleet" {
+            run.refuses("ansible-playbook is needed");
+        } else if example.has("step") {
+            run.exits(128).says("building kernels needs make");
+        } else if example.has("--repo") {
+            run.refuses("building kernels needs make");
+        } else if example.line.contains("debian:") {
+            run.refuses("apt-get is needed for debian: kernels");
+        } else {
+            run.refuses("there is no such file; give an image");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs root and iperf3"]
+fn every_example_with_sudo_runs() {
+    need_root();
+    need_program("iperf3");
+    for example in all_examples() {
+        if example.as_root && !example.has("--name") && !REMOTE_COMMANDS.contains(&example.command()) {
+            example.assert_runs();
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn every_example_with_a_running_program_runs() {
+    need_root();
     let sandbox = Sandbox::new();
-    sandbox.run("tailcost completions bash").exits(0).says("--saved-regs");
+    sandbox.compile_as("shares", &format!("-Done={}", running_program()), "running.o");
+    let object = load(&sandbox, "running.o");
+    let entry = object.progs_mut().find(|program| program.name() == running_program().as_str()).unwrap();
+    let examples = std::thread::spawn(|| {
+        for example in all_examples() {
+            if example.as_root && example.has("--name") {
+                example.assert_runs();
+            }
+        }
+    });
+    // This thread makes the traffic that `profile` samples.
+    while !examples.is_finished() {
+        entry.test_run(ProgramInput { data_in: Some(&[0; 64]), repeat: 10_000, ..Default::default() }).unwrap();
+    }
+    examples.join().unwrap();
+}
+
+#[test]
+fn manual_pages_cover_the_commands() {
+    let sandbox = Sandbox::new();
     sandbox.run("tailcost man --out man").exits(0);
-    assert!(
-        COMMANDS.into_iter().all(|command| sandbox.read(&format!("man/tailcost-{command}.1")).contains(".SH SYNOPSIS"))
-    );
+    for command in COMMANDS {
+        assert!(sandbox.read(&format!("man/tailcost-{command}.1")).contains(".SH SYNOPSIS"), "{command}");
+    }
 }

@@ -15,8 +15,8 @@ fn image(sandbox: &Sandbox, series: &str) -> PathBuf {
     let cache = std::env::var_os("XDG_CACHE_HOME")
         .map_or(std::env::home_dir().unwrap().join(".cache"), PathBuf::from)
         .join("tailcost");
-    let found = sandbox.run(&format!("find '{}' -path '*-{series}.*-amd64/vmlinuz'", cache.display())).stdout;
-    found.lines().max().unwrap().into()
+    let found = sandbox.run(&format!("find '{}' -path '*-{series}.*-amd64/vmlinuz'", cache.display()));
+    found.exits(0).stdout.lines().max().unwrap().into()
 }
 
 #[test]

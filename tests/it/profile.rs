@@ -6,8 +6,29 @@ use serde_json::{Value, json};
 use crate::inspect::{id_of, load};
 use crate::support::*;
 
+#[track_caller]
 fn profile(sandbox: &Sandbox, arguments: &str) -> Value {
-    sandbox.run(&format!("tailcost profile {arguments} {QUICK} --json")).json()
+    sandbox.result(&format!("profile {arguments} {QUICK}"))
+}
+
+/// Checks the shares of `shares.c`, in which each program does twice the work of the one before.
+#[track_caller]
+fn assert_shares_follow_the_work(result: &Value) {
+    // The true ratio is 2. The margin is for a noisy machine, and for the helper call that each program makes.
+    const LEAST_RATIO: f64 = 1.25;
+    let mut shares = [0.0; 4];
+    for (share, name) in shares.iter_mut().zip(["one", "two", "four", "eight"]) {
+        for figure in figures(result, "share") {
+            // A program that was replaced has a figure for each of its ids.
+            if figure["params"]["program"].as_str().unwrap().starts_with(name) {
+                *share += figure["value"].as_f64().unwrap();
+            }
+        }
+    }
+    assert!(shares[0] > 0.0, "{shares:?}");
+    for pair in shares.windows(2) {
+        assert!(pair[1] > LEAST_RATIO * pair[0], "{shares:?}");
+    }
 }
 
 fn programs(result: &Value) -> Vec<&Value> {
@@ -104,7 +125,8 @@ fn packets_are_weighted_and_broken_down_by_path() {
 fn two_builds_are_held_against_each_other() {
     need_root();
     let sandbox = Sandbox::with_objects(&["pipeline", "shares"]);
-    let merged = profile(sandbox.compile_as("pipeline", "-DMERGE_DISPATCH", "merged.o"), "pipeline.o --vs merged.o");
+    sandbox.compile_as("pipeline", "-DMERGE_DISPATCH", "merged.o");
+    let merged = profile(&sandbox, &format!("pipeline.o --vs merged.o --threshold {BEYOND_ANY_NOISE}"));
     assert!(
         value(&merged, "vs_hops_per_run", "object") == 2.0
             && !warns(&merged, "verdicts-differ")
@@ -154,30 +176,59 @@ fn a_running_chain_is_sampled_while_a_slot_is_replaced_and_an_idle_one_gives_no_
     .map(Value::from);
     assert_eq!(programs(&result), names.iter().collect::<Vec<_>>());
     assert!(warns(&result, "slots-changed") && value(&result, "per_run", "object") > 0.0);
-    assert!(
-        (figures(&result, "share").iter().map(|share| share["value"].as_f64().unwrap()).sum::<f64>() - 100.0).abs()
-            < 0.01
-    );
+    assert_shares_follow_the_work(&result);
 }
 
 #[test]
 #[ignore = "needs root"]
-fn spread_accounts_for_every_run() {
+fn shares_under_a_test_run_follow_the_work() {
     need_root();
-    let sandbox = Sandbox::with_objects(&["tagged"]);
-    for (arguments, kind) in [("--kind direct --hops 33", "direct"), ("tagged.o", "object")] {
-        let result = sandbox.result(&format!("spread {arguments} {QUICK}"));
-        let quantiles = ["p50", "p90", "p99", "p999"].map(|metric| value(&result, metric, kind));
-        assert!(quantiles.is_sorted() && value(&result, "noise_floor", kind) > 0.0, "{quantiles:?}");
-        let histogram = &result["histograms"][0];
-        let runs = list(&histogram["counts"])
-            .iter()
-            .chain([&histogram["beyond"], &histogram["interrupted"]])
-            .map(|count| count.as_f64().unwrap())
-            .sum::<f64>();
-        assert!(
-            (value(&result, "interrupted", kind) - 100.0 * histogram["interrupted"].as_f64().unwrap() / runs).abs()
-                < 1e-5
-        );
+    let sandbox = Sandbox::with_objects(&["shares"]);
+    // So fine a precision is never reached, and so the samples of the whole time count.
+    assert_shares_follow_the_work(&sandbox.result("profile shares.o --max-time 1.5 --precision 0.001"));
+}
+
+/// The runs in the bins of a histogram that start at `least` or above, and in none because they were longer.
+fn runs_from(histogram: &Value, least: f64) -> f64 {
+    let start = histogram["start"].as_f64().unwrap();
+    let width = histogram["width"].as_f64().unwrap();
+    let mut runs = histogram["beyond"].as_f64().unwrap() + histogram["interrupted"].as_f64().unwrap();
+    for (bin, count) in list(&histogram["counts"]).iter().enumerate() {
+        if start + bin as f64 * width >= least {
+            runs += count.as_f64().unwrap();
+        }
     }
+    runs
+}
+
+#[test]
+#[ignore = "needs root"]
+fn spread_finds_both_paths_of_a_mixture_and_accounts_for_every_run() {
+    need_root();
+    // A quarter of the runs go through 34 programs and the others through one, so p50 is short and p90 is long.
+    let result = Sandbox::new().result(&format!("spread --kind direct --hops 33 --work 200 --long-share 25 {QUICK}"));
+    let short = value(&result, "p50", "direct");
+    let long = value(&result, "p90", "direct");
+    let mean = value(&result, "mean", "direct");
+    assert!(short > 0.0 && long > 5.0 * short, "p50 is {short} and p90 {long}");
+    assert!(mean > 0.1 * long && mean < 0.5 * long, "the mean is {mean} and p90 {long}");
+    assert!(value(&result, "noise_floor", "direct") > 0.0);
+
+    let histogram = &result["histograms"][0];
+    let runs = runs_from(histogram, f64::NEG_INFINITY);
+    let long_share = runs_from(histogram, long / 4.0) / runs;
+    assert!((0.2..0.3).contains(&long_share), "{long_share} of the runs are long");
+    let interrupted = 100.0 * histogram["interrupted"].as_f64().unwrap() / runs;
+    assert!((value(&result, "interrupted", "direct") - interrupted).abs() < 1e-5);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn spread_tells_a_heavy_object_from_a_light_one() {
+    need_root();
+    let sandbox = Sandbox::with_objects(&["tagged", "shares"]);
+    // One chain has 6,000 multiplications in a row, and the other a dozen instructions.
+    let heavy = value(&sandbox.result(&format!("spread shares.o {QUICK}")), "p50", "object");
+    let light = value(&sandbox.result(&format!("spread tagged.o {QUICK}")), "p50", "object");
+    assert!(heavy > 5.0 * light.abs(), "{heavy} against {light}");
 }

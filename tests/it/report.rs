@@ -38,17 +38,14 @@ fn the_page_draws_its_figures_and_the_slider_moves_them() {
     sandbox.run("tailcost report a.json b.json -o page.html").exits(0);
     sandbox.write("driven.html", sandbox.read("page.html") + DRIVER);
     let flags = "--headless --no-sandbox --disable-gpu --user-data-dir=profile --host-resolver-rules='MAP * ~NOTFOUND' --window-size=1200,900";
-    let dom = sandbox
-        .run(&format!(
-            "{} {flags} --virtual-time-budget=10000 --dump-dom file://{}",
-            browser.unwrap(),
-            sandbox.path("driven.html").display()
-        ))
-        .stdout;
-    let seen: Value = serde_json::from_str(
-        &dom[dom.find("{\"before").expect("the driver ran")..=dom.rfind('}').unwrap()].replace("&gt;", ">"),
-    )
-    .unwrap();
+    let page = sandbox.path("driven.html");
+    let browser = browser.unwrap();
+    let run =
+        sandbox.run(&format!("{browser} {flags} --virtual-time-budget=10000 --dump-dom file://{}", page.display()));
+    let dom = &run.exits(0).stdout;
+    let start = dom.find("{\"before").expect("the driver ran");
+    let end = dom.rfind('}').unwrap();
+    let seen: Value = serde_json::from_str(&dom[start..=end].replace("&gt;", ">")).unwrap();
 
     assert_eq!(
         (&seen["title"], &seen["legend"]),

@@ -11,6 +11,8 @@ pub const TAILCOST: &str = env!("CARGO_BIN_EXE_tailcost");
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// Makes a benchmark as short as it can be.
 pub const QUICK: &str = "--max-time 0.01";
+/// A threshold under which `profile --vs` finds no change, however noisy the machine is.
+pub const BEYOND_ANY_NOISE: &str = "1000000ns";
 /// The form of a site whose index is a constant, on this machine.
 pub const CONSTANT_FORM: &str = if cfg!(target_arch = "x86_64") { "direct" } else { "indirect" };
 /// The subcommands that `--help` lists.
@@ -244,8 +246,13 @@ pub fn leaves_nothing(mut child: Child) {
     });
 }
 
+/// The items of an array. Anything else fails the test, since a check of each item would pass on nothing.
+#[track_caller]
 pub fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
+    match value.as_array() {
+        Some(items) => items,
+        None => panic!("not an array: {value}"),
+    }
 }
 
 pub fn figures<'a>(result: &'a Value, metric: &str) -> Vec<&'a Value> {
