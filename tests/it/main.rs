@@ -1,5 +1,6 @@
 //! The command, run as users run it, on the real kernel and in guests. Nothing here asserts on a time.
 
+mod api;
 mod chain;
 mod compare;
 mod exchange;
