@@ -74,12 +74,20 @@ def bpftool_run(program: Path, packet: Path, repeat: int) -> float:
 
 
 def report(name: str, value: float, unit: str, most: float | None = None, least: float | None = None) -> None:
+    """Prints a figure. If it misses its target, the line also goes to the file of misses that all.sh names."""
+    met = True
     target = ""
     if most is not None:
-        target = f"at most {most:g}: {'met' if abs(value) <= most else 'MISSED'}"
+        met = abs(value) <= most
+        target = f"at most {most:g}: {'met' if met else 'MISSED'}"
     elif least is not None:
-        target = f"at least {least:g}: {'met' if value >= least else 'MISSED'}"
-    print(f"{name:<58}{value:9.2f} {unit:<7}{target}".rstrip(), flush=True)
+        met = value >= least
+        target = f"at least {least:g}: {'met' if met else 'MISSED'}"
+    line = f"{name:<58}{value:9.2f} {unit:<7}{target}".rstrip()
+    print(line, flush=True)
+    if not met and "TAILCOST_BENCH_MISSES" in os.environ:
+        with open(os.environ["TAILCOST_BENCH_MISSES"], "a", encoding="utf-8") as misses:
+            print(f"{Path(sys.argv[0]).stem}: {line}", file=misses)
 
 
 def percent_off(value: float, truth: float) -> float:
