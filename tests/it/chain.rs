@@ -10,7 +10,8 @@ fn the_default_run_has_every_length_with_its_proof_and_fits_a_screen() {
     let run = sandbox.run(&format!("tailcost {QUICK} -o result.json --label mine"));
     assert!(run.exits(0).says("Estimator").stdout.lines().count() <= 24);
     let result = sandbox.json("result.json");
-    assert_eq!((figures(&result, "per_run").len(), &result["label"]), (3 * 34, &"mine".into()));
+    assert_eq!(figures(&result, "per_run").len(), 3 * 34);
+    assert_eq!(result["label"], "mine");
     for (kind, form) in [("direct", CONSTANT_FORM), ("indirect", "indirect"), ("subprog", CONSTANT_FORM)] {
         let hop = figure(&result, "per_hop", kind);
         assert!(
@@ -106,9 +107,9 @@ fn a_signal_loses_one_batch_and_ctrl_c_saves_what_is_complete() {
     signal(&child, Signal::SIGINT);
     Run::finished(child).exits(130);
     let result = sandbox.json("partial.json");
-    assert!(
-        result["partial"] == true && (2..1000).contains(&list(&figure(&result, "per_hop", "direct")["samples"]).len())
-    );
+    assert_eq!(result["partial"], true);
+    let loads = list(&figure(&result, "per_hop", "direct")["samples"]).len();
+    assert!((2..1000).contains(&loads), "{loads}");
 }
 
 #[test]
@@ -140,8 +141,10 @@ fn statistics_that_someone_switched_on_are_noticed() {
 #[ignore = "needs root"]
 fn the_library_measures_and_its_file_reads_back() {
     need_root();
-    let (sandbox, mut options) = (Sandbox::new(), tailcost::chain::Options::default());
-    (options.kinds, options.hops) = (vec![tailcost::chain::Kind::Direct], vec![tailcost::chain::Hops::new(2).unwrap()]);
+    let sandbox = Sandbox::new();
+    let mut options = tailcost::chain::Options::default();
+    options.kinds = vec![tailcost::chain::Kind::Direct];
+    options.hops = vec![tailcost::chain::Hops::new(2).unwrap()];
     options.precision_percent = 100.0;
     let result = tailcost::chain::run(&options).unwrap();
     assert_eq!(result.headlines().map(|figure| figure.params.number("hops")).collect::<Vec<_>>(), [Some(2)]);

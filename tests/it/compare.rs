@@ -9,10 +9,13 @@ pub fn result(label: &str, cost: f64, reference: f64) -> Value {
         let params = json!({ "kind": "direct", "prog_type": "tc", "hops": hops, "work": 0 });
         json!({ "benchmark": "chain", "metric": metric, "params": params, "unit": "ns", "value": value, "low": value * 0.99, "high": value * 1.01, "samples": samples })
     };
-    let runs = (0..=32).map(|hops| figure("per_run", hops, 40.0 + cost * f64::from(hops)));
+    let mut measurements = vec![figure("per_hop", 32, cost)];
+    for hops in 0..=32 {
+        measurements.push(figure("per_run", hops, 40.0 + cost * f64::from(hops)));
+    }
     json!({
         "format": 1, "label": label, "environment": { "kernel": label, "cpu": "A", "spectre_v2": "Mitigation: IBRS", "clock": "hardware" },
-        "reference": { "name": "jumps-1", "value": reference }, "measurements": std::iter::once(figure("per_hop", 32, cost)).chain(runs).collect::<Vec<_>>(),
+        "reference": { "name": "jumps-1", "value": reference }, "measurements": measurements,
     })
 }
 
@@ -89,19 +92,13 @@ fn hosts_vote_by_cpu_model_and_one_noisy_host_fails_nothing() {
     let fleet = |cost_on_b: f64| {
         let sandbox = Sandbox::new();
         for host in 0..12 {
-            for (side, cost) in [
-                ("old", 4.0),
-                (
-                    "new",
-                    if host == 0 {
-                        9.0
-                    } else if host >= 8 {
-                        cost_on_b
-                    } else {
-                        4.0
-                    },
-                ),
-            ] {
+            // Host 0 is the noisy one. Hosts 8 to 11 are of model B.
+            let new_cost = match host {
+                0 => 9.0,
+                8.. => cost_on_b,
+                _ => 4.0,
+            };
+            for (side, cost) in [("old", 4.0), ("new", new_cost)] {
                 let mut one = result(side, cost, 100.0);
                 one["environment"]["cpu"] = json!(if host >= 8 { "B" } else { "A" });
                 sandbox.write(&format!("{side}/host{host}.json"), one.to_string());

@@ -26,7 +26,8 @@ fn format_1_files_open_whole() {
 
 #[test]
 fn a_file_that_is_no_whole_result_is_named_as_what_it_is() {
-    let (sandbox, whole) = (Sandbox::new(), result("a", 4.0, 100.0).to_string());
+    let sandbox = Sandbox::new();
+    let whole = result("a", 4.0, 100.0).to_string();
     for (contents, cause) in [
         ("", "empty"),
         (&whole[..300], "cut off"),
@@ -107,5 +108,6 @@ fn a_closed_pipe_ends_quietly() {
         .stdout(writer)
         .output()
         .unwrap();
-    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+    assert_eq!(output.status.code(), Some(0));
+    assert_eq!(String::from_utf8_lossy(&output.stderr), "");
 }

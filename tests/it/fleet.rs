@@ -7,7 +7,8 @@ struct Sshd(Child);
 
 impl Drop for Sshd {
     fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
+        let _ = self.0.kill();
+        let _ = self.0.wait();
     }
 }
 
@@ -21,7 +22,8 @@ fn hosts_are_measured_fail_alone_and_resume_and_this_machine_is_never_rebooted()
     need_root();
     need_program("ansible-playbook");
     let sandbox = Sandbox::with_objects(&["pipeline"]);
-    let (port, key) = (free_port(), sandbox.path("key").display().to_string());
+    let port = free_port();
+    let key = sandbox.path("key").display().to_string();
     sandbox.run("ssh-keygen -q -t ed25519 -N '' -f key").exits(0);
     std::fs::create_dir_all("/run/sshd").unwrap();
     sandbox.write("sshd_config", format!("ListenAddress 127.0.0.1:{port}\nHostKey {key}\nAuthorizedKeysFile {key}.pub\nStrictModes no\nPidFile none\nSubsystem sftp internal-sftp\n"));

@@ -49,8 +49,8 @@ impl Guest {
             let flags = format!("{} --clock instructions --log console.log", self.flags);
             list(&sandbox.run(&format!("tailcost in-guest {flags} {}", commands.join(" "))).exits(0).json()).to_vec()
         });
-        let reply =
-            &replies[self.commands.iter().position(|known| *known == command).expect("the guest lists the command")];
+        let position = self.commands.iter().position(|known| *known == command).expect("the guest lists the command");
+        let reply = &replies[position];
         assert_eq!(reply["status"], 0, "{command}: {}", reply["stderr"]);
         serde_json::from_str(reply["stdout"].as_str().unwrap()).unwrap()
     }
@@ -62,10 +62,8 @@ fn a_direct_hop_is_11_instructions_on_6_1_and_17_on_6_12() {
     need_guests();
     for (guest, count) in [(&OLD, 11.0), (&STABLE, 17.0)] {
         let result = guest.result(ALL_KINDS);
-        assert_eq!(
-            (value(&result, "per_hop", "direct"), &figure(&result, "per_hop", "direct")["unit"]),
-            (count, &"insns".into())
-        );
+        assert_eq!(value(&result, "per_hop", "direct"), count);
+        assert_eq!(figure(&result, "per_hop", "direct")["unit"], "insns");
         assert_eq!(2.0 * value(&result, "per_hop", "mixed"), count + value(&result, "per_hop", "subprog"));
         assert_eq!(list(&result["skipped"]).iter().map(|skip| &skip["kind"]).collect::<Vec<_>>(), ["gotox"]);
     }
@@ -117,9 +115,15 @@ fn the_newest_kernel_runs_every_kind() {
 #[ignore = "needs QEMU and Debian's kernels"]
 fn all_four_timers_agree() {
     need_guests();
-    for (guest, timer) in TIMERS.iter().map(|timer| (&NEWEST, *timer)).chain([(&OLD, TIMERS[2])]) {
+    let mut cases = Vec::new();
+    for timer in TIMERS {
+        cases.push((&NEWEST, timer));
+    }
+    cases.push((&OLD, TIMERS[2]));
+    for (guest, timer) in cases {
         let result = guest.result(timer);
-        let (traffic, test_run) = (value(&result, "per_hop", "direct"), value(&result, "test_run_per_hop", "direct"));
+        let traffic = value(&result, "per_hop", "direct");
+        let test_run = value(&result, "test_run_per_hop", "direct");
         assert!((traffic / test_run - 1.0).abs() < 0.05, "{timer}: {traffic} against {test_run}");
     }
 }
@@ -156,10 +160,8 @@ fn arm64_guest_is_counted_decoded_and_named() {
     need_arm64_guests();
     let result = ARM64.result(ALL_KINDS);
     assert!(value(&result, "per_hop", "direct") == 24.0 && figure(&result, "per_hop", "direct")["form"] == "indirect");
-    assert_eq!(
-        (&result["environment"]["arch"], &result["environment"]["cpu"]),
-        (&"aarch64".into(), &"Arm Cortex-A72".into())
-    );
+    assert_eq!(result["environment"]["arch"], "aarch64");
+    assert_eq!(result["environment"]["cpu"], "Arm Cortex-A72");
     // The direct kind has no constant but its map's address.
     let code = result["proofs"][0]["code"].to_string();
     assert!(code.contains("<address>") && !code.contains("movk    x") && !code.contains("0xffff8"), "{code}");

@@ -31,7 +31,8 @@ fn every_predicted_form_is_the_one_that_the_jit_image_shows() {
         let facts = |site: &Value| {
             json!([site["form"], site["source"], if site["form"] == "direct" { &site["target"] } else { &Value::Null }])
         };
-        let (object, mut seen) = (load(&sandbox, "object.o"), Vec::new());
+        let object = load(&sandbox, "object.o");
+        let mut seen = Vec::new();
         for program in object.progs() {
             let live = sandbox.result(&format!("inspect --id {}", id_of(&program)));
             seen.extend(list(&live["sites"]).iter().map(facts));
@@ -52,7 +53,8 @@ fn every_predicted_form_is_the_one_that_the_jit_image_shows() {
 
 #[test]
 fn a_site_inside_a_wrapper_has_the_line_that_calls_the_wrapper() {
-    let (sandbox, text) = (Sandbox::new(), std::fs::read_to_string(format!("{ROOT}/examples/pipeline.c")).unwrap());
+    let sandbox = Sandbox::new();
+    let text = std::fs::read_to_string(format!("{ROOT}/examples/pipeline.c")).unwrap();
     for flags in ["-gdwarf-4", "-gdwarf-5", "-target bpfeb"] {
         let description = sandbox.compile_as("pipeline", flags, "object.o").result("inspect object.o");
         for (function, call) in [("ingress", "STAGE_IPV4);"), ("udp", "STAGE_REFLECT);"), ("ipv4", "protocol);")] {
@@ -86,8 +88,8 @@ fn slots_are_found_by_every_convention_in_either_byte_order_with_or_without_btf(
 #[test]
 fn findings_have_their_codes_and_can_be_denied() {
     let sandbox = Sandbox::with_objects(&["forms", "hazards", "pipeline"]);
-    let has = |object: &str, code: &str, function: &str| {
-        sandbox.run(&format!("tailcost inspect {object}.o --arch x86_64 --deny {code}:{function}")).status
+    let deny = |object: &str, code: &str, function: &str| {
+        sandbox.run(&format!("tailcost inspect {object}.o --arch x86_64 --deny {code}:{function}"))
     };
     for (object, code, function, clean) in [
         ("forms", "indirect-site", "indirect_merged", "direct_after_test"),
@@ -99,7 +101,8 @@ fn findings_have_their_codes_and_can_be_denied() {
         ("hazards", "mixed-calls", "deep_stack", "endless"),
         ("hazards", "replaceable-hop", "marks_packet", "endless"),
     ] {
-        assert_eq!((has(object, code, function), has(object, code, clean)), (1, 0), "{code}");
+        deny(object, code, function).exits(1);
+        deny(object, code, clean).exits(0);
     }
     sandbox.run("tailcost inspect forms.o --deny indirect-site:misspelt").refuses("no such function");
     sandbox

@@ -1,4 +1,5 @@
-//! The command, run as users run it, on the real kernel and in guests. Nothing here asserts on a time.
+//! The command, run as users run it, on the real kernel and in guests. Nothing here asserts on how long
+//! something takes, except that far more work takes longer.
 
 mod api;
 mod chain;

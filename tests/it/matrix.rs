@@ -12,9 +12,11 @@ fn image(sandbox: &Sandbox, series: &str) -> PathBuf {
     sandbox
         .run(&format!("tailcost matrix --kernel debian:{series} {COUNT} --timeout 0.01"))
         .refuses("did not reach init");
-    let cache = std::env::var_os("XDG_CACHE_HOME")
-        .map_or(std::env::home_dir().unwrap().join(".cache"), PathBuf::from)
-        .join("tailcost");
+    let caches = match std::env::var_os("XDG_CACHE_HOME") {
+        Some(folder) => PathBuf::from(folder),
+        None => std::env::home_dir().unwrap().join(".cache"),
+    };
+    let cache = caches.join("tailcost");
     let found = sandbox.run(&format!("find '{}' -path '*-{series}.*-amd64/vmlinuz'", cache.display()));
     found.exits(0).stdout.lines().max().unwrap().into()
 }
@@ -92,7 +94,8 @@ fn mistakes_are_refused_before_any_boot() {
 fn git_bisection_skips_a_broken_commit_names_the_culprit_and_leaves_the_checkout_alone() {
     need_guests();
     let sandbox = Sandbox::new();
-    let (old, new) = (image(&sandbox, "6.1"), image(&sandbox, "6.12"));
+    let old = image(&sandbox, "6.1");
+    let new = image(&sandbox, "6.12");
     let git = |arguments: &str| {
         sandbox
             .run(&format!("git -C repo -c user.name=t -c user.email=t@example.invalid {arguments}"))
@@ -103,7 +106,9 @@ fn git_bisection_skips_a_broken_commit_names_the_culprit_and_leaves_the_checkout
     };
     for (number, kernel) in [&old, &old, &new, &"broken".into(), &new].iter().enumerate() {
         sandbox.write("repo/kernel", kernel.to_str().unwrap()).write("repo/number", number.to_string());
-        ["init -q", "add .", &format!("commit -qm 'Change {number}'")].iter().for_each(|step| _ = git(step));
+        git("init -q");
+        git("add .");
+        git(&format!("commit -qm 'Change {number}'"));
     }
     sandbox.write("repo/number", "not committed");
     let build = format!(r#"{COUNT} --build-command 'cp "$(cat kernel)" "$TAILCOST_IMAGE"'"#);
@@ -113,15 +118,15 @@ fn git_bisection_skips_a_broken_commit_names_the_culprit_and_leaves_the_checkout
     };
 
     let answer = search("HEAD~4", "--json").exits(0).json();
-    assert_eq!(
-        (&answer["first_changed"], &answer["before"]["value"], &answer["after"]["value"]),
-        (&git("rev-parse HEAD~2").into(), &11.0.into(), &17.0.into())
-    );
+    assert_eq!(answer["first_changed"], git("rev-parse HEAD~2"));
+    assert_eq!(answer["before"]["value"], 11.0);
+    assert_eq!(answer["after"]["value"], 17.0);
     search("HEAD~4", "").exits(0).says("Change 2").says("It took 0 boots").says("+ cmp rax, 0x21");
     search("HEAD~2", "").exits(3).says("do not differ");
     search("HEAD~1", "").refuses("does not build");
     search("HEAD~4", "--metric per_run").refuses("--param hops=0");
-    assert_eq!((git("status --porcelain"), git("worktree list").lines().count()), ("M number".to_owned(), 1));
+    assert_eq!(git("status --porcelain"), "M number");
+    assert_eq!(git("worktree list").lines().count(), 1);
     assert!(!sandbox.path("repo/.git/BISECT_START").exists());
 
     let baseline = format!("../search/{}_boot_1.json", git("rev-parse HEAD~4"));

@@ -50,11 +50,8 @@ fn objects_for_other_loaders_are_repaired_and_set_up() {
         ("tagged.o --ctx mark=1 --slot calls:6=optional", json!(["entry", "middle", "optional"]), "TC_ACT_OK (0)"),
     ] {
         let result = profile(&sandbox, arguments);
-        assert_eq!(
-            (&result["paths"][0]["programs"], &result["paths"][0]["verdict"]),
-            (&path, &json!(verdict)),
-            "{arguments}"
-        );
+        assert_eq!(result["paths"][0]["programs"], path, "{arguments}");
+        assert_eq!(result["paths"][0]["verdict"], verdict, "{arguments}");
         assert_eq!(value(&result, "hops_per_run", "object"), list(&path).len() as f64 - 1.0);
         assert!(!warns(&result, "fell-through") && !warns(&result, "fresh-packets"), "{arguments}");
     }
@@ -104,15 +101,18 @@ fn packets_are_weighted_and_broken_down_by_path() {
             "0000: 0200 0000 0002 0200 0000 0001 0800 4500\n0010: 0014 {number:04x} 0000 40{protocol:02x} 0000 0a00 0001 0a00\n0020: 0002\n"
         )
     };
-    sandbox.write(
-        "mix.txt",
-        (0..200).map(|number| packet(if number % 4 == 0 { 6 } else { 17 }, number)).collect::<String>(),
-    );
+    let mut packets = String::new();
+    for number in 0..200 {
+        let protocol = if number % 4 == 0 { libc::IPPROTO_TCP } else { libc::IPPROTO_UDP };
+        packets += &packet(protocol as u32, number);
+    }
+    sandbox.write("mix.txt", packets);
     let result = profile(&sandbox, "pipeline.o --packet mix.txt");
-    let paths: Vec<_> = list(&result["paths"])
-        .iter()
-        .map(|path| (path["verdict"].as_str().unwrap(), (100.0 * path["weight"].as_f64().unwrap()).round()))
-        .collect();
+    let mut paths = Vec::new();
+    for path in list(&result["paths"]) {
+        let percent = (100.0 * path["weight"].as_f64().unwrap()).round();
+        paths.push((path["verdict"].as_str().unwrap(), percent));
+    }
     assert_eq!(paths, [("XDP_TX (3)", 75.0), ("XDP_PASS (2)", 25.0)]);
     assert!(
         value(&result, "hops_per_run", "object") == 2.75
@@ -142,9 +142,11 @@ fn two_builds_are_held_against_each_other() {
 fn a_running_chain_is_sampled_while_a_slot_is_replaced_and_an_idle_one_gives_no_figure() {
     need_root();
     let sandbox = Sandbox::with_objects(&["shares"]);
-    let (object, twin) = (load(&sandbox, "shares.o"), load(&sandbox, "shares.o"));
-    let [entry, old, new] = [(&object, "one"), (&object, "eight"), (&twin, "eight")]
-        .map(|(object, name)| object.progs_mut().find(|program| program.name() == name).unwrap());
+    let object = load(&sandbox, "shares.o");
+    let twin = load(&sandbox, "shares.o");
+    let entry = object.progs_mut().find(|program| program.name() == "one").unwrap();
+    let old = object.progs().find(|program| program.name() == "eight").unwrap();
+    let new = twin.progs().find(|program| program.name() == "eight").unwrap();
     sandbox
         .run(&format!("tailcost profile --id {} --duration 0.2", id_of(&entry)))
         .exits(3)

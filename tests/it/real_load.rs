@@ -19,7 +19,8 @@ fn hits_match_the_calls_in_a_pid_namespace_with_several_producers_and_another_ca
                 ))
                 .exits(0)
                 .json();
-            assert_eq!((figures(&result, "per_syscall").len(), figures(&result, "throughput").len()), (3, 3));
+            assert_eq!(figures(&result, "per_syscall").len(), 3);
+            assert_eq!(figures(&result, "throughput").len(), 3);
             assert_eq!(figure(&result, "per_hop", "mixed")["params"]["producers"], 2);
         }
     }

@@ -47,13 +47,13 @@ fn the_page_draws_its_figures_and_the_slider_moves_them() {
     let end = dom.rfind('}').unwrap();
     let seen: Value = serde_json::from_str(&dom[start..=end].replace("&gt;", ">")).unwrap();
 
-    assert_eq!(
-        (&seen["title"], &seen["legend"]),
-        (&json!("tailcost report"), &json!(["a", hostile.replace('<', "(")]))
-    );
+    assert_eq!(seen["title"], "tailcost report");
+    assert_eq!(seen["legend"], json!(["a", hostile.replace('<', "(")]));
     for (moment, hops) in [("before", 32), ("after", 16)] {
-        let (drawn, values) = (&seen[moment], [40 + 2 * hops, 40 + 10 * hops]);
-        assert_eq!((&drawn["label"], &drawn["values"]), (&json!(format!("Chain length: {hops}")), &json!(values)));
+        let drawn = &seen[moment];
+        let values = [40 + 2 * hops, 40 + 10 * hops];
+        assert_eq!(drawn["label"], format!("Chain length: {hops}"));
+        assert_eq!(drawn["values"], json!(values));
         let ratio = drawn["heights"][1].as_f64().unwrap() / drawn["heights"][0].as_f64().unwrap();
         assert!((ratio - f64::from(values[1]) / f64::from(values[0])).abs() < 0.05, "{drawn}");
     }
@@ -61,7 +61,8 @@ fn the_page_draws_its_figures_and_the_slider_moves_them() {
 
 #[test]
 fn the_svg_keeps_labels_as_text_and_clocks_never_share_a_chart() {
-    let (sandbox, mut counted) = (Sandbox::new(), result("<b>&", 17.0, 100.0));
+    let sandbox = Sandbox::new();
+    let mut counted = result("<b>&", 17.0, 100.0);
     counted["environment"]["clock"] = json!("instructions");
     sandbox
         .write("a.json", result("a", 2.0, 100.0).to_string())

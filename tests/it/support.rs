@@ -70,7 +70,7 @@ impl Run {
         self
     }
 
-    /// Line breaks and runs of spaces do not count.
+    /// Checks that stdout or stderr holds `text`. Line breaks and runs of spaces do not count.
     #[track_caller]
     pub fn says(&self, text: &str) -> &Run {
         let flat = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -122,11 +122,12 @@ impl Sandbox {
 
     /// `line` is split as a shell would split it, and the word `tailcost` stands for the binary under test.
     pub fn command(&self, line: &str) -> Command {
-        let words: Vec<String> = shlex::split(line)
-            .unwrap()
-            .into_iter()
-            .map(|word| if word == "tailcost" { TAILCOST.to_owned() } else { word })
-            .collect();
+        let mut words = shlex::split(line).unwrap();
+        for word in &mut words {
+            if word == "tailcost" {
+                *word = TAILCOST.to_owned();
+            }
+        }
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(self.0.path()).env("TMPDIR", self.0.path());
         command
@@ -156,7 +157,9 @@ impl Sandbox {
 
     pub fn with_objects(names: &[&str]) -> Sandbox {
         let sandbox = Sandbox::new();
-        names.iter().for_each(|name| _ = sandbox.compile_as(name, "", &format!("{name}.o")));
+        for name in names {
+            sandbox.compile_as(name, "", &format!("{name}.o"));
+        }
         sandbox
     }
 }
@@ -215,27 +218,37 @@ pub fn signal(child: &Child, signal: nix::sys::signal::Signal) {
 
 /// The ids of the programs that a process holds open.
 pub fn programs_of(child: &Child) -> Vec<u32> {
-    let infos = std::fs::read_dir(format!("/proc/{}/fdinfo", child.id()))
-        .unwrap()
-        .filter_map(|entry| std::fs::read_to_string(entry.ok()?.path()).ok());
-    infos.filter_map(|info| info.lines().find_map(|line| line.strip_prefix("prog_id:")?.trim().parse().ok())).collect()
+    let mut ids = Vec::new();
+    for entry in std::fs::read_dir(format!("/proc/{}/fdinfo", child.id())).unwrap().flatten() {
+        // The process may have closed the file since it was listed.
+        let info = std::fs::read_to_string(entry.path()).unwrap_or_default();
+        for line in info.lines() {
+            if let Some(id) = line.strip_prefix("prog_id:") {
+                ids.push(id.trim().parse().unwrap());
+            }
+        }
+    }
+    ids
 }
 
+/// The process ids of a process's children.
 pub fn children_of(child: &Child) -> Vec<String> {
-    let is_child = |pid: &String| {
-        std::fs::read_to_string(format!("/proc/{pid}/status"))
-            .is_ok_and(|status| status.contains(&format!("PPid:\t{}\n", child.id())))
-    };
-    std::fs::read_dir("/proc")
-        .unwrap()
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
-        .filter(is_child)
-        .collect()
+    let parent_line = format!("PPid:\t{}\n", child.id());
+    let mut children = Vec::new();
+    for entry in std::fs::read_dir("/proc").unwrap() {
+        let pid = entry.unwrap().file_name().into_string().unwrap();
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+        if status.contains(&parent_line) {
+            children.push(pid);
+        }
+    }
+    children
 }
 
 /// Kills a command outright, and waits until its programs and its child processes are gone.
 pub fn leaves_nothing(mut child: Child) {
-    let (programs, children) = (programs_of(&child), children_of(&child));
+    let programs = programs_of(&child);
+    let children = children_of(&child);
     assert!(programs.len() + children.len() > 0);
     child.kill().unwrap();
     child.wait().unwrap();
