@@ -9,10 +9,13 @@ pub fn result(label: &str, cost: f64, reference: f64) -> Value {
         let params = json!({ "kind": "direct", "prog_type": "tc", "hops": hops, "work": 0 });
         json!({ "benchmark": "chain", "metric": metric, "params": params, "unit": "ns", "value": value, "low": value * 0.99, "high": value * 1.01, "samples": samples })
     };
-    let runs = (0..=32).map(|hops| figure("per_run", hops, 40.0 + cost * f64::from(hops)));
+    let mut measurements = vec![figure("per_hop", 32, cost)];
+    for hops in 0..=32 {
+        measurements.push(figure("per_run", hops, 40.0 + cost * f64::from(hops)));
+    }
     json!({
         "format": 1, "label": label, "environment": { "kernel": label, "cpu": "A", "spectre_v2": "Mitigation: IBRS", "clock": "hardware" },
-        "reference": { "name": "jumps-1", "value": reference }, "measurements": std::iter::once(figure("per_hop", 32, cost)).chain(runs).collect::<Vec<_>>(),
+        "reference": { "name": "jumps-1", "value": reference }, "measurements": measurements,
     })
 }
 
@@ -33,7 +36,7 @@ fn the_exit_status_is_the_verdict() {
     against(&result("new", 3.0, 100.0), "").exits(0).says("Verdict: faster");
     against(&result("new", 4.5, 104.0), "").exits(3).says("a reference loop ran 4.0% slower");
     assert_eq!(
-        against(&result("new", 4.5, 100.0), "--json").json()["comparisons"][0]["measurements"][0]["change"]["value"],
+        against(&result("new", 4.5, 100.0), "--json").exits(1).json()["comparisons"][0]["measurements"][0]["change"]["value"],
         0.5
     );
 }
@@ -77,8 +80,11 @@ fn what_cannot_be_compared_says_so() {
 #[test]
 fn a_commit_message_keeps_to_72_columns_and_markdown_keeps_labels_as_text() {
     let new = result(&format!("a|b <img> {}", "long ".repeat(30)), 4.5, 100.0);
-    assert!(against(&new, "--format commit --all").stdout.lines().all(|line| line.chars().count() <= 72));
-    against(&new, "--format markdown").says(r"a\|b &lt;img&gt;").says("| --- |");
+    let commit = against(&new, "--format commit --all");
+    for line in commit.exits(1).says("long long").stdout.lines() {
+        assert!(line.chars().count() <= 72, "{line}");
+    }
+    against(&new, "--format markdown").exits(1).says(r"a\|b &lt;img&gt;").says("| --- |");
 }
 
 #[test]
@@ -86,19 +92,13 @@ fn hosts_vote_by_cpu_model_and_one_noisy_host_fails_nothing() {
     let fleet = |cost_on_b: f64| {
         let sandbox = Sandbox::new();
         for host in 0..12 {
-            for (side, cost) in [
-                ("old", 4.0),
-                (
-                    "new",
-                    if host == 0 {
-                        9.0
-                    } else if host >= 8 {
-                        cost_on_b
-                    } else {
-                        4.0
-                    },
-                ),
-            ] {
+            // Host 0 is the noisy one. Hosts 8 to 11 are of model B.
+            let new_cost = match host {
+                0 => 9.0,
+                8.. => cost_on_b,
+                _ => 4.0,
+            };
+            for (side, cost) in [("old", 4.0), ("new", new_cost)] {
                 let mut one = result(side, cost, 100.0);
                 one["environment"]["cpu"] = json!(if host >= 8 { "B" } else { "A" });
                 sandbox.write(&format!("{side}/host{host}.json"), one.to_string());

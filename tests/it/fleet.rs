@@ -7,7 +7,8 @@ struct Sshd(Child);
 
 impl Drop for Sshd {
     fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
+        let _ = self.0.kill();
+        let _ = self.0.wait();
     }
 }
 
@@ -16,12 +17,13 @@ fn free_port() -> u16 {
 }
 
 #[test]
+#[ignore = "needs root, Ansible and an sshd"]
 fn hosts_are_measured_fail_alone_and_resume_and_this_machine_is_never_rebooted() {
-    if not_root() {
-        return;
-    }
+    need_root();
+    need_program("ansible-playbook");
     let sandbox = Sandbox::with_objects(&["pipeline"]);
-    let (port, key) = (free_port(), sandbox.path("key").display().to_string());
+    let port = free_port();
+    let key = sandbox.path("key").display().to_string();
     sandbox.run("ssh-keygen -q -t ed25519 -N '' -f key").exits(0);
     std::fs::create_dir_all("/run/sshd").unwrap();
     sandbox.write("sshd_config", format!("ListenAddress 127.0.0.1:{port}\nHostKey {key}\nAuthorizedKeysFile {key}.pub\nStrictModes no\nPidFile none\nSubsystem sftp internal-sftp\n"));
@@ -52,7 +54,7 @@ fn hosts_are_measured_fail_alone_and_resume_and_this_machine_is_never_rebooted()
         .refuses("self: it has a kernel or a command line to try, which takes --allow-reboot");
     let result = sandbox.json("out/web_1.json");
     assert!(result["label"] == "web/1" && value(&result, "hops_per_run", "object") == 3.0);
-    assert_eq!(sandbox.run("find /var/tmp -maxdepth 1 -name 'tailcost-*'").stdout, "");
+    assert_eq!(sandbox.run("find /var/tmp -maxdepth 1 -name 'tailcost-*'").exits(0).stdout, "");
 
     assert_eq!(fleet("--limit web/1 --json", "").exits(0).says("kept").json()[0], result);
     // Braces and variables are text, and another command is not resumed.

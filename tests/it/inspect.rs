@@ -18,10 +18,9 @@ fn column<'a>(description: &'a Value, table: &str, field: &str) -> Vec<&'a Value
 }
 
 #[test]
+#[ignore = "needs root"]
 fn every_predicted_form_is_the_one_that_the_jit_image_shows() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let sandbox = Sandbox::new();
     for (name, flags) in
         [("forms", "-mcpu=v1"), ("forms", "-mcpu=v3"), ("pipeline", ""), ("pipeline", "-DGUARD"), ("shares", "")]
@@ -32,16 +31,20 @@ fn every_predicted_form_is_the_one_that_the_jit_image_shows() {
         let facts = |site: &Value| {
             json!([site["form"], site["source"], if site["form"] == "direct" { &site["target"] } else { &Value::Null }])
         };
-        let (object, mut seen) = (load(&sandbox, "object.o"), Vec::new());
+        let object = load(&sandbox, "object.o");
+        let mut seen = Vec::new();
         for program in object.progs() {
             let live = sandbox.result(&format!("inspect --id {}", id_of(&program)));
             seen.extend(list(&live["sites"]).iter().map(facts));
-            if let Some((form @ ("direct" | "indirect"), _)) =
-                program.name().to_str().unwrap().split_once('_').filter(|_| cfg!(target_arch = "x86_64"))
-            {
-                assert_eq!(live["sites"][0]["form"], form, "{:?}", program.name());
+            // A program of forms.c is named after the form that x86-64 gives its site.
+            let program_name = program.name().to_str().unwrap();
+            if program_name.starts_with("direct_") {
+                assert_eq!(live["sites"][0]["form"], CONSTANT_FORM, "{program_name}");
+            } else if program_name.starts_with("indirect_") {
+                assert_eq!(live["sites"][0]["form"], "indirect", "{program_name}");
             }
         }
+        assert!(!list(&predicted["sites"]).is_empty(), "{name} {flags}");
         for site in list(&predicted["sites"]) {
             assert!(site["form"] != "unknown" && seen.contains(&facts(site)), "{name} {flags}: {site}");
         }
@@ -50,7 +53,8 @@ fn every_predicted_form_is_the_one_that_the_jit_image_shows() {
 
 #[test]
 fn a_site_inside_a_wrapper_has_the_line_that_calls_the_wrapper() {
-    let (sandbox, text) = (Sandbox::new(), std::fs::read_to_string(format!("{ROOT}/examples/pipeline.c")).unwrap());
+    let sandbox = Sandbox::new();
+    let text = std::fs::read_to_string(format!("{ROOT}/examples/pipeline.c")).unwrap();
     for flags in ["-gdwarf-4", "-gdwarf-5", "-target bpfeb"] {
         let description = sandbox.compile_as("pipeline", flags, "object.o").result("inspect object.o");
         for (function, call) in [("ingress", "STAGE_IPV4);"), ("udp", "STAGE_REFLECT);"), ("ipv4", "protocol);")] {
@@ -84,8 +88,8 @@ fn slots_are_found_by_every_convention_in_either_byte_order_with_or_without_btf(
 #[test]
 fn findings_have_their_codes_and_can_be_denied() {
     let sandbox = Sandbox::with_objects(&["forms", "hazards", "pipeline"]);
-    let has = |object: &str, code: &str, function: &str| {
-        sandbox.run(&format!("tailcost inspect {object}.o --arch x86_64 --deny {code}:{function}")).status
+    let deny = |object: &str, code: &str, function: &str| {
+        sandbox.run(&format!("tailcost inspect {object}.o --arch x86_64 --deny {code}:{function}"))
     };
     for (object, code, function, clean) in [
         ("forms", "indirect-site", "indirect_merged", "direct_after_test"),
@@ -97,10 +101,14 @@ fn findings_have_their_codes_and_can_be_denied() {
         ("hazards", "mixed-calls", "deep_stack", "endless"),
         ("hazards", "replaceable-hop", "marks_packet", "endless"),
     ] {
-        assert_eq!((has(object, code, function), has(object, code, clean)), (1, 0), "{code}");
+        deny(object, code, function).exits(1);
+        deny(object, code, clean).exits(0);
     }
     sandbox.run("tailcost inspect forms.o --deny indirect-site:misspelt").refuses("no such function");
-    sandbox.run("tailcost inspect pipeline.o --arch x86_64 --format dot").says(r#""ipv4" -> "udp" [style=dashed"#);
+    sandbox
+        .run("tailcost inspect pipeline.o --arch x86_64 --format dot")
+        .exits(0)
+        .says(r#""ipv4" -> "udp" [style=dashed"#);
     assert_eq!(sandbox.result("inspect pipeline.o")["longest_path"], json!(["ingress", "ipv4", "udp", "reflect"]));
 }
 
@@ -115,6 +123,7 @@ fn findings_are_priced_from_the_users_own_costs() {
     );
     sandbox
         .run("tailcost inspect pipeline.o --arch x86_64 --costs costs.json")
+        .exits(0)
         .says("it would save 21.00 ns")
         .says("it would be slower by 5.00 ns");
 }
@@ -128,7 +137,8 @@ fn on_arm64_no_site_is_direct_and_the_advice_follows() {
     );
     sandbox.run("tailcost inspect forms.o --arch arm64 --costs costs.json").refuses("say nothing of aarch64");
     let description = sandbox.result("inspect forms.o --arch arm64");
-    assert!(column(&description, "sites", "form").iter().all(|form| *form == "indirect"));
+    let forms = column(&description, "sites", "form");
+    assert!(!forms.is_empty() && forms.iter().all(|form| *form == "indirect"), "{forms:?}");
     assert!(!column(&description, "findings", "code").contains(&&json!("indirect-site")));
     assert!(description["findings"].to_string().contains("Linux 6.0 or later"));
 }

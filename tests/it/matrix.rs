@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use crate::guests::no_debian_kernels;
 use crate::support::*;
 
 const COUNT: &str = "--clock instructions";
@@ -13,18 +12,19 @@ fn image(sandbox: &Sandbox, series: &str) -> PathBuf {
     sandbox
         .run(&format!("tailcost matrix --kernel debian:{series} {COUNT} --timeout 0.01"))
         .refuses("did not reach init");
-    let cache = std::env::var_os("XDG_CACHE_HOME")
-        .map_or(std::env::home_dir().unwrap().join(".cache"), PathBuf::from)
-        .join("tailcost");
-    let found = sandbox.run(&format!("find '{}' -path '*-{series}.*-amd64/vmlinuz'", cache.display())).stdout;
-    found.lines().max().unwrap().into()
+    let caches = match std::env::var_os("XDG_CACHE_HOME") {
+        Some(folder) => PathBuf::from(folder),
+        None => std::env::home_dir().unwrap().join(".cache"),
+    };
+    let cache = caches.join("tailcost");
+    let found = sandbox.run(&format!("find '{}' -path '*-{series}.*-amd64/vmlinuz'", cache.display()));
+    found.exits(0).stdout.lines().max().unwrap().into()
 }
 
 #[test]
+#[ignore = "needs QEMU and Debian's kernels"]
 fn kernels_fail_alone_boots_are_replicates_and_a_rerun_resumes() {
-    if no_debian_kernels() {
-        return;
-    }
+    need_guests();
     let sandbox = Sandbox::new();
     sandbox.write("junk", "no kernel");
     let matrix =
@@ -56,10 +56,9 @@ fn kernels_fail_alone_boots_are_replicates_and_a_rerun_resumes() {
 }
 
 #[test]
+#[ignore = "needs QEMU and Debian's kernels"]
 fn no_qemu_outlives_the_command() {
-    if no_debian_kernels() {
-        return;
-    }
+    need_guests();
     let sandbox = Sandbox::new();
     let child = sandbox.start(&format!(
         "tailcost matrix --kernel '{}' {COUNT} --cmdline 'rdinit=/missing panic=0'",
@@ -82,7 +81,7 @@ fn mistakes_are_refused_before_any_boot() {
         ("tailcost matrix --kernel Image --arch x86_64", "not what --arch says"),
         ("tailcost matrix --kernel Image --arch riscv64 --clock hardware", "needs KVM"),
         ("env PATH=/nowhere tailcost matrix --kernel Image", "sudo apt install qemu-system-arm"),
-        ("tailcost bisect --kernel Image", "at least two"),
+        ("tailcost bisect --kernel Image --out search", "at least two"),
     ] {
         sandbox.run(command).refuses(cause);
     }
@@ -91,12 +90,12 @@ fn mistakes_are_refused_before_any_boot() {
 }
 
 #[test]
+#[ignore = "needs QEMU and Debian's kernels"]
 fn git_bisection_skips_a_broken_commit_names_the_culprit_and_leaves_the_checkout_alone() {
-    if no_debian_kernels() {
-        return;
-    }
+    need_guests();
     let sandbox = Sandbox::new();
-    let (old, new) = (image(&sandbox, "6.1"), image(&sandbox, "6.12"));
+    let old = image(&sandbox, "6.1");
+    let new = image(&sandbox, "6.12");
     let git = |arguments: &str| {
         sandbox
             .run(&format!("git -C repo -c user.name=t -c user.email=t@example.invalid {arguments}"))
@@ -107,7 +106,9 @@ fn git_bisection_skips_a_broken_commit_names_the_culprit_and_leaves_the_checkout
     };
     for (number, kernel) in [&old, &old, &new, &"broken".into(), &new].iter().enumerate() {
         sandbox.write("repo/kernel", kernel.to_str().unwrap()).write("repo/number", number.to_string());
-        ["init -q", "add .", &format!("commit -qm 'Change {number}'")].iter().for_each(|step| _ = git(step));
+        git("init -q");
+        git("add .");
+        git(&format!("commit -qm 'Change {number}'"));
     }
     sandbox.write("repo/number", "not committed");
     let build = format!(r#"{COUNT} --build-command 'cp "$(cat kernel)" "$TAILCOST_IMAGE"'"#);
@@ -117,15 +118,15 @@ fn git_bisection_skips_a_broken_commit_names_the_culprit_and_leaves_the_checkout
     };
 
     let answer = search("HEAD~4", "--json").exits(0).json();
-    assert_eq!(
-        (&answer["first_changed"], &answer["before"]["value"], &answer["after"]["value"]),
-        (&git("rev-parse HEAD~2").into(), &11.0.into(), &17.0.into())
-    );
+    assert_eq!(answer["first_changed"], git("rev-parse HEAD~2"));
+    assert_eq!(answer["before"]["value"], 11.0);
+    assert_eq!(answer["after"]["value"], 17.0);
     search("HEAD~4", "").exits(0).says("Change 2").says("It took 0 boots").says("+ cmp rax, 0x21");
     search("HEAD~2", "").exits(3).says("do not differ");
     search("HEAD~1", "").refuses("does not build");
     search("HEAD~4", "--metric per_run").refuses("--param hops=0");
-    assert_eq!((git("status --porcelain"), git("worktree list").lines().count()), ("M number".to_owned(), 1));
+    assert_eq!(git("status --porcelain"), "M number");
+    assert_eq!(git("worktree list").lines().count(), 1);
     assert!(!sandbox.path("repo/.git/BISECT_START").exists());
 
     let baseline = format!("../search/{}_boot_1.json", git("rev-parse HEAD~4"));

@@ -6,8 +6,29 @@ use serde_json::{Value, json};
 use crate::inspect::{id_of, load};
 use crate::support::*;
 
+#[track_caller]
 fn profile(sandbox: &Sandbox, arguments: &str) -> Value {
-    sandbox.run(&format!("tailcost profile {arguments} {QUICK} --json")).json()
+    sandbox.result(&format!("profile {arguments} {QUICK}"))
+}
+
+/// Checks the shares of `shares.c`, in which each program does twice the work of the one before.
+#[track_caller]
+fn assert_shares_follow_the_work(result: &Value) {
+    // The true ratio is 2. The margin is for a noisy machine, and for the helper call that each program makes.
+    const LEAST_RATIO: f64 = 1.25;
+    let mut shares = [0.0; 4];
+    for (share, name) in shares.iter_mut().zip(["one", "two", "four", "eight"]) {
+        for figure in figures(result, "share") {
+            // A program that was replaced has a figure for each of its ids.
+            if figure["params"]["program"].as_str().unwrap().starts_with(name) {
+                *share += figure["value"].as_f64().unwrap();
+            }
+        }
+    }
+    assert!(shares[0] > 0.0, "{shares:?}");
+    for pair in shares.windows(2) {
+        assert!(pair[1] > LEAST_RATIO * pair[0], "{shares:?}");
+    }
 }
 
 fn programs(result: &Value) -> Vec<&Value> {
@@ -15,10 +36,9 @@ fn programs(result: &Value) -> Vec<&Value> {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn objects_for_other_loaders_are_repaired_and_set_up() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let sandbox = Sandbox::with_objects(&["tagged", "old_style"]);
     sandbox.compile_as("old_style", "-g0 -DIPROUTE2", "iproute2.o");
     for (arguments, path, verdict) in [
@@ -30,11 +50,8 @@ fn objects_for_other_loaders_are_repaired_and_set_up() {
         ("tagged.o --ctx mark=1 --slot calls:6=optional", json!(["entry", "middle", "optional"]), "TC_ACT_OK (0)"),
     ] {
         let result = profile(&sandbox, arguments);
-        assert_eq!(
-            (&result["paths"][0]["programs"], &result["paths"][0]["verdict"]),
-            (&path, &json!(verdict)),
-            "{arguments}"
-        );
+        assert_eq!(result["paths"][0]["programs"], path, "{arguments}");
+        assert_eq!(result["paths"][0]["verdict"], verdict, "{arguments}");
         assert_eq!(value(&result, "hops_per_run", "object"), list(&path).len() as f64 - 1.0);
         assert!(!warns(&result, "fell-through") && !warns(&result, "fresh-packets"), "{arguments}");
     }
@@ -42,10 +59,9 @@ fn objects_for_other_loaders_are_repaired_and_set_up() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn what_cannot_run_says_why() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let sandbox = Sandbox::with_objects(&["hazards", "tagged"]);
     sandbox.compile_as("pipeline", "-target bpfeb", "foreign.o");
     for (command, cause) in [
@@ -64,10 +80,9 @@ fn what_cannot_run_says_why() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_chain_that_changes_its_packet_gets_a_fresh_one_and_an_endless_one_is_cut_at_33() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let sandbox = Sandbox::with_objects(&["hazards"]);
     let marking = profile(&sandbox, "hazards.o --entry marks_packet");
     assert!(warns(&marking, "fresh-packets") && value(&marking, "hops_per_run", "object") == 1.0);
@@ -77,25 +92,27 @@ fn a_chain_that_changes_its_packet_gets_a_fresh_one_and_an_endless_one_is_cut_at
 }
 
 #[test]
+#[ignore = "needs root"]
 fn packets_are_weighted_and_broken_down_by_path() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let sandbox = Sandbox::with_objects(&["pipeline"]);
     let packet = |protocol: u32, number: u32| {
         format!(
             "0000: 0200 0000 0002 0200 0000 0001 0800 4500\n0010: 0014 {number:04x} 0000 40{protocol:02x} 0000 0a00 0001 0a00\n0020: 0002\n"
         )
     };
-    sandbox.write(
-        "mix.txt",
-        (0..200).map(|number| packet(if number % 4 == 0 { 6 } else { 17 }, number)).collect::<String>(),
-    );
+    let mut packets = String::new();
+    for number in 0..200 {
+        let protocol = if number % 4 == 0 { libc::IPPROTO_TCP } else { libc::IPPROTO_UDP };
+        packets += &packet(protocol as u32, number);
+    }
+    sandbox.write("mix.txt", packets);
     let result = profile(&sandbox, "pipeline.o --packet mix.txt");
-    let paths: Vec<_> = list(&result["paths"])
-        .iter()
-        .map(|path| (path["verdict"].as_str().unwrap(), (100.0 * path["weight"].as_f64().unwrap()).round()))
-        .collect();
+    let mut paths = Vec::new();
+    for path in list(&result["paths"]) {
+        let percent = (100.0 * path["weight"].as_f64().unwrap()).round();
+        paths.push((path["verdict"].as_str().unwrap(), percent));
+    }
     assert_eq!(paths, [("XDP_TX (3)", 75.0), ("XDP_PASS (2)", 25.0)]);
     assert!(
         value(&result, "hops_per_run", "object") == 2.75
@@ -104,12 +121,12 @@ fn packets_are_weighted_and_broken_down_by_path() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn two_builds_are_held_against_each_other() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let sandbox = Sandbox::with_objects(&["pipeline", "shares"]);
-    let merged = profile(sandbox.compile_as("pipeline", "-DMERGE_DISPATCH", "merged.o"), "pipeline.o --vs merged.o");
+    sandbox.compile_as("pipeline", "-DMERGE_DISPATCH", "merged.o");
+    let merged = profile(&sandbox, &format!("pipeline.o --vs merged.o --threshold {BEYOND_ANY_NOISE}"));
     assert!(
         value(&merged, "vs_hops_per_run", "object") == 2.0
             && !warns(&merged, "verdicts-differ")
@@ -121,14 +138,15 @@ fn two_builds_are_held_against_each_other() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_running_chain_is_sampled_while_a_slot_is_replaced_and_an_idle_one_gives_no_figure() {
-    if not_root() {
-        return;
-    }
+    need_root();
     let sandbox = Sandbox::with_objects(&["shares"]);
-    let (object, twin) = (load(&sandbox, "shares.o"), load(&sandbox, "shares.o"));
-    let [entry, old, new] = [(&object, "one"), (&object, "eight"), (&twin, "eight")]
-        .map(|(object, name)| object.progs_mut().find(|program| program.name() == name).unwrap());
+    let object = load(&sandbox, "shares.o");
+    let twin = load(&sandbox, "shares.o");
+    let entry = object.progs_mut().find(|program| program.name() == "one").unwrap();
+    let old = object.progs().find(|program| program.name() == "eight").unwrap();
+    let new = twin.progs().find(|program| program.name() == "eight").unwrap();
     sandbox
         .run(&format!("tailcost profile --id {} --duration 0.2", id_of(&entry)))
         .exits(3)
@@ -160,31 +178,59 @@ fn a_running_chain_is_sampled_while_a_slot_is_replaced_and_an_idle_one_gives_no_
     .map(Value::from);
     assert_eq!(programs(&result), names.iter().collect::<Vec<_>>());
     assert!(warns(&result, "slots-changed") && value(&result, "per_run", "object") > 0.0);
-    assert!(
-        (figures(&result, "share").iter().map(|share| share["value"].as_f64().unwrap()).sum::<f64>() - 100.0).abs()
-            < 0.01
-    );
+    assert_shares_follow_the_work(&result);
 }
 
 #[test]
-fn spread_accounts_for_every_run() {
-    if not_root() {
-        return;
+#[ignore = "needs root"]
+fn shares_under_a_test_run_follow_the_work() {
+    need_root();
+    let sandbox = Sandbox::with_objects(&["shares"]);
+    // So fine a precision is never reached, and so the samples of the whole time count.
+    assert_shares_follow_the_work(&sandbox.result("profile shares.o --max-time 1.5 --precision 0.001"));
+}
+
+/// The runs in the bins of a histogram that start at `least` or above, and in none because they were longer.
+fn runs_from(histogram: &Value, least: f64) -> f64 {
+    let start = histogram["start"].as_f64().unwrap();
+    let width = histogram["width"].as_f64().unwrap();
+    let mut runs = histogram["beyond"].as_f64().unwrap() + histogram["interrupted"].as_f64().unwrap();
+    for (bin, count) in list(&histogram["counts"]).iter().enumerate() {
+        if start + bin as f64 * width >= least {
+            runs += count.as_f64().unwrap();
+        }
     }
-    let sandbox = Sandbox::with_objects(&["tagged"]);
-    for (arguments, kind) in [("--kind direct --hops 33", "direct"), ("tagged.o", "object")] {
-        let result = sandbox.result(&format!("spread {arguments} {QUICK}"));
-        let quantiles = ["p50", "p90", "p99", "p999"].map(|metric| value(&result, metric, kind));
-        assert!(quantiles.is_sorted() && value(&result, "noise_floor", kind) > 0.0, "{quantiles:?}");
-        let histogram = &result["histograms"][0];
-        let runs = list(&histogram["counts"])
-            .iter()
-            .chain([&histogram["beyond"], &histogram["interrupted"]])
-            .map(|count| count.as_f64().unwrap())
-            .sum::<f64>();
-        assert!(
-            (value(&result, "interrupted", kind) - 100.0 * histogram["interrupted"].as_f64().unwrap() / runs).abs()
-                < 1e-5
-        );
-    }
+    runs
+}
+
+#[test]
+#[ignore = "needs root"]
+fn spread_finds_both_paths_of_a_mixture_and_accounts_for_every_run() {
+    need_root();
+    // A quarter of the runs go through 34 programs and the others through one, so p50 is short and p90 is long.
+    let result = Sandbox::new().result(&format!("spread --kind direct --hops 33 --work 200 --long-share 25 {QUICK}"));
+    let short = value(&result, "p50", "direct");
+    let long = value(&result, "p90", "direct");
+    let mean = value(&result, "mean", "direct");
+    assert!(short > 0.0 && long > 5.0 * short, "p50 is {short} and p90 {long}");
+    assert!(mean > 0.1 * long && mean < 0.5 * long, "the mean is {mean} and p90 {long}");
+    assert!(value(&result, "noise_floor", "direct") > 0.0);
+
+    let histogram = &result["histograms"][0];
+    let runs = runs_from(histogram, f64::NEG_INFINITY);
+    let long_share = runs_from(histogram, long / 4.0) / runs;
+    assert!((0.2..0.3).contains(&long_share), "{long_share} of the runs are long");
+    let interrupted = 100.0 * histogram["interrupted"].as_f64().unwrap() / runs;
+    assert!((value(&result, "interrupted", "direct") - interrupted).abs() < 1e-5);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn spread_tells_a_heavy_object_from_a_light_one() {
+    need_root();
+    let sandbox = Sandbox::with_objects(&["tagged", "shares"]);
+    // One chain has 6,000 multiplications in a row, and the other a dozen instructions.
+    let heavy = value(&sandbox.result(&format!("spread shares.o {QUICK}")), "p50", "object");
+    let light = value(&sandbox.result(&format!("spread tagged.o {QUICK}")), "p50", "object");
+    assert!(heavy > 5.0 * light.abs(), "{heavy} against {light}");
 }

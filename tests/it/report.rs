@@ -25,14 +25,12 @@ setTimeout(() => {
 </script>"#;
 
 #[test]
+#[ignore = "needs Chromium"]
 fn the_page_draws_its_figures_and_the_slider_moves_them() {
+    let names = ["chromium", "chromium-browser", "google-chrome"];
+    let browser = names.into_iter().find(|name| is_installed(name));
+    need(browser.is_some(), "Chromium; `scripts/setup test` installs it");
     let sandbox = Sandbox::new();
-    let browser = ["chromium", "chromium-browser", "google-chrome"]
-        .into_iter()
-        .find(|name| sandbox.command(&format!("{name} --version")).output().is_ok());
-    if skipped(browser.is_some(), "it needs Chromium") {
-        return;
-    }
     let hostile = "</script><script>document.title='x'</script><b>b";
     sandbox
         .write("a.json", result("a", 2.0, 100.0).to_string())
@@ -40,25 +38,22 @@ fn the_page_draws_its_figures_and_the_slider_moves_them() {
     sandbox.run("tailcost report a.json b.json -o page.html").exits(0);
     sandbox.write("driven.html", sandbox.read("page.html") + DRIVER);
     let flags = "--headless --no-sandbox --disable-gpu --user-data-dir=profile --host-resolver-rules='MAP * ~NOTFOUND' --window-size=1200,900";
-    let dom = sandbox
-        .run(&format!(
-            "{} {flags} --virtual-time-budget=10000 --dump-dom file://{}",
-            browser.unwrap(),
-            sandbox.path("driven.html").display()
-        ))
-        .stdout;
-    let seen: Value = serde_json::from_str(
-        &dom[dom.find("{\"before").expect("the driver ran")..=dom.rfind('}').unwrap()].replace("&gt;", ">"),
-    )
-    .unwrap();
+    let page = sandbox.path("driven.html");
+    let browser = browser.unwrap();
+    let run =
+        sandbox.run(&format!("{browser} {flags} --virtual-time-budget=10000 --dump-dom file://{}", page.display()));
+    let dom = &run.exits(0).stdout;
+    let start = dom.find("{\"before").expect("the driver ran");
+    let end = dom.rfind('}').unwrap();
+    let seen: Value = serde_json::from_str(&dom[start..=end].replace("&gt;", ">")).unwrap();
 
-    assert_eq!(
-        (&seen["title"], &seen["legend"]),
-        (&json!("tailcost report"), &json!(["a", hostile.replace('<', "(")]))
-    );
+    assert_eq!(seen["title"], "tailcost report");
+    assert_eq!(seen["legend"], json!(["a", hostile.replace('<', "(")]));
     for (moment, hops) in [("before", 32), ("after", 16)] {
-        let (drawn, values) = (&seen[moment], [40 + 2 * hops, 40 + 10 * hops]);
-        assert_eq!((&drawn["label"], &drawn["values"]), (&json!(format!("Chain length: {hops}")), &json!(values)));
+        let drawn = &seen[moment];
+        let values = [40 + 2 * hops, 40 + 10 * hops];
+        assert_eq!(drawn["label"], format!("Chain length: {hops}"));
+        assert_eq!(drawn["values"], json!(values));
         let ratio = drawn["heights"][1].as_f64().unwrap() / drawn["heights"][0].as_f64().unwrap();
         assert!((ratio - f64::from(values[1]) / f64::from(values[0])).abs() < 0.05, "{drawn}");
     }
@@ -66,7 +61,8 @@ fn the_page_draws_its_figures_and_the_slider_moves_them() {
 
 #[test]
 fn the_svg_keeps_labels_as_text_and_clocks_never_share_a_chart() {
-    let (sandbox, mut counted) = (Sandbox::new(), result("<b>&", 17.0, 100.0));
+    let sandbox = Sandbox::new();
+    let mut counted = result("<b>&", 17.0, 100.0);
     counted["environment"]["clock"] = json!("instructions");
     sandbox
         .write("a.json", result("a", 2.0, 100.0).to_string())

@@ -1,8 +1,8 @@
 //! What the tests share.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -11,6 +11,10 @@ pub const TAILCOST: &str = env!("CARGO_BIN_EXE_tailcost");
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// Makes a benchmark as short as it can be.
 pub const QUICK: &str = "--max-time 0.01";
+/// A threshold under which `profile --vs` finds no change, however noisy the machine is.
+pub const BEYOND_ANY_NOISE: &str = "1000000ns";
+/// The form of a site whose index is a constant, on this machine.
+pub const CONSTANT_FORM: &str = if cfg!(target_arch = "x86_64") { "direct" } else { "indirect" };
 /// The subcommands that `--help` lists.
 pub const COMMANDS: [&str; 16] = [
     "chain",
@@ -31,6 +35,17 @@ pub const COMMANDS: [&str; 16] = [
     "man",
 ];
 
+/// Starts a command with no input, and with a pipe for each of its outputs.
+pub fn spawn(command: &mut Command) -> Child {
+    match command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
+        Ok(child) => child,
+        Err(error) => panic!(
+            "cannot start {:?}: {error}; `scripts/setup test` installs what the tests need",
+            command.get_program()
+        ),
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Run {
     pub status: i32,
@@ -40,7 +55,7 @@ pub struct Run {
 
 impl Run {
     pub fn of(command: &mut Command) -> Run {
-        Run::finished(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+        Run::finished(spawn(command))
     }
 
     pub fn finished(child: Child) -> Run {
@@ -55,7 +70,7 @@ impl Run {
         self
     }
 
-    /// Line breaks and runs of spaces do not count.
+    /// Checks that stdout or stderr holds `text`. Line breaks and runs of spaces do not count.
     #[track_caller]
     pub fn says(&self, text: &str) -> &Run {
         let flat = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -107,11 +122,12 @@ impl Sandbox {
 
     /// `line` is split as a shell would split it, and the word `tailcost` stands for the binary under test.
     pub fn command(&self, line: &str) -> Command {
-        let words: Vec<String> = shlex::split(line)
-            .unwrap()
-            .into_iter()
-            .map(|word| if word == "tailcost" { TAILCOST.to_owned() } else { word })
-            .collect();
+        let mut words = shlex::split(line).unwrap();
+        for word in &mut words {
+            if word == "tailcost" {
+                *word = TAILCOST.to_owned();
+            }
+        }
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(self.0.path()).env("TMPDIR", self.0.path());
         command
@@ -122,7 +138,7 @@ impl Sandbox {
     }
 
     pub fn start(&self, line: &str) -> Child {
-        self.command(line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+        spawn(&mut self.command(line))
     }
 
     /// The JSON of a command that must succeed.
@@ -141,24 +157,51 @@ impl Sandbox {
 
     pub fn with_objects(names: &[&str]) -> Sandbox {
         let sandbox = Sandbox::new();
-        names.iter().for_each(|name| _ = sandbox.compile_as(name, "", &format!("{name}.o")));
+        for name in names {
+            sandbox.compile_as(name, "", &format!("{name}.o"));
+        }
         sandbox
     }
 }
 
-/// Whether a test must be skipped. It says why, and under `CI=true` it fails.
-pub fn skipped(unless: bool, reason: &str) -> bool {
-    assert!(unless || std::env::var("CI").as_deref() != Ok("true"), "CI must run every test: {reason}");
-    if !unless {
-        // Straight to stderr, which the test harness does not swallow.
-        let line = format!("SKIPPED {}: {reason}\n", std::thread::current().name().unwrap_or_default());
-        std::io::stderr().write_all(line.as_bytes()).unwrap();
-    }
-    !unless
+/// Fails a test whose need is missing. `what` names the need and its remedy.
+///
+/// A test with a need is also marked `#[ignore = "needs ..."]`, so that `make check` lists it as not run.
+#[track_caller]
+pub fn need(met: bool, what: &str) {
+    assert!(met, "this test needs {what}");
 }
 
-pub fn not_root() -> bool {
-    skipped(nix::unistd::geteuid().is_root(), "it needs root; use `make test`")
+#[track_caller]
+pub fn need_root() {
+    need(nix::unistd::geteuid().is_root(), "root; run it with `make test ARGS=NAME`");
+}
+
+pub fn is_installed(program: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
+}
+
+#[track_caller]
+pub fn need_program(program: &str) {
+    need(is_installed(program), &format!("{program}; `scripts/setup test` installs it"));
+}
+
+#[track_caller]
+pub fn need_guests() {
+    static LISTED: OnceLock<Run> = OnceLock::new();
+    need(cfg!(target_arch = "x86_64"), "an x86-64 machine, since the guests run the binary under test");
+    need_program("qemu-system-x86_64");
+    let listed = LISTED.get_or_init(|| Sandbox::new().run("tailcost matrix --list"));
+    need(listed.status == 0, &format!("Debian's kernels; TAILCOST_MIRROR names another mirror.\n{}", listed.stderr));
+}
+
+#[track_caller]
+pub fn need_arm64_guests() {
+    let build = Path::new(TAILCOST).with_file_name("tailcost-arm64");
+    need(build.exists(), "the arm64 build; `scripts/dist arm64 --quick` makes it");
+    need_program("qemu-system-aarch64");
+    need_guests();
 }
 
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
@@ -175,27 +218,37 @@ pub fn signal(child: &Child, signal: nix::sys::signal::Signal) {
 
 /// The ids of the programs that a process holds open.
 pub fn programs_of(child: &Child) -> Vec<u32> {
-    let infos = std::fs::read_dir(format!("/proc/{}/fdinfo", child.id()))
-        .unwrap()
-        .filter_map(|entry| std::fs::read_to_string(entry.ok()?.path()).ok());
-    infos.filter_map(|info| info.lines().find_map(|line| line.strip_prefix("prog_id:")?.trim().parse().ok())).collect()
+    let mut ids = Vec::new();
+    for entry in std::fs::read_dir(format!("/proc/{}/fdinfo", child.id())).unwrap().flatten() {
+        // The process may have closed the file since it was listed.
+        let info = std::fs::read_to_string(entry.path()).unwrap_or_default();
+        for line in info.lines() {
+            if let Some(id) = line.strip_prefix("prog_id:") {
+                ids.push(id.trim().parse().unwrap());
+            }
+        }
+    }
+    ids
 }
 
+/// The process ids of a process's children.
 pub fn children_of(child: &Child) -> Vec<String> {
-    let is_child = |pid: &String| {
-        std::fs::read_to_string(format!("/proc/{pid}/status"))
-            .is_ok_and(|status| status.contains(&format!("PPid:\t{}\n", child.id())))
-    };
-    std::fs::read_dir("/proc")
-        .unwrap()
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
-        .filter(is_child)
-        .collect()
+    let parent_line = format!("PPid:\t{}\n", child.id());
+    let mut children = Vec::new();
+    for entry in std::fs::read_dir("/proc").unwrap() {
+        let pid = entry.unwrap().file_name().into_string().unwrap();
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+        if status.contains(&parent_line) {
+            children.push(pid);
+        }
+    }
+    children
 }
 
 /// Kills a command outright, and waits until its programs and its child processes are gone.
 pub fn leaves_nothing(mut child: Child) {
-    let (programs, children) = (programs_of(&child), children_of(&child));
+    let programs = programs_of(&child);
+    let children = children_of(&child);
     assert!(programs.len() + children.len() > 0);
     child.kill().unwrap();
     child.wait().unwrap();
@@ -206,8 +259,13 @@ pub fn leaves_nothing(mut child: Child) {
     });
 }
 
+/// The items of an array. Anything else fails the test, since a check of each item would pass on nothing.
+#[track_caller]
 pub fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
+    match value.as_array() {
+        Some(items) => items,
+        None => panic!("not an array: {value}"),
+    }
 }
 
 pub fn figures<'a>(result: &'a Value, metric: &str) -> Vec<&'a Value> {
