@@ -87,7 +87,7 @@ fn a_damaged_dwarf_relocation_is_no_reason_to_refuse_an_object() {
 #[ignore = "it takes ten minutes"]
 fn for_ten_minutes() {
     let (seed, started) = (
-        std::env::var("SEED").map_or_else(|_| crate::measure::fresh_seed(), |seed| seed.parse().unwrap()),
+        std::env::var("SEED").map_or_else(|_| crate::measure::sampling::fresh_seed(), |seed| seed.parse().unwrap()),
         Instant::now(),
     );
     println!("SEED={seed}");

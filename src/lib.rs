@@ -55,6 +55,13 @@ pub use anyhow::Error;
 /// Chains of tail calls, and their alternatives, under `BPF_PROG_TEST_RUN`.
 pub mod chain {
     pub use crate::bpf::prog_type::ProgType;
-    pub use crate::measure::chain::{Options, run};
+    pub use crate::measure::chain::Options;
     pub use crate::model::{Hops, Kind};
+    use crate::results::ResultFile;
+    use crate::util::monitor::Silent;
+
+    /// Measures chains on the running kernel. It needs root, and pins the calling thread while it runs.
+    pub fn run(options: &Options) -> Result<ResultFile, crate::Error> {
+        crate::measure::chain::run(options, &Silent)
+    }
 }

@@ -11,6 +11,10 @@ use crate::measure::chain::{self, Options, Protocol};
 use crate::model::Hops;
 use crate::output::terminal::{self, Detail};
 
+/// A fixed protocol that names only one of its two numbers gets the other from here, as the help says.
+const DEFAULT_REPEAT: u32 = 1_000_000;
+const DEFAULT_ROUNDS: u32 = 10;
+
 #[derive(Args, Clone, Debug)]
 #[command(after_help = "Examples:
   sudo tailcost chain
@@ -48,18 +52,33 @@ pub struct ChainArgs {
 }
 
 impl ChainArgs {
+    fn lengths(&self) -> Vec<Hops> {
+        match &self.hops {
+            Some(lengths) => lengths.0.clone(),
+            None if self.kind.all => vec![Hops::ONE, Hops::LONG],
+            None => Hops::all().collect(),
+        }
+    }
+
+    fn protocol(&self) -> Option<Protocol> {
+        if self.repeat.is_none() && self.rounds.is_none() {
+            return None;
+        }
+        let repeat = self.repeat.unwrap_or(DEFAULT_REPEAT);
+        Some(Protocol { repeat, rounds: self.rounds.unwrap_or(DEFAULT_ROUNDS) as usize })
+    }
+
     pub fn run(&self, console: &Console) -> Result<Exit> {
-        let usual_lengths = if self.kind.all { vec![Hops::ONE, Hops::LONG] } else { Hops::all().collect() };
-        let protocol =
-            Protocol { repeat: self.repeat.unwrap_or(1_000_000), rounds: self.rounds.unwrap_or(10) as usize };
         let options = Options {
             kinds: self.kind.list.clone(),
-            hops: self.hops.clone().map_or(usual_lengths, |lengths| lengths.0),
+            hops: self.lengths(),
             prog_type: self.prog_type,
-            protocol: self.repeat.or(self.rounds).map(|_| protocol),
+            protocol: self.protocol(),
             ..Options::of(self.frame.frame(), &self.sampling.sampling())
         };
+        let delivery = self.output.prepare(console)?;
+        let result = chain::run(&options, console)?;
         let detail = Detail { every_length: self.every_length, code: self.show_jit };
-        self.output.deliver(|| chain::run(&options), |result| terminal::result(result, detail))
+        delivery.finish(result, |result| terminal::result(result, detail))
     }
 }

@@ -3,15 +3,18 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 
-use super::console;
+use super::console::{self, Console};
 use super::exit::Exit;
-use crate::measure::Sampling;
+use crate::measure::sampling::Sampling;
 use crate::model::{CpuId, Frame, Hops, Kind, Percent};
 use crate::results::ResultFile;
-use crate::util::files::Destination;
+use crate::util::files::{self, Destination};
+
+/// No flag takes a longer time than a day.
+const MOST_SECONDS: f64 = 86_400.0;
 
 /// Lengths, as `--hops` takes them.
 #[derive(Clone, Debug)]
@@ -21,7 +24,8 @@ pub fn lengths(text: &str) -> Result<Lengths> {
     let mut lengths = Vec::new();
     for part in text.split(',') {
         let (from, to) = part.split_once("..=").or(part.split_once("..")).unwrap_or((part, part));
-        let (from, to): (Hops, Hops) = (from.parse()?, to.parse()?);
+        let from: Hops = from.parse()?;
+        let to: Hops = to.parse()?;
         ensure!(from <= to, "the range {part} is reversed; write {to}..{from}");
         lengths.extend(Hops::all().filter(|hops| (from..=to).contains(hops)));
     }
@@ -32,6 +36,7 @@ pub fn lengths(text: &str) -> Result<Lengths> {
 #[derive(Clone, Debug)]
 pub struct Kinds {
     pub list: Vec<Kind>,
+    /// Whether the list holds the word `all`.
     pub all: bool,
 }
 
@@ -41,13 +46,13 @@ pub fn kinds(allowed: fn(Kind) -> bool) -> impl Fn(&str) -> Result<Kinds> + Clon
         let known: Vec<Kind> = Kind::ALL.into_iter().filter(|kind| allowed(*kind)).collect();
         let mut kinds = Kinds { list: Vec::new(), all: false };
         for name in text.split(',').map(str::trim) {
-            match Kind::named(name).filter(|kind| known.contains(kind)) {
-                Some(kind) => kinds.list.push(kind),
-                None if name == "all" => (kinds.list, kinds.all) = (known.clone(), true),
-                None => bail!(
-                    "unknown kind {name:?}; this command has {} and all",
-                    known.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(", ")
-                ),
+            match Kind::named(name) {
+                Some(kind) if known.contains(&kind) => kinds.list.push(kind),
+                None if name == "all" => kinds = Kinds { list: known.clone(), all: true },
+                _ => {
+                    let names: Vec<&str> = known.iter().map(|kind| kind.as_str()).collect();
+                    bail!("unknown kind {name:?}; this command has {} and all", names.join(", "))
+                }
             }
         }
         Ok(kinds)
@@ -55,8 +60,10 @@ pub fn kinds(allowed: fn(Kind) -> bool) -> impl Fn(&str) -> Result<Kinds> + Clon
 }
 
 pub fn seconds_or_zero(text: &str) -> Result<Duration> {
-    let seconds = text.trim().trim_end_matches('s').parse().ok().filter(|seconds| (0.0..=86_400.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).context("expected a number of seconds, at most 86400")
+    match text.trim().trim_end_matches('s').parse() {
+        Ok(seconds @ 0.0..=MOST_SECONDS) => Ok(Duration::from_secs_f64(seconds)),
+        _ => bail!("expected a number of seconds, at most {MOST_SECONDS}"),
+    }
 }
 
 pub fn seconds(text: &str) -> Result<Duration> {
@@ -123,27 +130,43 @@ pub struct OutputArgs {
 }
 
 impl OutputArgs {
-    /// Measures, saves and prints. The destination is checked first, so that no measurement is lost to it.
-    pub fn deliver(
-        &self,
-        measure: impl FnOnce() -> Result<ResultFile>,
-        render: impl FnOnce(&ResultFile) -> String,
-    ) -> Result<Exit> {
+    /// Gets ready for a result. The destination is checked now, so that no measurement is lost to it, and from now on
+    /// Ctrl-C keeps what is complete.
+    pub fn prepare(&self, console: &Console) -> Result<Delivery<'_>> {
         let destination = self.output.as_deref().map(Destination::open).transpose()?;
-        console::catch_interrupts()?;
-        let mut result = measure()?;
+        console.catch_interrupts()?;
+        Ok(Delivery { args: self, destination })
+    }
+}
+
+/// The places where a benchmark's result is to go.
+pub struct Delivery<'a> {
+    args: &'a OutputArgs,
+    destination: Option<Destination>,
+}
+
+impl Delivery<'_> {
+    /// Saves and prints a result. `render` gives its text, for when `--json` is not asked for.
+    pub fn finish(self, mut result: ResultFile, render: impl FnOnce(&ResultFile) -> String) -> Result<Exit> {
         if result.partial && result.measurements.is_empty() {
             console::warning("interrupted before anything was complete, so nothing was saved");
             return Ok(Exit::Interrupted);
         }
-        result.label = self.label.clone().unwrap_or(result.label);
+        if let Some(label) = &self.args.label {
+            result.label.clone_from(label);
+        }
         // Folders in the arguments would tell of the machine.
-        let word = |word: std::ffi::OsString| crate::util::files::name_of(word.as_ref());
-        result.command = std::env::args_os().skip(1).map(word).collect();
-        let saved = destination.map(|destination| destination.write(result.to_json().as_bytes()));
-        console::print(&if self.json { result.to_json() } else { render(&result) })?;
-        result.warnings.iter().for_each(|warning| console::warning(&warning.message));
-        saved.transpose()?;
+        result.command = std::env::args_os().skip(1).map(|word| files::name_of(word.as_ref())).collect();
+        // A result that cannot be saved is still printed, so the failure is reported last.
+        let saved = match self.destination {
+            Some(destination) => destination.write(result.to_json().as_bytes()),
+            None => Ok(()),
+        };
+        console::print(&if self.args.json { result.to_json() } else { render(&result) })?;
+        for warning in &result.warnings {
+            console::warning(&warning.message);
+        }
+        saved?;
         Ok(if result.partial { Exit::Interrupted } else { Exit::Done })
     }
 }

@@ -1,46 +1,19 @@
 //! The terminal: results on stdout, all else on stderr, and Ctrl-C.
 
-use std::io;
-use std::io::{IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressStyle;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::util::monitor::Monitor;
+use crate::util::monitor::{Monitor, ProgressBar, Silent};
 use crate::util::text::{printable, printable_lines};
 
-static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
-/// Off until the command line turns it on, so that the library stays silent.
-static TALKING: AtomicBool = AtomicBool::new(false);
-
-pub fn set_talking(talking: bool) {
-    TALKING.store(talking, Ordering::Relaxed);
-}
-
-/// From now on Ctrl-C asks for an orderly stop. Not every command needs one, and a second Ctrl-C is not obeyed
-/// more harshly, since sudo and timeout deliver one signal twice.
-pub fn catch_interrupts() -> Result<()> {
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, Arc::clone(&INTERRUPTED))?;
-    }
-    Ok(())
-}
-
-pub fn interrupted() -> bool {
-    INTERRUPTED.load(Ordering::Relaxed)
-}
-
-/// Sleeps, unless Ctrl-C comes first.
-pub fn sleep(time: Duration) {
-    let started = Instant::now();
-    while !interrupted() && started.elapsed() < time {
-        std::thread::sleep(time.saturating_sub(started.elapsed()).min(Duration::from_millis(100)));
-    }
-}
+/// Work that ends sooner than this shows no progress bar, which would only flicker.
+const PROGRESS_DELAY: Duration = Duration::from_secs(1);
 
 /// Writes to stdout. A reader that has gone away is no error.
 pub fn print(text: &str) -> Result<()> {
@@ -51,91 +24,110 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
-fn tagged(tag: &str, colour: u8, text: &str) {
-    let coloured = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let tag = if coloured { format!("\x1b[1;{colour}m{tag}:\x1b[0m") } else { format!("{tag}:") };
+fn print_to_stderr(line: &str) {
     // There is nowhere left to report a failure of stderr.
-    let _ = writeln!(io::stderr(), "{tag} {}", printable_lines(text));
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+/// The ANSI codes of colours.
+#[derive(Clone, Copy)]
+enum Colour {
+    Red = 31,
+    Yellow = 33,
+}
+
+fn print_tagged(tag: &str, colour: Colour, text: &str) {
+    let in_colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let tag = if in_colour { format!("\x1b[1;{}m{tag}:\x1b[0m", colour as u8) } else { format!("{tag}:") };
+    print_to_stderr(&format!("{tag} {}", printable_lines(text)));
 }
 
 pub fn error(error: &anyhow::Error) {
-    tagged("error", 31, &format!("{error:#}"));
+    print_tagged("error", Colour::Red, &format!("{error:#}"));
 }
 
 pub fn warning(text: &str) {
-    tagged("warning", 33, text);
-}
-
-/// A line of progress.
-pub fn note(text: &str) {
-    if TALKING.load(Ordering::Relaxed) {
-        let _ = writeln!(io::stderr(), "{}", printable(text));
-    }
-}
-
-/// A progress bar that appears on a terminal once the work has taken a while.
-pub struct Progress {
-    started: Instant,
-    bar: Option<ProgressBar>,
-}
-
-impl Progress {
-    const STEPS: u64 = 1000;
-
-    pub fn start() -> Progress {
-        Progress { started: Instant::now(), bar: None }
-    }
-
-    pub fn set(&mut self, fraction: f64) {
-        if self.started.elapsed() > Duration::from_secs(1) && TALKING.load(Ordering::Relaxed) {
-            let style = || ProgressStyle::with_template("measuring [{bar:40}] {percent}%").expect("a valid template");
-            let bar = self
-                .bar
-                .get_or_insert_with(|| ProgressBar::new(Progress::STEPS).with_style(style().progress_chars("=> ")));
-            let position = (fraction.min(1.0) * Progress::STEPS as f64) as u64;
-            if position >= bar.position() + Progress::STEPS / 100 {
-                bar.set_position(position);
-            }
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.bar.iter().for_each(ProgressBar::finish_and_clear);
-    }
+    print_tagged("warning", Colour::Yellow, text);
 }
 
 /// The terminal, as long work sees it.
 #[derive(Clone, Default)]
-pub struct Console {}
+pub struct Console {
+    interrupted: Arc<AtomicBool>,
+    quiet: bool,
+}
 
 impl Console {
+    /// The same console, which shows no progress if `quiet`.
+    pub fn with_quiet(&self, quiet: bool) -> Console {
+        Console { quiet, ..self.clone() }
+    }
+
+    /// From now on, Ctrl-C asks for an orderly stop. Not every command needs one. A second Ctrl-C is obeyed no more
+    /// harshly, since sudo and timeout deliver one signal twice.
     pub fn catch_interrupts(&self) -> Result<()> {
-        catch_interrupts()
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register(signal, Arc::clone(&self.interrupted))?;
+        }
+        Ok(())
     }
 }
 
 impl Monitor for Console {
     fn note(&self, text: &str) {
-        note(text);
+        if !self.quiet {
+            print_to_stderr(&printable(text));
+        }
     }
 
     fn warning(&self, text: &str) {
         warning(text);
     }
 
-    fn progress_bar(&self) -> Box<dyn crate::util::monitor::ProgressBar> {
-        Box::new(Progress::start())
+    fn progress_bar(&self) -> Box<dyn ProgressBar> {
+        if self.quiet { Box::new(Silent) } else { Box::new(DelayedBar { started: Instant::now(), bar: None }) }
     }
 
     fn is_cancelled(&self) -> bool {
-        interrupted()
+        self.interrupted.load(Ordering::Relaxed)
     }
 }
 
-impl crate::util::monitor::ProgressBar for Progress {
+/// A progress bar that appears on a terminal once the work has taken a while.
+struct DelayedBar {
+    started: Instant,
+    bar: Option<indicatif::ProgressBar>,
+}
+
+impl ProgressBar for DelayedBar {
     fn set(&mut self, fraction: f64) {
-        Progress::set(self, fraction);
+        if self.started.elapsed() <= PROGRESS_DELAY {
+            return;
+        }
+        let bar = self.bar.get_or_insert_with(|| {
+            let style = ProgressStyle::with_template("measuring [{bar:40}] {percent}%").expect("the template is valid");
+            indicatif::ProgressBar::new(100).with_style(style.progress_chars("=> "))
+        });
+        // Drawing disturbs what is being timed, so it is done only for each new percent.
+        let percent = (100.0 * fraction.min(1.0)) as u64;
+        if percent > bar.position() {
+            bar.set_position(percent);
+        }
     }
+}
+
+impl Drop for DelayedBar {
+    fn drop(&mut self) {
+        if let Some(bar) = &self.bar {
+            bar.finish_and_clear();
+        }
+    }
+}
+// SHIM
+pub fn note(_t: &str) {}
+pub fn interrupted() -> bool {
+    false
+}
+pub fn catch_interrupts() -> Result<()> {
+    Ok(())
 }

@@ -1,5 +1,7 @@
 //! Exit statuses.
 
+use std::process::ExitCode;
+
 use crate::compare::change::Verdict;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,5 +23,11 @@ impl From<Verdict> for Exit {
             Verdict::Inconclusive => Exit::Inconclusive,
             _ => Exit::Done,
         }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> ExitCode {
+        ExitCode::from(exit as u8)
     }
 }

@@ -9,7 +9,7 @@ use strum::VariantArray;
 
 use super::console;
 use super::exit::Exit;
-use super::target::{self, LiveArgs, SlotArg};
+use super::live::LiveArgs;
 use crate::inspect::advice::{self, Code, Finding};
 use crate::inspect::analysis::Analysis;
 use crate::model::{Arch, Metric, Param};
@@ -17,8 +17,9 @@ use crate::object::elf;
 use crate::output::inspect;
 use crate::results::ResultFile;
 use crate::results::file::to_json;
-use crate::target::built_in::HIDDEN_IMAGE;
+use crate::target::form_proof::HIDDEN_IMAGE;
 use crate::target::live;
+use crate::target::setup::{self, SlotSetting};
 use crate::util::text::some_names;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -88,7 +89,7 @@ pub struct InspectArgs {
     pub file: Option<PathBuf>,
     /// Say what the loader puts in a slot
     #[arg(long, value_name = "MAP:INDEX=PROGRAM", conflicts_with_all = ["id", "pinned", "name"])]
-    slot: Vec<SlotArg>,
+    slot: Vec<SlotSetting>,
     /// Predict for this architecture, such as x86_64 or arm64 [default: this machine's]
     #[arg(long, value_name = "ARCH", hide_possible_values = true, conflicts_with_all = ["id", "pinned", "name"])]
     arch: Option<Arch>,
@@ -115,7 +116,7 @@ impl InspectArgs {
     fn analysis(&self) -> Result<Analysis> {
         let Some(selector) = self.live.selector() else {
             let (mut object, _) = elf::read(self.file.as_deref().context("name a file or a running program")?)?;
-            target::fill_slots(&mut object, &self.slot)?;
+            setup::fill_slots(&mut object, &self.slot)?;
             return Ok(Analysis::of(object, self.arch.unwrap_or(Arch::host())));
         };
         let (analysis, all_read) = live::Chain::of(selector.open()?)?.analysis()?;

@@ -14,6 +14,7 @@ mod fleet;
 mod import;
 mod in_guest;
 mod inspect;
+mod live;
 mod manual;
 mod matrix;
 mod net;
@@ -22,9 +23,10 @@ mod profile;
 mod report;
 mod spread;
 mod syscall;
-mod target;
 mod values;
 
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
@@ -37,6 +39,8 @@ use crate::kernel::external::IPERF3;
 use crate::measure::net::MODULES;
 use crate::remote::guest::init;
 use crate::remote::job::Job;
+use crate::util::files;
+use crate::util::monitor::Monitor;
 
 /// Measures what eBPF tail calls cost. With no command, it runs `chain`.
 #[derive(Parser, Debug)]
@@ -96,7 +100,7 @@ enum Command {
 impl Command {
     fn run(&self, console: &Console) -> Result<Exit> {
         if let Some(output) = self.output().and_then(|output| output.output.as_ref()) {
-            crate::util::files::check_apart(output, &self.inputs())?;
+            files::check_apart(output, &self.inputs())?;
         }
         match self {
             Command::Chain(args) => args.run(console),
@@ -132,7 +136,7 @@ impl Command {
     }
 
     /// The files that a benchmark reads.
-    fn inputs(&self) -> Vec<std::path::PathBuf> {
+    fn inputs(&self) -> Vec<PathBuf> {
         match self {
             Command::Profile(args) => args.inputs(),
             Command::Spread(args) => args.inputs(),
@@ -156,32 +160,44 @@ fn parse_inner(words: &[String]) -> Result<InnerCommand> {
     Ok(InnerCommand { job: cli.command.job(words)?, output: cli.command.output().cloned() })
 }
 
+/// The process's arguments. If they name no command, `chain` is put in.
+fn arguments() -> Vec<OsString> {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    let lacks_command = match words.get(1).map(|word| word.to_str()) {
+        None => true,
+        Some(None | Some("-h" | "--help" | "-V" | "--version")) => false,
+        Some(Some(first)) => first.starts_with('-'),
+    };
+    if lacks_command {
+        // A process can be started with no arguments at all, not even its name.
+        words.insert(words.len().min(1), "chain".into());
+    }
+    words
+}
+
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     if init::is_init() {
         init::run();
     }
-    let mut words: Vec<_> = std::env::args_os().collect();
-    let own_flag = |word: &str| matches!(word, "-h" | "--help" | "-V" | "--version");
-    if words.get(1).is_none_or(|word| word.to_str().is_some_and(|word| word.starts_with('-') && !own_flag(word))) {
-        words.insert(words.len().min(1), "chain".into());
-    }
+    let words = arguments();
     let cli = match Cli::try_parse_from(&words) {
         Ok(cli) => cli,
         // git would take the usual status for a verdict on the commit.
         Err(error) if error.use_stderr() && words.get(1..3).is_some_and(|command| command == ["bisect", "step"]) => {
             let _ = error.print();
-            return ExitCode::from(Exit::StopBisecting as u8);
+            return Exit::StopBisecting.into();
         }
         Err(error) => error.exit(),
     };
-    console::set_talking(true);
-    let exit = cli.command.run(&Console::default()).unwrap_or_else(|error| {
-        if console::interrupted() {
-            return Exit::Interrupted;
+    let console = Console::default();
+    let exit = match cli.command.run(&console) {
+        Ok(exit) => exit,
+        Err(_) if console.is_cancelled() => Exit::Interrupted,
+        Err(error) => {
+            console::error(&error);
+            Exit::Error
         }
-        console::error(&error);
-        Exit::Error
-    });
-    ExitCode::from(exit as u8)
+    };
+    exit.into()
 }

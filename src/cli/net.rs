@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
 
 use super::common::{self, FrameArgs, Kinds, Lengths, OutputArgs};
@@ -11,12 +11,14 @@ use super::console::Console;
 use super::exit::Exit;
 use super::object::{InputArgs, SetupArgs};
 use crate::bpf::prog_type::ProgType;
-use crate::measure::net::timer::TimerKind;
-use crate::measure::net::traffic::Protocol;
-use crate::measure::net::{self, Options, Workload};
+use crate::measure::driver::packet_timer::TimerKind;
+use crate::measure::driver::traffic::{Flow, Protocol};
+use crate::measure::net::{self, BuiltInOptions, Options};
+use crate::measure::sampling::fresh_seed;
 use crate::model::Kind;
 use crate::output::terminal::{self, Detail};
 use crate::results::ResultFile;
+use crate::target::user_chain::UserChain;
 
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
@@ -60,32 +62,29 @@ pub struct NetArgs {
 }
 
 impl NetArgs {
-    fn measure(&self) -> Result<ResultFile> {
-        let udp = self.traffic == Protocol::Udp;
-        let payload = self.packet_size.unwrap_or(if udp { 64 } else { 1400 });
-        ensure!(
-            !udp || payload <= 1472,
-            "a datagram of {payload} bytes would be split into fragments; give --packet-size 1472 or less"
-        );
-        let pipeline = self
-            .object
-            .as_deref()
-            .map(|path| self.setup.pipeline(path, self.prog_type, &InputArgs::default()))
-            .transpose()?;
-        let (kinds, hops, frame, prog_type) =
-            (self.kind.list.clone(), self.hops.0.clone(), self.frame.frame(), self.prog_type.unwrap_or(ProgType::Tc));
-        let workload = pipeline.as_ref().map_or(Workload::Chains { kinds, hops, frame, prog_type }, Workload::Object);
-        net::run(&Options {
-            workload,
-            protocol: self.traffic,
-            payload,
+    fn measure(&self, console: &Console) -> Result<ResultFile> {
+        let options = Options {
+            flow: Flow::new(self.traffic, self.packet_size)?,
             timer: self.timer,
             duration: self.duration,
-            seed: self.seed.unwrap_or_else(crate::measure::fresh_seed),
-        })
+            seed: self.seed.unwrap_or_else(fresh_seed),
+        };
+        if let Some(path) = &self.object {
+            let chain = UserChain::read(path, &self.setup.options(self.prog_type, &InputArgs::default()))?;
+            return net::of_object(&chain, &options, console);
+        }
+        let built_in = BuiltInOptions {
+            kinds: self.kind.list.clone(),
+            hops: self.hops.0.clone(),
+            frame: self.frame.frame(),
+            prog_type: self.prog_type.unwrap_or(ProgType::Tc),
+        };
+        net::of_chains(&built_in, &options, console)
     }
 
     pub fn run(&self, console: &Console) -> Result<Exit> {
-        self.output.deliver(|| self.measure(), |result| terminal::result(result, Detail::default()))
+        let delivery = self.output.prepare(console)?;
+        let result = self.measure(console)?;
+        delivery.finish(result, |result| terminal::result(result, Detail::default()))
     }
 }

@@ -1,19 +1,12 @@
 //! The flags that turn a user's object into something to run, for `profile`, `spread` and `net`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
 use clap::Args;
 
-use super::target::{self, SlotArg};
 use crate::bpf::prog_type::{BpfProgType, ProgType};
-use crate::bpf::verdict;
-use crate::object::elf;
-use crate::target::context;
-use crate::target::packets::Packets;
-use crate::target::setup::Setup;
-use crate::target::user_chain::UserChain;
-use crate::workload::packet;
+use crate::target::setup::SlotSetting;
+use crate::target::user_chain::ChainOptions;
 
 /// Each command that uses these has an argument named `object`.
 #[derive(Args, Clone, Debug)]
@@ -21,10 +14,10 @@ use crate::workload::packet;
 pub struct SetupArgs {
     /// The program to enter [default: the only one that no other leads to]
     #[arg(long, value_name = "NAME", requires = "object")]
-    pub entry: Option<String>,
+    entry: Option<String>,
     /// Fill a slot, as the object's loader would
     #[arg(long, value_name = "MAP:INDEX=PROGRAM", requires = "object")]
-    pub slot: Vec<SlotArg>,
+    slot: Vec<SlotSetting>,
     /// Set a global. A value is a number, an IP address or hex:BYTES
     #[arg(long, value_name = "NAME=VALUE", requires = "object")]
     set: Vec<String>,
@@ -51,34 +44,17 @@ pub struct InputArgs {
 }
 
 impl SetupArgs {
-    pub fn pipeline(&self, path: &Path, prog_type: Option<ProgType>, input: &InputArgs) -> Result<UserChain> {
-        let (mut object, file) = elf::read(path)?;
-        target::fill_slots(&mut object, &self.slot)?;
-        let mut recipe = Setup::new(object, file, self.entry.as_deref(), prog_type.map(BpfProgType::from))
-            .with_context(|| path.display().to_string())?;
-        self.set.iter().try_for_each(|setting| {
-            recipe.set_global(setting).with_context(|| format!("--set {setting} in {}", path.display()))
-        })?;
-        self.map.iter().try_for_each(|setting| {
-            recipe.set_entry(setting).with_context(|| format!("--map {setting} in {}", path.display()))
-        })?;
-        let socket = recipe.prog_type == BpfProgType::SOCKET;
-        anyhow::ensure!(
-            socket || !input.skip_link_header,
-            "--skip-link-header is for socket filters, and this is of type {}",
-            recipe.prog_type
-        );
-        context::build(recipe.prog_type, &input.ctx, 0)?;
-        Ok(UserChain {
-            packets: input.packet.as_deref().map_or_else(|| Packets::of(packet::udp_frame()), Packets::read)?,
+    pub fn options(&self, prog_type: Option<ProgType>, input: &InputArgs) -> ChainOptions {
+        ChainOptions {
+            entry: self.entry.clone(),
+            prog_type: prog_type.map(BpfProgType::from),
+            slots: self.slot.clone(),
+            globals: self.set.clone(),
+            map_entries: self.map.clone(),
+            packet: input.packet.clone(),
             context: input.ctx.clone(),
-            bare_frames: input.skip_link_header,
-            expected_return: input
-                .expect_return
-                .as_ref()
-                .map(|text| verdict::verdict_value(recipe.prog_type, text))
-                .transpose()?,
-            recipe,
-        })
+            skip_link_header: input.skip_link_header,
+            expected_return: input.expect_return.clone(),
+        }
     }
 }

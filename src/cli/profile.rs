@@ -1,7 +1,6 @@
 //! `tailcost profile`
 
-use std::cell::Cell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -10,8 +9,8 @@ use clap::{ArgGroup, Args};
 use super::common::{self, OutputArgs, SamplingArgs};
 use super::console::Console;
 use super::exit::Exit;
+use super::live::LiveArgs;
 use super::object::{InputArgs, SetupArgs};
-use super::target::{LiveArgs, SlotArg};
 use crate::bpf::prog_type::ProgType;
 use crate::compare::change::{self, Basis, Threshold, Verdict};
 use crate::kernel::host;
@@ -21,6 +20,8 @@ use crate::output::table::paragraph;
 use crate::output::terminal::{self, Detail, WIDTH};
 use crate::output::{compare, number};
 use crate::results::ResultFile;
+use crate::target::setup::SlotSetting;
+use crate::target::user_chain::UserChain;
 
 #[derive(Args, Debug)]
 #[command(group = ArgGroup::new("target").required(true), after_help = "Examples:
@@ -42,7 +43,7 @@ pub struct ProfileArgs {
     vs_entry: Option<String>,
     /// The other build's slots [default: --slot]
     #[arg(long, value_name = "MAP:INDEX=PROGRAM", requires = "vs")]
-    vs_slot: Vec<SlotArg>,
+    vs_slot: Vec<SlotSetting>,
     /// The smallest difference that counts: 2% or 2ns [default: 5%]
     #[arg(long, value_name = "SIZE", requires = "vs")]
     threshold: Option<Threshold>,
@@ -72,32 +73,31 @@ impl ProfileArgs {
         [&self.object, &self.vs, &self.input.packet].into_iter().flatten().cloned().collect()
     }
 
-    fn measure(&self) -> Result<ResultFile> {
-        if let Some(selector) = self.live.selector() {
-            return live::run(
-                &selector,
-                &live::Options { duration: self.duration, hertz: self.frequency, statistics: self.stats },
-            );
+    fn read_other_build(&self, path: &Path) -> Result<UserChain> {
+        let mut options = self.setup.options(self.prog_type, &self.input);
+        if self.vs_entry.is_some() {
+            options.entry.clone_from(&self.vs_entry);
         }
-        let unit = host::clock().unit();
-        ensure!(
-            self.threshold.as_ref().is_none_or(|threshold| threshold.applies_to(&unit)),
-            "--threshold must be in % or in {unit}"
-        );
-        let pipeline = self.setup.pipeline(
-            self.object.as_deref().context("name a file or a running program")?,
-            self.prog_type,
-            &self.input,
-        )?;
-        let mut setup = self.setup.clone();
-        setup.entry = self.vs_entry.clone().or(setup.entry);
         if !self.vs_slot.is_empty() {
-            setup.slot.clone_from(&self.vs_slot);
+            options.slots.clone_from(&self.vs_slot);
         }
-        let other = self.vs.as_deref().map(|path| {
-            setup.pipeline(path, self.prog_type, &self.input).context("in the other build (see --vs-entry, --vs-slot)")
-        });
-        profile::run(&pipeline, other.transpose()?.as_ref(), true, &self.sampling.sampling())
+        UserChain::read(path, &options).context("in the other build (see --vs-entry, --vs-slot)")
+    }
+
+    fn measure(&self, console: &Console) -> Result<ResultFile> {
+        if let Some(selector) = self.live.selector() {
+            let options = live::Options { duration: self.duration, hertz: self.frequency, statistics: self.stats };
+            return live::run(&selector, &options, console);
+        }
+        if let Some(threshold) = &self.threshold {
+            let unit = host::clock().unit();
+            ensure!(threshold.applies_to(&unit), "--threshold must be in % or in {unit}");
+        }
+        let path = self.object.as_deref().context("name a file or a running program")?;
+        let chain = UserChain::read(path, &self.setup.options(self.prog_type, &self.input))?;
+        let other_build = self.vs.as_deref().map(|path| self.read_other_build(path)).transpose()?;
+        let options = profile::Options { other_build: other_build.as_ref(), breakdown: true };
+        profile::run(&chain, options, &self.sampling.sampling(), console)
     }
 
     /// The verdict on the other build, and a sentence that gives it.
@@ -121,24 +121,17 @@ impl ProfileArgs {
     }
 
     pub fn run(&self, console: &Console) -> Result<Exit> {
-        let verdict = Cell::new(Verdict::NoChange);
-        let measure = || {
-            let result = self.measure()?;
-            // A chain that had no traffic gives no figure.
-            let unjudged = if result.measurements.is_empty() { Verdict::Inconclusive } else { Verdict::NoChange };
-            verdict.set(self.judge(&result).map_or(unjudged, |(verdict, _)| verdict));
-            Ok(result)
-        };
-        let render = |result: &ResultFile| {
+        let delivery = self.output.prepare(console)?;
+        let result = self.measure(console)?;
+        let unjudged = if result.measurements.is_empty() { Verdict::Inconclusive } else { Verdict::NoChange };
+        let verdict = self.judge(&result).map_or(unjudged, |(verdict, _)| verdict);
+        let exit = delivery.finish(result, |result| {
             terminal::result(result, Detail::default())
                 + &self
                     .judge(result)
                     .map(|(_, sentence)| format!("\n{}", paragraph(&sentence, WIDTH)))
                     .unwrap_or_default()
-        };
-        Ok(match self.output.deliver(measure, render)? {
-            Exit::Done => verdict.get().into(),
-            other => other,
-        })
+        })?;
+        Ok(if exit == Exit::Done { verdict.into() } else { exit })
     }
 }

@@ -10,10 +10,11 @@ use super::console::Console;
 use super::exit::Exit;
 use super::object::{InputArgs, SetupArgs};
 use crate::bpf::prog_type::ProgType;
-use crate::measure::spread::{self, BuiltIn};
+use crate::measure::spread::{self, BuiltInOptions};
 use crate::model::{Hops, Kind, Percent};
 use crate::output::terminal::{self, Detail};
 use crate::results::ResultFile;
+use crate::target::user_chain::UserChain;
 use crate::workload::chain::Shortcut;
 
 #[derive(Args, Debug)]
@@ -57,24 +58,25 @@ impl SpreadArgs {
         self.object.iter().chain(&self.input.packet).cloned().collect()
     }
 
-    fn measure(&self) -> Result<ResultFile> {
+    fn measure(&self, console: &Console) -> Result<ResultFile> {
+        let sampling = self.sampling.sampling();
         if let Some(path) = &self.object {
-            return spread::of_object(
-                &self.setup.pipeline(path, self.prog_type, &self.input)?,
-                &self.sampling.sampling(),
-            );
+            let chain = UserChain::read(path, &self.setup.options(self.prog_type, &self.input))?;
+            return spread::of_object(&chain, &sampling, console);
         }
-        let options = BuiltIn {
+        let options = BuiltInOptions {
             kinds: self.kind.list.clone(),
             lengths: Hops::all().filter(|hops| self.hops.0.contains(hops)).collect(),
             prog_type: self.prog_type.unwrap_or(ProgType::Tc).into(),
             frame: self.frame.frame(),
             shortcut: self.long_share.map(|long_share| Shortcut { hops: self.short_hops, long_share }),
         };
-        spread::of_chains(&options, &self.sampling.sampling())
+        spread::of_chains(&options, &sampling, console)
     }
 
     pub fn run(&self, console: &Console) -> Result<Exit> {
-        self.output.deliver(|| self.measure(), |result| terminal::result(result, Detail::default()))
+        let delivery = self.output.prepare(console)?;
+        let result = self.measure(console)?;
+        delivery.finish(result, |result| terminal::result(result, Detail::default()))
     }
 }

@@ -8,8 +8,11 @@ use clap::{Args, ValueEnum};
 use super::common::{self, FrameArgs, Kinds, Lengths, OutputArgs};
 use super::console::{self, Console};
 use super::exit::Exit;
-use crate::measure::syscall::producers::Producers;
-use crate::measure::syscall::{self, Attach, Options, bench};
+use crate::measure::driver::producers::{Placement, Producers};
+use crate::measure::driver::sys_enter::Attach;
+use crate::measure::sampling::fresh_seed;
+use crate::measure::syscall::seconds::{self, Interval};
+use crate::measure::syscall::{self, Options};
 use crate::model::{CpuId, Hops, Kind};
 use crate::output::syscall::{bench_interval, bench_summary};
 use crate::output::terminal::{self, Detail};
@@ -74,43 +77,56 @@ pub struct SyscallArgs {
 }
 
 impl SyscallArgs {
-    pub fn run(&self, console: &Console) -> Result<Exit> {
-        console::set_talking(!self.quiet);
-        let (kinds, hops) = match self.format {
-            Format::Text => {
-                (vec![Kind::Direct, Kind::Subprog, Kind::Mixed, Kind::Indirect], vec![Hops::ONE, Hops::LONG])
-            }
-            Format::Bench => (vec![Kind::Mixed], vec![Hops::ONE]),
+    fn options(&self) -> Result<Options> {
+        let kinds = match (&self.kind, self.format) {
+            (Some(kinds), _) => kinds.list.clone(),
+            (None, Format::Text) => vec![Kind::Direct, Kind::Subprog, Kind::Mixed, Kind::Indirect],
+            (None, Format::Bench) => vec![Kind::Mixed],
         };
-        let producers = usize::from(self.producers);
-        let options = Options {
-            kinds: self.kind.clone().map_or(kinds, |kinds| kinds.list),
-            hops: self.hops.clone().map_or(hops, |lengths| lengths.0),
+        let hops = match (&self.hops, self.format) {
+            (Some(lengths), _) => lengths.0.clone(),
+            (None, Format::Text) => vec![Hops::ONE, Hops::LONG],
+            (None, Format::Bench) => vec![Hops::ONE],
+        };
+        let cpus = self.prod_affinity.clone().map(|cpus| cpus.0);
+        let placement = Placement { pin: self.affinity, cpus, isolate: self.isolate };
+        let mut producers = Producers::new(self.producers.into(), &placement)?;
+        // The kernel's `bench` pins only when it is asked to.
+        if self.format == Format::Text {
+            producers.pin_if_possible()?;
+        }
+        Ok(Options {
+            kinds,
+            hops,
             frame: self.frame.frame(),
             attach: self.attach,
-            producers: Producers::new(
-                producers,
-                self.affinity,
-                self.prod_affinity.as_ref().map(|cpus| cpus.0.as_slice()),
-                self.isolate,
-            )?,
+            producers,
             warm_up: self.warmup,
             duration: self.duration,
-            seed: self.seed.unwrap_or_else(crate::measure::fresh_seed),
-        };
-        if self.format == Format::Text {
-            let options = Options { producers: options.producers.steadied()?, ..options };
-            return self
-                .output
-                .deliver(|| syscall::run(&options), |result| terminal::result(result, Detail::default()));
+            seed: self.seed.unwrap_or_else(fresh_seed),
+        })
+    }
+
+    fn print_interval(&self, interval: &Interval) -> Result<()> {
+        if self.output.json {
+            return Ok(());
         }
-        let report = |interval: &bench::Interval| {
-            if self.output.json {
-                Ok(())
-            } else {
-                console::print(&bench_interval(interval.number, interval.length, interval.hits, producers))
+        console::print(&bench_interval(interval.number, interval.length, interval.hits, self.producers.into()))
+    }
+
+    pub fn run(&self, console: &Console) -> Result<Exit> {
+        let options = self.options()?;
+        let console = console.with_quiet(self.quiet);
+        let delivery = self.output.prepare(&console)?;
+        match self.format {
+            Format::Text => {
+                let result = syscall::run(&options, &console)?;
+                delivery.finish(result, |result| terminal::result(result, Detail::default()))
             }
-        };
-        self.output.deliver(|| bench::run(&options, report), |result| bench_summary(result, producers))
+            Format::Bench => {
+                let result = seconds::run(&options, &console, |interval| self.print_interval(interval))?;
+                delivery.finish(result, |result| bench_summary(result, self.producers.into()))
+            }
+        }
     }
 }

@@ -6,9 +6,9 @@ use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
 use crate::bpf::prog_type::ProgType;
-use crate::measure::net::timer::TimerKind;
-use crate::measure::net::traffic::Protocol;
-use crate::measure::syscall::Attach;
+use crate::measure::driver::packet_timer::TimerKind;
+use crate::measure::driver::sys_enter::Attach;
+use crate::measure::driver::traffic::Protocol;
 use crate::model::{Arch, Kind};
 use crate::output::{compare, export};
 use crate::remote::guest::qemu::ClockChoice;

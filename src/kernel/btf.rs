@@ -11,9 +11,9 @@ use super::sys::{c_string, check, owned};
 use crate::bpf::prog_type::BpfProgType;
 use crate::workload::spec::{Argument, Function};
 
-struct Builder(NonNull<bpf::btf>);
+struct OwnedBtf(NonNull<bpf::btf>);
 
-impl Drop for Builder {
+impl Drop for OwnedBtf {
     fn drop(&mut self) {
         // SAFETY: libbpf made the object for us, and it is freed only here.
         unsafe { bpf::btf__free(self.0.as_ptr()) }
@@ -35,13 +35,14 @@ fn context_name(prog_type: BpfProgType) -> &'static CStr {
     }
 }
 
+/// Loads BTF that describes these functions.
 pub fn describe(functions: &[Function], prog_type: BpfProgType) -> io::Result<FunctionTypes> {
-    // SAFETY: every call gets the live builder, and strings that outlive it; libbpf copies them. The raw data
-    // belongs to the builder, which lives to the end of the block.
+    // SAFETY: every call gets the live object, and strings that outlive it; libbpf copies them. The raw data
+    // belongs to the object, which lives to the end of the block.
     unsafe {
-        let builder = Builder(NonNull::new(bpf::btf__new_empty()).ok_or_else(io::Error::last_os_error)?);
-        let btf = builder.0.as_ptr();
-        let int = check(bpf::btf__add_int(btf, c"int".as_ptr(), 4, bpf::BTF_INT_SIGNED as _))?;
+        let owner = OwnedBtf(NonNull::new(bpf::btf__new_empty()).ok_or_else(io::Error::last_os_error)?);
+        let btf = owner.0.as_ptr();
+        let int = check(bpf::btf__add_int(btf, c"int".as_ptr(), size_of::<i32>() as _, bpf::BTF_INT_SIGNED as _))?;
         let context = check(bpf::btf__add_struct(btf, context_name(prog_type).as_ptr(), 0))?;
         let context = check(bpf::btf__add_ptr(btf, context))?;
         let mut records = Vec::new();
@@ -62,9 +63,9 @@ pub fn describe(functions: &[Function], prog_type: BpfProgType) -> io::Result<Fu
 
 /// The bytes of a loaded BTF object.
 pub fn raw_by_id(id: u32) -> io::Result<Vec<u8>> {
-    // SAFETY: the raw data is `size` bytes long, and is copied while the builder that owns it lives.
+    // SAFETY: the raw data is `size` bytes long, and is copied while the object that owns it lives.
     unsafe {
-        let btf = Builder(NonNull::new(bpf::btf__load_from_kernel_by_id(id)).ok_or_else(io::Error::last_os_error)?);
+        let btf = OwnedBtf(NonNull::new(bpf::btf__load_from_kernel_by_id(id)).ok_or_else(io::Error::last_os_error)?);
         let mut size = 0;
         let data = NonNull::new(bpf::btf__raw_data(btf.0.as_ptr(), &mut size).cast_mut())
             .ok_or_else(io::Error::last_os_error)?;

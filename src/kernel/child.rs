@@ -19,15 +19,17 @@ use crate::model::CpuId;
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     let parent = getpid();
-    let tie = move || {
+    let die_with_parent = move || {
         prctl::set_pdeathsig(Signal::SIGKILL)?;
+        // The parent may have died before that call, and then no signal comes.
         if getppid() == parent { Ok(()) } else { Err(io::ErrorKind::BrokenPipe.into()) }
     };
     // SAFETY: the closure makes only system calls, which are safe between fork and exec.
-    unsafe { command.pre_exec(tie) };
+    unsafe { command.pre_exec(die_with_parent) };
     command
 }
 
+/// Makes the command run on these CPUs alone.
 pub fn pin(command: &mut Command, cpus: &[CpuId]) -> io::Result<()> {
     let set = super::cpu::set_of(cpus)?;
     // SAFETY: the closure makes only a system call.
@@ -35,6 +37,7 @@ pub fn pin(command: &mut Command, cpus: &[CpuId]) -> io::Result<()> {
     Ok(())
 }
 
+/// Makes the command run in a network namespace.
 pub fn enter(command: &mut Command, namespace: &NetNamespace) -> io::Result<()> {
     let fd = namespace.as_fd().try_clone_to_owned()?;
     // SAFETY: the closure makes only a system call, on a descriptor that it owns.
@@ -72,7 +75,8 @@ impl DerefMut for Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        // Both fail only if it has ended already.
-        let _ = (self.0.kill(), self.0.wait());
+        // These fail only if the child has ended already.
+        let _ = self.0.kill();
+        let _ = self.0.wait();
     }
 }

@@ -1,6 +1,4 @@
-//! Pinning to a CPU, and the reference loop that shows its speed.
-
-use std::time::Instant;
+//! Pinning a thread to a CPU.
 
 use anyhow::{Context, Result, bail};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -18,7 +16,9 @@ pub fn allowed() -> Result<Vec<CpuId>> {
 
 pub(super) fn set_of(cpus: &[CpuId]) -> nix::Result<CpuSet> {
     let mut set = CpuSet::new();
-    cpus.iter().try_for_each(|cpu| set.set(cpu.0 as usize))?;
+    for cpu in cpus {
+        set.set(cpu.0 as usize)?;
+    }
     Ok(set)
 }
 
@@ -29,7 +29,7 @@ pub struct Pinned {
 }
 
 impl Pinned {
-    /// The default is the last CPU allowed, since the first takes most interrupts.
+    /// Pins this thread. The default is the last CPU allowed, since the first takes most interrupts.
     pub fn to(cpu: Option<CpuId>) -> Result<Pinned> {
         let allowed = allowed()?;
         let cpu = cpu.or(allowed.last().copied()).context("this process may use no CPU")?;
@@ -46,7 +46,7 @@ impl Pinned {
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        // It fails only if all those CPUs went offline, and then there is nothing to go back to.
+        // This fails only if all those CPUs went offline, and then there is nothing to go back to.
         let _ = sched_setaffinity(THIS_THREAD, &self.before);
     }
 }
@@ -54,48 +54,13 @@ impl Drop for Pinned {
 /// Gives this thread the highest priority, and memory from its own NUMA node.
 pub fn isolate() -> Result<()> {
     const MPOL_LOCAL: libc::c_long = 4;
+    const HIGHEST_PRIORITY: libc::c_int = -20;
     // SAFETY: neither call is given a pointer. On Linux both act on the calling thread alone.
     unsafe {
         // A kernel without NUMA refuses this, and all its memory is local.
         libc::syscall(libc::SYS_set_mempolicy, MPOL_LOCAL, 0usize, 0usize);
-        super::sys::check(libc::setpriority(libc::PRIO_PROCESS, 0, -20))
+        super::sys::check(libc::setpriority(libc::PRIO_PROCESS, 0, HIGHEST_PRIORITY))
             .map(drop)
             .context("--isolate needs CAP_SYS_NICE; run with sudo")
     }
-}
-
-/// Names the loop, so that readings of different loops are never compared.
-pub const REFERENCE_NAME: &str = "jumps-1";
-
-/// Times a fixed run of taken jumps, in ns. It owes nothing to the kernel or its JIT, and like a chain of tail
-/// calls it slows with the clock frequency and with any activity on a sibling thread. A loop of ALU operations
-/// would not do: on Zen 3 it slows by 3% where a direct hop slows by 35%.
-#[inline(never)]
-pub fn time_reference() -> f64 {
-    macro_rules! jumps {
-        ($jump:literal) => {
-            // SAFETY: each jump goes to the next, and no register, flag or memory changes.
-            unsafe {
-                std::arch::asm!(
-                    ".balign 64",
-                    ".rept 128",
-                    concat!($jump, " 2f"),
-                    ".balign 32",
-                    "2:",
-                    ".endr",
-                    options(nomem, nostack, preserves_flags)
-                )
-            }
-        };
-    }
-    let started = Instant::now();
-    for _ in 0..300 {
-        #[cfg(target_arch = "x86_64")]
-        jumps!("jmp");
-        #[cfg(any(target_arch = "riscv64", target_arch = "s390x"))]
-        jumps!("j");
-        #[cfg(not(any(target_arch = "x86_64", target_arch = "riscv64", target_arch = "s390x")))]
-        jumps!("b");
-    }
-    started.elapsed().as_nanos() as f64
 }

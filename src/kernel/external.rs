@@ -6,6 +6,8 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 
 use super::{child, host};
+use crate::util::files;
+use crate::util::text::last_lines;
 
 #[derive(Clone, Copy)]
 pub struct ExternalProgram {
@@ -18,11 +20,14 @@ pub struct ExternalProgram {
 pub const IPERF3: ExternalProgram = ExternalProgram { name: "iperf3", package: "iperf3", purpose: "`net`" };
 pub const ANSIBLE: ExternalProgram =
     ExternalProgram { name: "ansible-playbook", package: "ansible-core", purpose: "`fleet`" };
+pub const QEMU_X86_64: ExternalProgram =
+    ExternalProgram { name: "qemu-system-x86_64", package: "qemu-system-x86", purpose: "x86-64 guests" };
+pub const QEMU_ARM64: ExternalProgram =
+    ExternalProgram { name: "qemu-system-aarch64", package: "qemu-system-arm", purpose: "arm64 guests" };
 pub const GIT: ExternalProgram = ExternalProgram { name: "git", package: "git", purpose: "`bisect --repo`" };
 
-pub fn all() -> Vec<ExternalProgram> {
-    crate::remote::settings::ALL.iter().map(|settings| settings.qemu).chain([IPERF3, ANSIBLE, GIT]).collect()
-}
+/// The programs that `doctor` looks for.
+pub const ALL: [ExternalProgram; 5] = [QEMU_X86_64, QEMU_ARM64, IPERF3, ANSIBLE, GIT];
 
 impl ExternalProgram {
     pub fn install_line(&self) -> String {
@@ -42,16 +47,14 @@ impl ExternalProgram {
     }
 }
 
+/// A failed program has mostly said why within this many lines of its end.
+const COMPLAINT_LINES: usize = 6;
+
 /// Runs a command to its end and gives what it printed. A failure carries the end of its own message.
 pub fn output_of(command: &mut Command) -> Result<String> {
-    let name = crate::util::files::name_of(command.get_program().as_ref());
+    let name = files::name_of(command.get_program().as_ref());
     let output = command.stdin(Stdio::null()).output().with_context(|| format!("cannot run {name}"))?;
     let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(
-        output.status.success(),
-        "{name} failed ({}): {}",
-        output.status,
-        crate::util::text::last_lines(&complaint, 6)
-    );
+    ensure!(output.status.success(), "{name} failed ({}): {}", output.status, last_lines(&complaint, COMPLAINT_LINES));
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

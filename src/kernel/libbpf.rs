@@ -1,281 +1,193 @@
-//! Loading a user's object with libbpf, on fresh maps.
+//! An object file in libbpf's hands: opened, then linked, then loaded.
+//!
+//! libbpf-rs does all of this but the middle step, which it has no call for.
 
-use std::collections::BTreeMap;
-use std::ffi::CStr;
-use std::io;
-use std::io::Write;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
-use std::ptr::{NonNull, null_mut};
-use std::sync::Mutex;
+use std::ffi::OsStr;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::ptr::NonNull;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Error, Result, anyhow, ensure};
+use anyhow::{Context, Error, Result, anyhow};
+use libbpf_rs::{AsRawLibbpf, MapCore, ObjectBuilder, OpenMapMut, OpenProgram, OpenProgramMut, PrintLevel};
 use libbpf_sys as bpf;
 
-use super::btf::FunctionTypes;
+use super::attach_type::AttachType;
 use super::map::Map;
 use super::program::Program;
-use super::sys::{self, c_string, check, options};
-use crate::bpf::asm::MapIndex;
+use super::sys::{self, check};
 use crate::bpf::insn::Insn;
-use crate::object::{FunctionIndex, MapDefinitionIndex, Variable, repair};
-use crate::target::logging;
-use crate::target::setup::Setup;
+use crate::bpf::patch::Patched;
 use crate::util::text::last_lines;
-use crate::workload::spec::ProgramSpec;
 
-/// libbpf has one printer for the whole process.
+/// libbpf puts this in front of `.data`, `.rodata` and `.bss` to name their maps.
+const OBJECT_NAME: &str = "tcost";
+/// The end of libbpf's messages, or of a verifier's log, says why; these many lines of each fit an error.
+const MESSAGE_LINES: usize = 4;
+const VERIFIER_LINES: usize = 6;
+
+/// What libbpf has said since the last object was opened. It has one printer for the whole process.
 static MESSAGES: Mutex<String> = Mutex::new(String::new());
 
-/// Turns libbpf's messages about a failure into an error that shows the decisive lines and keeps the rest.
-fn refusal(error: io::Error) -> Error {
-    let messages = MESSAGES.lock().map(|messages| messages.clone()).unwrap_or_default();
+fn messages() -> MutexGuard<'static, String> {
+    MESSAGES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn save_verifier_log(log: &str) -> Result<PathBuf> {
+    let (mut file, path) = tempfile::Builder::new().prefix("tailcost-verifier-").suffix(".log").tempfile()?.keep()?;
+    file.write_all(log.as_bytes())?;
+    Ok(path)
+}
+
+/// The error for the libbpf call that has just failed: the decisive lines of its messages, and where the rest are.
+/// It reads `errno`, since the errors of libbpf-rs do not give their number.
+fn last_error() -> Error {
+    let reason = sys::reason(&io::Error::last_os_error());
+    let messages = messages().clone();
     let Some((before, log)) = messages.split_once("-- BEGIN PROG LOAD LOG --") else {
-        return anyhow!("libbpf refused the object ({}):\n{}", sys::reason(&error), last_lines(&messages, 4));
+        return anyhow!("libbpf refused the object ({reason}):\n{}", last_lines(&messages, MESSAGE_LINES));
     };
     let program = before.rsplit("prog ").next().unwrap_or_default().trim_end_matches([':', ' ']);
     let log = log.split("-- END PROG LOAD LOG --").next().unwrap_or_default();
-    let save = || -> Result<String> {
-        let (mut file, path) =
-            tempfile::Builder::new().prefix("tailcost-verifier-").suffix(".log").tempfile()?.keep()?;
-        file.write_all(log.as_bytes())?;
-        Ok(format!("The whole log is in {}", path.display()))
+    let without_statistics = log.rsplit_once("processed ").map_or(log, |(before, _)| before);
+    let whole_log = match save_verifier_log(log) {
+        Ok(path) => format!("The whole log is in {}", path.display()),
+        Err(error) => format!("The whole log could not be saved: {error}"),
     };
-    let decisive = last_lines(log.rsplit_once("processed ").map_or(log, |(before, _)| before), 6);
-    anyhow!(
-        "the verifier refused {program}:\n{decisive}\n{}",
-        save().unwrap_or_else(|error| format!("The whole log could not be saved: {error}"))
-    )
+    anyhow!("the verifier refused {program}:\n{}\n{whole_log}", last_lines(without_statistics, VERIFIER_LINES))
 }
 
-/// # Safety
-///
-/// `fd` must be open.
-unsafe fn duplicate(fd: RawFd) -> io::Result<OwnedFd> {
-    // SAFETY: the caller vouches for the descriptor.
-    unsafe { BorrowedFd::borrow_raw(check(fd)?) }.try_clone_to_owned()
+/// The attach type that a program's section gives it.
+pub fn attach_type(program: &OpenProgram) -> AttachType {
+    // SAFETY: the program belongs to a live object.
+    AttachType(unsafe { bpf::bpf_program__expected_attach_type(program.as_libbpf_object().as_ptr()) })
 }
 
-/// An object in libbpf's hands.
-struct Opened<'a> {
-    raw: NonNull<bpf::bpf_object>,
-    recipe: &'a Setup,
-    programs: BTreeMap<FunctionIndex, *mut bpf::bpf_program>,
-    maps: BTreeMap<MapDefinitionIndex, Map>,
+/// An object that libbpf has read. Nothing of it is in the kernel yet.
+pub struct OpenObject {
+    object: libbpf_rs::OpenObject,
     /// libbpf reads from this until it has loaded.
     _file: Vec<u8>,
 }
 
-impl Drop for Opened<'_> {
-    fn drop(&mut self) {
-        // SAFETY: libbpf made the object for us, and it is closed only here.
-        unsafe { bpf::bpf_object__close(self.raw.as_ptr()) }
+impl OpenObject {
+    pub fn new(file: Vec<u8>) -> Result<OpenObject> {
+        messages().clear();
+        libbpf_rs::set_print(Some((PrintLevel::Warn, |_, text| messages().push_str(&text))));
+        let mut builder = ObjectBuilder::default();
+        // Relaxed, libbpf passes over the fields of other loaders, and the `pinning` that the repair has renamed.
+        builder.name(OBJECT_NAME)?.relaxed_maps(true);
+        let object = builder.open_memory(&file).map_err(|_| last_error())?;
+        Ok(OpenObject { object, _file: file })
+    }
+
+    pub fn programs(&mut self) -> impl Iterator<Item = OpenProgramMut<'_>> {
+        self.object.progs_mut()
+    }
+
+    /// A map by its name, or the map that holds a data section by the section's name.
+    pub fn map(&mut self, name: &str) -> Result<OpenMapMut<'_>> {
+        let prefixed = format!("{OBJECT_NAME}{name}");
+        let is_wanted = |found: &OsStr| found == name || (name.starts_with('.') && found == prefixed.as_str());
+        let found = self.object.maps_mut().find(|map| is_wanted(map.name()));
+        found.with_context(|| format!("libbpf made no map for {name}"))
+    }
+
+    /// Makes the maps, and links the programs that are to be loaded: it appends the functions that each calls, applies
+    /// CO-RE, and puts descriptors in place of maps.
+    pub fn link(self) -> Result<LinkedObject> {
+        // SAFETY: the object is live.
+        check(unsafe { bpf::bpf_object__prepare(self.object.as_libbpf_object().as_ptr()) })
+            .map_err(|_| last_error())?;
+        Ok(LinkedObject(self))
     }
 }
 
-impl<'a> Opened<'a> {
-    fn new(recipe: &'a Setup) -> Result<Opened<'a>> {
-        let (object, used) = (recipe.object(), recipe.maps());
-        let mut maps = BTreeMap::new();
-        for (index, map) in used.iter().map(|index| (*index, &object.maps[index.0])).filter(|(_, map)| map.old_style) {
-            maps.insert(
-                index,
-                Map::create(&map.name, recipe.shape(index))
-                    .with_context(|| format!("the kernel refused the map {}", map.name))?,
-            );
-        }
-        let file = repair::for_libbpf(
-            &recipe.file,
-            &maps.iter().map(|(index, map)| (*index, map.as_fd().as_raw_fd())).collect(),
-        )?;
-        MESSAGES.lock().iter_mut().for_each(|messages| messages.clear());
-        libbpf_rs::set_print(Some((libbpf_rs::PrintLevel::Warn, |_, text| {
-            MESSAGES.lock().iter_mut().for_each(|messages| messages.push_str(&text))
-        })));
-        // Relaxed, libbpf passes over the fields of other loaders, and the `pinning` that repair has renamed.
-        let options = options!(bpf_object_open_opts { object_name: c"tcost".as_ptr(), relaxed_maps: true });
-        // SAFETY: the file is kept for as long as the object, and the options outlive the call.
-        let raw = NonNull::new(unsafe { bpf::bpf_object__open_mem(file.as_ptr().cast(), file.len() as _, &options) });
-        let mut opened = Opened {
-            raw: raw.ok_or_else(|| refusal(io::Error::last_os_error()))?,
-            recipe,
-            programs: BTreeMap::new(),
-            maps,
-            _file: file,
+/// An object whose maps are in the kernel, and whose programs can still be changed.
+pub struct LinkedObject(OpenObject);
+
+/// A program of a [`LinkedObject`], with the functions that it calls.
+pub struct LinkedProgram<'a>(OpenProgramMut<'a>);
+
+impl LinkedObject {
+    pub fn program(&mut self, name: &str) -> Result<LinkedProgram<'_>> {
+        let found = self.0.programs().find(|program| program.name() == name);
+        found.map(LinkedProgram).with_context(|| format!("libbpf has no program {name}"))
+    }
+
+    pub fn load(self) -> Result<LoadedObject> {
+        self.0.object.load().map(LoadedObject).map_err(|_| last_error())
+    }
+}
+
+/// # Safety
+///
+/// `first` must be null, or lead to `count` records that nothing else refers to for as long as `'a`.
+unsafe fn records<'a, T>(first: *mut T, count: u32) -> &'a mut [T] {
+    match NonNull::new(first) {
+        // SAFETY: the caller vouches for the records.
+        Some(first) => unsafe { std::slice::from_raw_parts_mut(first.as_ptr(), count as usize) },
+        None => &mut [],
+    }
+}
+
+impl LinkedProgram<'_> {
+    pub fn insns(&self) -> Vec<Insn> {
+        self.0.insns().iter().copied().map(Insn::from).collect()
+    }
+
+    fn func_info(&mut self) -> &mut [bpf::bpf_func_info] {
+        let program = self.0.as_libbpf_object().as_ptr();
+        // SAFETY: linking gave the program that many records of its own, and `self` is borrowed for as long as they are.
+        unsafe { records(bpf::bpf_program__func_info(program), bpf::bpf_program__func_info_cnt(program)) }
+    }
+
+    fn line_info(&mut self) -> &mut [bpf::bpf_line_info] {
+        let program = self.0.as_libbpf_object().as_ptr();
+        // SAFETY: as for `func_info`.
+        unsafe { records(bpf::bpf_program__line_info(program), bpf::bpf_program__line_info_cnt(program)) }
+    }
+
+    /// The first instruction of each function. It is empty if the object has no BTF.
+    pub fn function_starts(&mut self) -> Vec<usize> {
+        self.func_info().iter().map(|record| record.insn_off as usize).collect()
+    }
+
+    /// Replaces the instructions, and moves the records of functions and source lines with them.
+    pub fn replace(&mut self, patched: &Patched) -> Result<()> {
+        let moved = |old: u32| -> Result<u32> {
+            let start = patched.starts.get(old as usize).context("a BTF record lies outside its program")?;
+            // The kernel wants the first record of each kind at the very start, so a prologue comes under it.
+            Ok(if old == 0 { 0 } else { *start as u32 })
         };
-        opened.choose_programs()?;
-        for (index, definition) in object.maps.iter().enumerate().filter(|(_, map)| !map.old_style) {
-            let (map, index) = (opened.map(&definition.name)?, MapDefinitionIndex(index));
-            // SAFETY: the map belongs to the live object.
-            unsafe {
-                check(bpf::bpf_map__set_autocreate(map, used.contains(&index)))?;
-                if definition.shape.max_entries == 0 {
-                    check(bpf::bpf_map__set_max_entries(map, recipe.shape(index).max_entries))?;
-                }
-            }
+        for record in self.func_info() {
+            record.insn_off = moved(record.insn_off)?;
         }
-        recipe.globals.iter().try_for_each(|(variable, value)| opened.set_global(variable, value))?;
-        Ok(opened)
-    }
-
-    fn choose_programs(&mut self) -> Result<()> {
-        let mut program = null_mut();
-        // SAFETY: each pointer is one that libbpf just gave for the live object.
-        unsafe {
-            while let Some(next) = NonNull::new(bpf::bpf_object__next_program(self.raw.as_ptr(), program)) {
-                program = next.as_ptr();
-                let name = CStr::from_ptr(bpf::bpf_program__name(program)).to_string_lossy();
-                let wanted = self.recipe.programs.iter().find(|index| self.recipe.name(**index) == name);
-                check(bpf::bpf_program__set_autoload(program, wanted.is_some()))?;
-                if let Some(index) = wanted {
-                    // All programs in an array must agree in both, whatever their sections suggest.
-                    check(bpf::bpf_program__set_type(program, self.recipe.prog_type.0))?;
-                    check(bpf::bpf_program__set_expected_attach_type(program, 0))?;
-                    self.programs.insert(*index, program);
-                }
-            }
+        for record in self.line_info() {
+            record.insn_off = moved(record.insn_off)?;
         }
-        let missing = self.recipe.programs.iter().find(|index| !self.programs.contains_key(index));
-        missing.map_or(Ok(()), |index| {
-            Err(anyhow!(
-                "libbpf does not see {} as a program; give it a symbol and a section with SEC()",
-                self.recipe.name(*index)
-            ))
-        })
-    }
-
-    fn map(&self, name: &str) -> Result<*mut bpf::bpf_map> {
-        // SAFETY: the object is live, and the name outlives the call.
-        let map = unsafe { bpf::bpf_object__find_map_by_name(self.raw.as_ptr(), c_string(name)?.as_ptr()) };
-        ensure!(!map.is_null(), "libbpf made no map for {name}");
-        Ok(map)
-    }
-
-    fn set_global(&self, variable: &Variable, value: &[u8]) -> Result<()> {
-        let (map, mut size) = (self.map(&variable.section)?, 0);
-        // SAFETY: libbpf gives `size` writable bytes that belong to the live object.
-        let data = unsafe {
-            NonNull::new(bpf::bpf_map__initial_value(map, &mut size))
-                .map(|data| std::slice::from_raw_parts_mut(data.as_ptr().cast(), size as usize))
-        };
-        let place = data.and_then(|data| data.get_mut(variable.offset..variable.offset + value.len()));
-        place.with_context(|| format!("{} lies outside its section", variable.name))?.copy_from_slice(value);
+        let mut insns: Vec<bpf::bpf_insn> = patched.insns.iter().copied().map(bpf::bpf_insn::from).collect();
+        let program = self.0.as_libbpf_object().as_ptr();
+        // SAFETY: libbpf copies that many instructions, and no slice of the old ones is still borrowed.
+        check(unsafe { bpf::bpf_program__set_insns(program, insns.as_mut_ptr(), insns.len() as _) })?;
         Ok(())
     }
-
-    /// Takes over the maps, and fills their slots and entries.
-    fn finish(mut self, programs: BTreeMap<FunctionIndex, Program>) -> Result<LoadedObject> {
-        let (recipe, mut maps) = (self.recipe, std::mem::take(&mut self.maps));
-        for index in recipe.maps() {
-            let definition = &recipe.object().maps[index.0];
-            if !definition.old_style {
-                // SAFETY: the object is live and has made this map, so its descriptor is open.
-                maps.insert(index, Map::adopt(unsafe { duplicate(bpf::bpf_map__fd(self.map(&definition.name)?)) }?)?);
-            }
-            for (slot, program) in
-                definition.slots.iter().filter_map(|(slot, (program, _))| Some((slot, programs.get(program)?)))
-            {
-                maps[&index].set_slot(*slot, program).with_context(|| {
-                    format!("the kernel refused to fill {}[{slot}]; is the array that large?", definition.name)
-                })?;
-            }
-        }
-        for (index, key, value) in &recipe.entries {
-            maps[index].update(key, value).with_context(|| {
-                format!("the kernel refused the --map entry for {}", recipe.object().maps[index.0].name)
-            })?;
-        }
-        Ok(LoadedObject { programs, entry: recipe.entry, _maps: maps })
-    }
-
-    /// Loads a logging copy of a program that libbpf has linked, and notes the map at each of its sites.
-    fn load_logging(
-        &self,
-        index: FunctionIndex,
-        log: &Map,
-        arrays: &mut BTreeMap<(FunctionIndex, usize), MapDefinitionIndex>,
-    ) -> Result<Program> {
-        let raw = self.programs[&index];
-        // SAFETY: libbpf gives that many instructions and records, which belong to the live object.
-        let (insns, records) = unsafe {
-            let records = NonNull::new(bpf::bpf_program__func_info(raw))
-                .map(|first| std::slice::from_raw_parts(first.as_ptr(), bpf::bpf_program__func_info_cnt(raw) as usize));
-            (
-                std::slice::from_raw_parts(bpf::bpf_program__insns(raw), bpf::bpf_program__insn_cnt(raw) as usize),
-                records.unwrap_or_default(),
-            )
-        };
-        let (mut insns, mut fds): (Vec<Insn>, _) = (insns.iter().copied().map(Insn::from).collect(), vec![log.as_fd()]);
-        for (at, insn) in insns.iter_mut().enumerate() {
-            if insn.is_tail_call() {
-                let start =
-                    records.iter().map(|record| record.insn_off as usize).rfind(|start| *start <= at).unwrap_or(0);
-                arrays.extend(self.recipe.array_at(index, start > 0, at - start).map(|array| ((index, at), array)));
-            } else if insn.names_map() {
-                // SAFETY: it is the descriptor of a map that the live object, or `self.maps`, holds.
-                fds.push(unsafe { BorrowedFd::borrow_raw(check(insn.imm)?) });
-                insn.imm = fds.len() as i32 - 1;
-            }
-        }
-        let (insns, starts) = logging::instrument(&insns, index.0, MapIndex(0))?;
-        let moved = |record: &bpf::bpf_func_info| bpf::bpf_func_info {
-            insn_off: if record.insn_off == 0 { 0 } else { starts[record.insn_off as usize] as u32 },
-            ..*record
-        };
-        // SAFETY: the live object holds its BTF open, if it has any.
-        let btf = unsafe { duplicate(bpf::bpf_object__btf_fd(self.raw.as_ptr())) }.ok().filter(|_| !records.is_empty());
-        let types = btf.map(|fd| FunctionTypes { fd, records: records.iter().map(moved).collect() });
-        let spec = ProgramSpec { name: "tcost_logging".to_owned(), insns, functions: Vec::new(), replaces: None };
-        Ok(Program::load_typed(&spec, self.recipe.prog_type, &fds, None, types)?)
-    }
 }
 
-/// One fresh copy of a user's chain.
-pub struct LoadedObject {
-    pub programs: BTreeMap<FunctionIndex, Program>,
-    entry: FunctionIndex,
-    _maps: BTreeMap<MapDefinitionIndex, Map>,
-}
-
-/// A copy whose programs log their way.
-pub struct LoggingObject {
-    pub chain: LoadedObject,
-    pub log: Map,
-    /// The array at each site, by program and instruction.
-    pub arrays: BTreeMap<(FunctionIndex, usize), MapDefinitionIndex>,
-}
+/// An object in the kernel. The handles that it gives out have descriptors of their own, and outlive it.
+pub struct LoadedObject(libbpf_rs::Object);
 
 impl LoadedObject {
-    pub fn new(recipe: &Setup) -> Result<LoadedObject> {
-        let opened = Opened::new(recipe)?;
-        // SAFETY: the object is live.
-        check(unsafe { bpf::bpf_object__load(opened.raw.as_ptr()) }).map_err(refusal)?;
-        let own = |(index, raw): (&FunctionIndex, &*mut bpf::bpf_program)| {
-            // SAFETY: the live object has loaded the program, so its descriptor is open.
-            Ok((*index, unsafe { duplicate(bpf::bpf_program__fd(*raw)) }?.into()))
-        };
-        let programs = opened.programs.iter().map(own).collect::<io::Result<_>>()?;
-        opened.finish(programs)
+    pub fn program(&self, name: &str) -> Result<Program> {
+        let found = self.0.progs().find(|program| program.autoload() && program.name() == name);
+        let program = found.with_context(|| format!("libbpf loaded no program {name}"))?;
+        Ok(program.as_fd().try_clone_to_owned()?.into())
     }
 
-    pub fn entry(&self) -> &Program {
-        &self.programs[&self.entry]
-    }
-}
-
-impl LoggingObject {
-    pub fn new(recipe: &Setup) -> Result<LoggingObject> {
-        let opened = Opened::new(recipe)?;
-        // SAFETY: the object is live. This makes the maps and links the code, and loads no program.
-        check(unsafe { bpf::bpf_object__prepare(opened.raw.as_ptr()) }).map_err(refusal)?;
-        let (log, mut arrays, mut programs) = (Map::from_spec(&logging::LOG)?, BTreeMap::new(), BTreeMap::new());
-        for index in &recipe.programs {
-            programs.insert(
-                *index,
-                opened
-                    .load_logging(*index, &log, &mut arrays)
-                    .with_context(|| format!("cannot load a logging copy of {}", recipe.name(*index)))?,
-            );
-        }
-        Ok(LoggingObject { chain: opened.finish(programs)?, log, arrays })
+    pub fn map(&self, name: &str) -> Result<Map> {
+        let map =
+            self.0.maps().find(|map| map.name() == name).with_context(|| format!("libbpf made no map for {name}"))?;
+        Ok(Map::adopt(map.as_fd().try_clone_to_owned()?)?)
     }
 }

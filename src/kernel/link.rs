@@ -21,12 +21,12 @@ impl Link {
             .map(Link)
     }
 
-    /// Generic XDP on an interface of the calling thread's namespace.
+    /// Attaches as generic XDP (Linux 5.9) to an interface of the calling thread's namespace.
     pub fn xdp(program: &Program, interface: InterfaceIndex) -> io::Result<Link> {
         Link::on_interface(program, interface, bpf::BPF_XDP, bpf::XDP_FLAGS_SKB_MODE)
     }
 
-    /// tcx ingress on an interface of the calling thread's namespace.
+    /// Attaches to tcx ingress (Linux 6.6) of an interface of the calling thread's namespace.
     pub fn tcx(program: &Program, interface: InterfaceIndex) -> io::Result<Link> {
         Link::on_interface(program, interface, bpf::BPF_TCX_INGRESS, 0)
     }
@@ -42,24 +42,5 @@ impl Link {
     pub fn update(&self, program: &Program) -> io::Result<()> {
         // SAFETY: null stands for no options.
         check(unsafe { bpf::bpf_link_update(self.0.as_raw_fd(), program.as_fd().as_raw_fd(), null()) }).map(drop)
-    }
-}
-
-/// Keeps the kernel's run-time statistics on, for every program on the machine, until dropped.
-pub struct Statistics {
-    _fd: OwnedFd,
-}
-
-impl Statistics {
-    pub const WARNING: &str =
-        "run-time statistics were on meanwhile, which slowed every BPF program on the machine by tens of ns a run";
-
-    pub fn enable() -> anyhow::Result<Statistics> {
-        // SAFETY: takes no pointer, and opens a descriptor.
-        let fd = unsafe { owned(bpf::bpf_enable_stats(bpf::BPF_STATS_RUN_TIME)) };
-        Ok(Statistics {
-            _fd: fd
-                .map_err(|error| anyhow::anyhow!("run-time statistics need CAP_SYS_ADMIN and Linux 5.8 ({error})"))?,
-        })
     }
 }

@@ -11,11 +11,18 @@ use crate::bpf::map::MapShape;
 use crate::model::{MapId, ProgramId, Slot};
 use crate::workload::spec::MapSpec;
 
-const INSTRUCTION_ARRAY: u32 = 34;
+/// `BPF_MAP_TYPE_INSN_ARRAY`, the jump table of a `gotox` (Linux 6.19, b4ce5923e780).
+const INSN_ARRAY: u32 = 34;
+/// The kernel's `struct bpf_insn_array_value` has four words.
+type InsnArrayValue = [u32; 4];
+/// An array's key and a prog array's value are both a `u32`.
+const WORD_BYTES: u32 = 4;
+/// `BPF_OBJ_NAME_LEN`, less the zero at the end.
+const LONGEST_NAME: usize = 15;
 
 impl MapShape {
     fn array(map_type: u32, value_size: u32, max_entries: u32) -> MapShape {
-        MapShape { map_type, key_size: 4, value_size, max_entries, flags: 0 }
+        MapShape { map_type, key_size: WORD_BYTES, value_size, max_entries, flags: 0 }
     }
 
     /// How many values one key has: one for each CPU, or just one.
@@ -33,8 +40,9 @@ impl MapShape {
         }
     }
 
+    /// The bytes from one copy of a value to the next, which the kernel pads to whole 64-bit words.
     fn stride(&self) -> usize {
-        (self.value_size as usize).next_multiple_of(8)
+        (self.value_size as usize).next_multiple_of(size_of::<u64>())
     }
 }
 
@@ -54,7 +62,7 @@ impl AsFd for Map {
 impl Map {
     pub fn create(name: &str, shape: MapShape) -> io::Result<Map> {
         let legal = |c: &char| c.is_ascii_alphanumeric() || *c == '_';
-        let name = c_string(name.chars().filter(legal).take(15).collect::<String>())?;
+        let name = c_string(name.chars().filter(legal).take(LONGEST_NAME).collect::<String>())?;
         let options = options!(bpf_map_create_opts { map_flags: shape.flags });
         let MapShape { map_type, key_size, value_size, max_entries, .. } = shape;
         // SAFETY: the name and the options outlive the call, which opens a descriptor.
@@ -66,15 +74,16 @@ impl Map {
     pub fn from_spec(spec: &MapSpec) -> io::Result<Map> {
         let array = |name, map_type, bytes, entries| Map::create(name, MapShape::array(map_type, bytes, entries));
         match spec {
-            MapSpec::Programs { slots } => array("tcost_jumps", bpf::BPF_MAP_TYPE_PROG_ARRAY, 4, *slots),
+            MapSpec::Programs { slots } => array("tcost_jumps", bpf::BPF_MAP_TYPE_PROG_ARRAY, WORD_BYTES, *slots),
             MapSpec::Value { bytes } => array("tcost_state", bpf::BPF_MAP_TYPE_ARRAY, *bytes, 1),
             MapSpec::PerCpuValue { bytes } => array("tcost_counts", bpf::BPF_MAP_TYPE_PERCPU_ARRAY, *bytes, 1),
             MapSpec::Shared(id) => Map::by_id(*id),
             MapSpec::JumpTable { targets } => {
-                let map = array("tcost_table", INSTRUCTION_ARRAY, 16, targets.len() as u32)?;
+                let map = array("tcost_table", INSN_ARRAY, size_of::<InsnArrayValue>() as u32, targets.len() as u32)?;
                 for (key, target) in (0u32..).zip(targets) {
                     // The kernel fills in the other three words as it translates the program.
-                    map.update(&key.to_ne_bytes(), [*target, 0, 0, 0].map(u32::to_ne_bytes).as_flattened())?;
+                    let value: InsnArrayValue = [*target, 0, 0, 0];
+                    map.update(&key.to_ne_bytes(), value.map(u32::to_ne_bytes).as_flattened())?;
                 }
                 // SAFETY: takes no pointer.
                 check(unsafe { bpf::bpf_map_freeze(map.fd.as_raw_fd()) })?;
@@ -88,6 +97,7 @@ impl Map {
         Map::adopt(unsafe { owned(bpf::bpf_map_get_fd_by_id(id.0)) }?)
     }
 
+    /// Takes over the descriptor of a map, and asks the kernel what it is.
     pub fn adopt(fd: OwnedFd) -> io::Result<Map> {
         let mut info = bpf::bpf_map_info::default();
         let mut length = size_of_val(&info) as u32;
@@ -102,9 +112,10 @@ impl Map {
         if given.len() == wanted as usize { Ok(()) } else { Err(io::ErrorKind::InvalidInput.into()) }
     }
 
-    /// Sets an entry; in a per-CPU map, on every CPU.
+    /// Sets an entry. In a per-CPU map it sets every CPU's copy.
     pub fn update(&self, key: &[u8], value: &[u8]) -> io::Result<()> {
-        Map::check_size(key, self.shape.key_size).and(Map::check_size(value, self.shape.value_size))?;
+        Map::check_size(key, self.shape.key_size)?;
+        Map::check_size(value, self.shape.value_size)?;
         let mut padded = value.to_vec();
         padded.resize(self.shape.stride(), 0);
         let values = padded.repeat(self.shape.copies());
@@ -113,7 +124,7 @@ impl Map {
             .map(drop)
     }
 
-    /// The value at an array's index; in a per-CPU map, all CPUs' values, each padded to eight bytes.
+    /// The value at an array's index. In a per-CPU map it is all CPUs' values, each padded to eight bytes.
     pub fn lookup(&self, index: u32) -> io::Result<Vec<u8>> {
         let key = index.to_ne_bytes();
         Map::check_size(&key, self.shape.key_size)?;
@@ -127,7 +138,7 @@ impl Map {
 
     /// The first value as 64-bit counters, each summed over the CPUs.
     pub fn counters(&self) -> io::Result<Vec<u64>> {
-        let mut sums = vec![0u64; self.shape.stride() / 8];
+        let mut sums = vec![0u64; self.shape.stride() / size_of::<u64>()];
         let count = sums.len();
         for (nth, word) in self.lookup(0)?.as_chunks().0.iter().enumerate() {
             sums[nth % count] = sums[nth % count].wrapping_add(u64::from_ne_bytes(*word));
@@ -137,10 +148,10 @@ impl Map {
 
     /// Sets the first value to zeros.
     pub fn reset(&self) -> io::Result<()> {
-        self.update(&[0; 4], &vec![0; self.shape.value_size as usize])
+        self.update(&0u32.to_ne_bytes(), &vec![0; self.shape.value_size as usize])
     }
 
-    /// Fills a slot of a program array. Slots are never cleared, which would wait for an RCU grace period each;
+    /// Fills a slot of a prog array. Slots are never cleared, which would wait for an RCU grace period each;
     /// the kernel empties the array in the background once its last descriptor closes.
     pub fn set_slot(&self, slot: Slot, program: &Program) -> io::Result<()> {
         self.update(&slot.0.to_ne_bytes(), &program.as_fd().as_raw_fd().to_ne_bytes())

@@ -5,18 +5,27 @@
 
 #![allow(unsafe_code, reason = "this module is the boundary with the kernel and libbpf")]
 
+pub mod attach_type;
 mod btf;
 pub mod child;
 pub mod cpu;
+pub mod environment;
 pub mod external;
 pub mod host;
 pub mod libbpf;
 pub mod link;
-pub mod load;
+pub mod load_error;
+pub mod loaded_chain;
+pub mod program_info;
+pub mod test_run;
+
 pub mod map;
 pub mod netns;
 pub mod perf;
 pub mod privilege;
 pub mod program;
+pub mod reference_loop;
+pub mod sampler;
+pub mod statistics;
 mod sys;
 pub mod veth;

@@ -1,15 +1,11 @@
-//! perf events: sampling instruction pointers, and hooks on tracepoints and kprobes.
+//! perf events, and programs attached through them to tracepoints and kprobes.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::io;
-use std::num::NonZeroUsize;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::ptr::NonNull;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
-use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
 
@@ -25,7 +21,7 @@ pub enum Scope {
     Cpu(CpuId),
 }
 
-fn open(mut attributes: perf_event_attr, scope: Scope) -> io::Result<OwnedFd> {
+pub(super) fn open(mut attributes: perf_event_attr, scope: Scope) -> io::Result<OwnedFd> {
     attributes.size = size_of::<perf_event_attr>() as u32;
     let (pid, cpu) = match scope {
         Scope::ThisThread => (0, -1),
@@ -35,18 +31,26 @@ fn open(mut attributes: perf_event_attr, scope: Scope) -> io::Result<OwnedFd> {
     unsafe { owned(perf_event_open(&mut attributes, pid, cpu, -1, perf::PERF_FLAG_FD_CLOEXEC.into())) }
 }
 
-fn attributes(event_type: u32, config: u64) -> perf_event_attr {
+pub(super) fn attributes(event_type: u32, config: u64) -> perf_event_attr {
     let mut attributes = perf_event_attr::default();
-    (attributes.type_, attributes.config) = (event_type, config);
+    attributes.type_ = event_type;
+    attributes.config = config;
     attributes
 }
 
-fn cycles() -> perf_event_attr {
+pub(super) fn cycles() -> perf_event_attr {
     attributes(perf::PERF_TYPE_HARDWARE, perf::PERF_COUNT_HW_CPU_CYCLES.into())
 }
 
 pub fn has_cycle_counter() -> bool {
     open(cycles(), Scope::ThisThread).is_ok()
+}
+
+/// Where a kprobe fires, as bit 0 of its event's `config`.
+#[derive(Clone, Copy)]
+pub enum Probe {
+    Entry = 0,
+    Return = 1,
 }
 
 /// A program attached to a tracepoint or a kprobe, on all CPUs, until this is dropped.
@@ -65,15 +69,15 @@ impl Hook {
         Ok(Hook { _event: event })
     }
 
-    /// With no program, it only keeps the tracepoint switched on.
+    /// Attaches to a tracepoint. With no program, it only keeps the tracepoint switched on.
     pub fn tracepoint(tracepoint: Tracepoint, program: Option<&Program>) -> io::Result<Hook> {
         Hook::attach(attributes(perf::PERF_TYPE_TRACEPOINT, tracepoint.0), program)
     }
 
-    /// Fails with `Unsupported` on a kernel without kprobes.
-    pub fn kprobe(function: &CStr, on_return: bool, program: &Program) -> io::Result<Hook> {
+    /// Attaches to the start or the return of a function. It fails with `Unsupported` on a kernel without kprobes.
+    pub fn kprobe(function: &CStr, probe: Probe, program: &Program) -> io::Result<Hook> {
         let event_type = host::read("/sys/bus/event_source/devices/kprobe/type").and_then(|number| number.parse().ok());
-        let mut attributes = attributes(event_type.ok_or(io::ErrorKind::Unsupported)?, on_return.into());
+        let mut attributes = attributes(event_type.ok_or(io::ErrorKind::Unsupported)?, probe as u64);
         attributes.__bindgen_anon_3.config1 = function.as_ptr() as u64;
         Hook::attach(attributes, Some(program))
     }
@@ -87,85 +91,15 @@ impl Tracepoint {
     pub fn find(name: &str) -> io::Result<Tracepoint> {
         const TRACEFS: &str = "/sys/kernel/tracing";
         let read = || host::read(format!("{TRACEFS}/events/{name}/id")).and_then(|id| id.parse().ok()).map(Tracepoint);
-        let privately = || {
+        let mount_and_read = || {
             unshare(CloneFlags::CLONE_NEWNS)?;
             mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>)?;
             mount(Some("tracefs"), TRACEFS, Some("tracefs"), MsFlags::empty(), None::<&str>)?;
             read().ok_or(io::ErrorKind::NotFound.into())
         };
-        read().map_or_else(|| super::netns::on_thread(privately), Ok)
-    }
-}
-
-/// Samples kernel call chains into a ring that is shared with the kernel.
-pub struct Sampler {
-    _event: OwnedFd,
-    ring: NonNull<c_void>,
-    page: usize,
-    pub event_name: &'static str,
-    pub hertz: u64,
-    pub lost: u64,
-}
-
-impl Sampler {
-    const RING_BYTES: usize = 1 << 19;
-
-    /// Takes `hertz` samples a second of running time, on cycles if there is a counter and on a timer if not.
-    pub fn open(scope: Scope, hertz: u64) -> io::Result<Sampler> {
-        let hertz = host::sysctl("kernel.perf_event_max_sample_rate").map_or(hertz, |most| hertz.min(most as u64));
-        let sampling = |mut attributes: perf_event_attr| {
-            attributes.sample_type = (perf::PERF_SAMPLE_IP | perf::PERF_SAMPLE_CALLCHAIN).into();
-            attributes.__bindgen_anon_1.sample_freq = hertz;
-            attributes.set_freq(1);
-            attributes.set_exclude_callchain_user(1);
-            open(attributes, scope)
-        };
-        let timer = || sampling(attributes(perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_CPU_CLOCK.into()));
-        let (event, event_name) =
-            sampling(cycles()).map(|event| (event, "cycles")).or_else(|_| timer().map(|event| (event, "cpu-clock")))?;
-        let page =
-            nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE)?.ok_or(io::ErrorKind::Unsupported)? as usize;
-        let length = NonZeroUsize::new(page + Sampler::RING_BYTES).expect("the ring is not empty");
-        // SAFETY: a new mapping, at an address of the kernel's choice.
-        let ring = unsafe {
-            mmap(None, length, ProtFlags::PROT_READ | ProtFlags::PROT_WRITE, MapFlags::MAP_SHARED, &event, 0)
-        }?;
-        Ok(Sampler { _event: event, ring, page, event_name, hertz, lost: 0 })
-    }
-
-    /// Hands over each new sample: the interrupted address, then its callers.
-    pub fn drain(&mut self, mut sample: impl FnMut(&[u64])) {
-        let header = self.ring.as_ptr().cast::<perf::perf_event_mmap_page>();
-        // SAFETY: the first page is that header. The kernel and we touch these two aligned fields only atomically.
-        let (head, tail) = unsafe {
-            (AtomicU64::from_ptr(&raw mut (*header).data_head), AtomicU64::from_ptr(&raw mut (*header).data_tail))
-        };
-        // SAFETY: the offset wraps inside the ring, and the kernel leaves what lies between tail and head alone.
-        let word = |at: u64| unsafe {
-            self.ring.as_ptr().byte_add(self.page + at as usize % Sampler::RING_BYTES).cast::<u64>().read()
-        };
-        let (end, mut at) = (head.load(Ordering::Acquire), tail.load(Ordering::Relaxed));
-        let mut addresses = Vec::new();
-        while at < end {
-            let [a, b, c, d, _, _, e, f] = word(at).to_ne_bytes();
-            let (record, size) = (u32::from_ne_bytes([a, b, c, d]), u64::from(u16::from_ne_bytes([e, f])));
-            if record == perf::PERF_RECORD_SAMPLE {
-                addresses.clear();
-                addresses.push(word(at + 8));
-                addresses.extend((at + 24..at + size).step_by(8).map(word));
-                sample(&addresses);
-            } else if record == perf::PERF_RECORD_LOST {
-                self.lost += word(at + 16);
-            }
-            at += size.max(8);
+        match read() {
+            Some(tracepoint) => Ok(tracepoint),
+            None => super::netns::on_thread(mount_and_read),
         }
-        tail.store(at, Ordering::Release);
-    }
-}
-
-impl Drop for Sampler {
-    fn drop(&mut self) {
-        // SAFETY: this is the mapping made in `open`, and nothing refers to it any more.
-        let _ = unsafe { munmap(self.ring, self.page + Sampler::RING_BYTES) };
     }
 }

@@ -1,18 +1,23 @@
 //! What this process may do, and its resource limits.
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Error, Result, anyhow, bail};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
 
 use super::program::Program;
 use crate::bpf::prog_type::BpfProgType;
 use crate::workload::spec::ProgramSpec;
 
+/// The most descriptors that `fs.nr_open` allows by default. Every load holds a few until its run ends.
+const WANTED_DESCRIPTORS: u64 = 1 << 20;
+
+/// A capability, by its number in the kernel.
 #[derive(Clone, Copy)]
 pub enum Capability {
     SysAdmin = 21,
     Perfmon = 38,
 }
 
+/// Whether this thread has the capability, or CAP_SYS_ADMIN, which stands in for the others that BPF needs.
 pub fn has(capability: Capability) -> bool {
     let status = super::host::read("/proc/thread-self/status").unwrap_or_default();
     let bits = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
@@ -37,9 +42,13 @@ pub fn lacking(work: &str, capabilities: &str) -> Error {
 /// Raises the limits that many live programs run into.
 pub fn raise_limits() -> Result<()> {
     // Kernels before 5.11 charge programs and maps to the locked-memory limit.
-    for (resource, wanted) in [(Resource::RLIMIT_NOFILE, 1 << 20), (Resource::RLIMIT_MEMLOCK, RLIM_INFINITY)] {
+    for (resource, wanted) in [(Resource::RLIMIT_NOFILE, WANTED_DESCRIPTORS), (Resource::RLIMIT_MEMLOCK, RLIM_INFINITY)]
+    {
         let (_, hard) = getrlimit(resource)?;
-        setrlimit(resource, wanted, wanted.max(hard)).or_else(|_| setrlimit(resource, hard, hard))?;
+        // Only root may raise a hard limit.
+        if setrlimit(resource, wanted, wanted.max(hard)).is_err() {
+            setrlimit(resource, hard, hard)?;
+        }
     }
     Ok(())
 }
@@ -47,18 +56,16 @@ pub fn raise_limits() -> Result<()> {
 /// Raises the limits, and checks that programs of this type may be loaded.
 pub fn prepare(prog_type: BpfProgType) -> Result<()> {
     raise_limits()?;
-    match Program::load(&ProgramSpec::idle(0, 0), prog_type, &[], None) {
-        Ok(_) => Ok(()),
-        Err(refusal) => Err(match refusal.error.raw_os_error() {
-            Some(libc::EPERM | libc::EACCES) => {
-                lacking("loading BPF programs", "CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN (or CAP_SYS_ADMIN)")
-            }
-            Some(libc::ENOSYS) => {
-                anyhow!("this kernel has no bpf() system call; build it with CONFIG_BPF_SYSCALL and CONFIG_BPF_JIT")
-            }
-            _ => anyhow!(
-                "this kernel cannot load {prog_type} programs ({refusal}); it needs CONFIG_NET, and CONFIG_BPF_EVENTS for tracing"
-            ),
-        }),
+    let Err(refusal) = Program::load(&ProgramSpec::idle(0, 0), prog_type, &[]) else { return Ok(()) };
+    match refusal.error.raw_os_error() {
+        Some(libc::EPERM | libc::EACCES) => {
+            Err(lacking("loading BPF programs", "CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN (or CAP_SYS_ADMIN)"))
+        }
+        Some(libc::ENOSYS) => {
+            bail!("this kernel has no bpf() system call; build it with CONFIG_BPF_SYSCALL and CONFIG_BPF_JIT")
+        }
+        _ => bail!(
+            "this kernel cannot load {prog_type} programs ({refusal}); it needs CONFIG_NET, and CONFIG_BPF_EVENTS for tracing"
+        ),
     }
 }

@@ -7,7 +7,7 @@ use std::os::fd::{FromRawFd, OwnedFd};
 /// The kernel's internal "not supported", which BPF leaks to user space and libc has no text for.
 pub const ENOTSUPP: i32 = 524;
 
-/// libbpf and libc both return a negative number and set `errno`.
+/// Turns a call's failure into an error. libbpf and libc both return a negative number and set `errno`.
 pub fn check(returned: c_int) -> io::Result<c_int> {
     if returned < 0 { Err(io::Error::last_os_error()) } else { Ok(returned) }
 }
@@ -40,5 +40,8 @@ pub(super) use options;
 
 /// An error's text without its number.
 pub fn reason(error: &io::Error) -> String {
-    error.raw_os_error().map_or(error.to_string(), |errno| nix::errno::Errno::from_raw(errno).desc().to_lowercase())
+    match error.raw_os_error() {
+        Some(errno) => nix::errno::Errno::from_raw(errno).desc().to_lowercase(),
+        None => error.to_string(),
+    }
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::net::Ipv4Addr;
 use std::os::fd::{AsFd, AsRawFd};
 
-use libbpf_sys as bpf;
+use libbpf_rs::{TC_INGRESS, TcHook};
 use netlink_packet_core::{NLM_F_ACK, NLM_F_CREATE, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
 use netlink_packet_route::address::{AddressAttribute, AddressMessage};
 use netlink_packet_route::link::{InfoData, InfoKind, InfoVeth, LinkAttribute, LinkFlags, LinkInfo, LinkMessage};
@@ -14,15 +14,17 @@ use netlink_sys::protocols::NETLINK_ROUTE;
 
 use super::netns::NetNamespace;
 use super::program::Program;
-use super::sys::{check, options};
 use crate::model::InterfaceIndex;
 
-/// From a range that is reserved for benchmarks.
+/// The two addresses are from 198.18.0.0/15, which is reserved for benchmarks.
 const SENDER_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 pub const RECEIVER_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 2);
+/// The smallest subnet with two hosts.
+const PREFIX_LENGTH: u8 = 30;
+const SENDER_NAME: &str = "tcost-tx";
 pub const RECEIVER_NAME: &str = "tcost-rx";
 
-pub struct Pair {
+pub struct VethPair {
     pub sender: NetNamespace,
     pub receiver: NetNamespace,
     /// The receiving end, in its own namespace.
@@ -56,18 +58,24 @@ fn link(attributes: Vec<LinkAttribute>) -> LinkMessage {
 fn bring_up(name: &str, address: Ipv4Addr) -> io::Result<InterfaceIndex> {
     let index = nix::net::if_::if_nametoindex(name)?;
     let mut message = AddressMessage::default();
-    (message.header.family, message.header.prefix_len, message.header.index) = (AddressFamily::Inet, 30, index);
+    message.header.family = AddressFamily::Inet;
+    message.header.prefix_len = PREFIX_LENGTH;
+    message.header.index = index;
     message.attributes = vec![AddressAttribute::Local(address.into())];
     request(RouteNetlinkMessage::NewAddress(message))?;
     let mut message = link(Vec::new());
-    (message.header.index, message.header.flags, message.header.change_mask) = (index, LinkFlags::Up, LinkFlags::Up);
-    request(RouteNetlinkMessage::SetLink(message)).map(|()| InterfaceIndex(index))
+    message.header.index = index;
+    message.header.flags = LinkFlags::Up;
+    message.header.change_mask = LinkFlags::Up;
+    request(RouteNetlinkMessage::SetLink(message))?;
+    Ok(InterfaceIndex(index))
 }
 
-impl Pair {
-    /// Each end is born in its namespace, so neither is ever seen in ours.
-    pub fn new() -> io::Result<Pair> {
-        let (sender, receiver) = (NetNamespace::new()?, NetNamespace::new()?);
+impl VethPair {
+    /// Makes the namespaces and the pair. Each end is born in its namespace, so neither is ever seen in ours.
+    pub fn new() -> io::Result<VethPair> {
+        let sender = NetNamespace::new()?;
+        let receiver = NetNamespace::new()?;
         let peer = link(vec![
             LinkAttribute::IfName(RECEIVER_NAME.to_owned()),
             LinkAttribute::NetNsFd(receiver.as_fd().as_raw_fd()),
@@ -77,30 +85,23 @@ impl Pair {
             LinkInfo::Data(InfoData::Veth(InfoVeth::Peer(peer))),
         ]);
         sender.within(|| {
-            request(RouteNetlinkMessage::NewLink(link(vec![LinkAttribute::IfName("tcost-tx".to_owned()), veth])))
+            request(RouteNetlinkMessage::NewLink(link(vec![LinkAttribute::IfName(SENDER_NAME.to_owned()), veth])))
         })?;
-        sender.within(|| bring_up("tcost-tx", SENDER_ADDRESS))?;
-        Ok(Pair { interface: receiver.within(|| bring_up(RECEIVER_NAME, RECEIVER_ADDRESS))?, sender, receiver })
+        sender.within(|| bring_up(SENDER_NAME, SENDER_ADDRESS))?;
+        let interface = receiver.within(|| bring_up(RECEIVER_NAME, RECEIVER_ADDRESS))?;
+        Ok(VethPair { sender, receiver, interface })
     }
 
     /// Puts a program on the receiver's clsact ingress, in place of the last. It ends with the namespace.
     pub fn set_classifier(&self, program: &Program) -> io::Result<()> {
         libbpf_rs::set_print(None);
         self.receiver.within(|| {
-            let mut hook =
-                options!(bpf_tc_hook { ifindex: self.interface.0 as i32, attach_point: bpf::BPF_TC_INGRESS });
-            let mut filter = options!(bpf_tc_opts {
-                prog_fd: program.as_fd().as_raw_fd(),
-                flags: bpf::BPF_TC_F_REPLACE,
-                handle: 1,
-                priority: 1
-            });
-            // SAFETY: both structures outlive the calls.
-            unsafe {
-                check(bpf::bpf_tc_hook_create(&mut hook))
-                    .or_else(|error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(0) } else { Err(error) })?;
-                check(bpf::bpf_tc_attach(&hook, &mut filter)).map(drop)
-            }
+            let mut hook = TcHook::new(program.as_fd());
+            // The handle and the priority name the filter, so the same ones replace it.
+            hook.ifindex(self.interface.0 as i32).attach_point(TC_INGRESS).replace(true).handle(1).priority(1);
+            hook.create().map_err(io::Error::other)?;
+            hook.attach().map_err(io::Error::other)?;
+            Ok(())
         })
     }
 }

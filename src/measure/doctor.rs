@@ -2,20 +2,28 @@
 
 use std::path::Path;
 
+use anyhow::Result;
 use serde::Serialize;
+use strum::IntoStaticStr;
 
-use super::stopwatch::{default_input, idle_program};
 use crate::bpf::prog_type::BpfProgType;
 use crate::kernel::external::{self, ExternalProgram};
-use crate::kernel::{cpu, host, perf, privilege};
+use crate::kernel::privilege::{self, Capability};
+use crate::kernel::program_info::ProgramInfo;
+use crate::kernel::{cpu, environment, host, perf};
 use crate::model::Arch;
-use crate::target::built_in::{HIDDEN_IMAGE, why_indirect};
+use crate::results::Environment;
+use crate::target::form_proof::{HIDDEN_IMAGE, why_indirect};
+use crate::target::idle::{default_input, idle_program};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+const INDIRECT_EFFECT: &str = "Constant indexes get the slower, indirect form.";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Status {
     Ok,
-    /// Worth knowing when reading the figures, or needed only by some commands.
+    /// It is worth knowing when reading the figures, or only some commands need it.
     Note,
     /// It distorts the figures.
     Warn,
@@ -25,7 +33,7 @@ pub enum Status {
 
 impl Status {
     pub fn word(self) -> String {
-        format!("{self:?}").to_lowercase()
+        <&str>::from(self).to_owned()
     }
 }
 
@@ -38,159 +46,209 @@ pub struct Check {
     pub remedy: Option<String>,
 }
 
-fn fine(name: &str, found: impl Into<String>) -> Check {
-    Check { name: name.to_owned(), status: Status::Ok, found: found.into(), effect: None, remedy: None }
-}
-
 impl Check {
-    fn flag(self, condition: bool, status: Status, effect: &str, remedy: &str) -> Check {
-        let text = |text: &str| (!text.is_empty()).then(|| text.to_owned());
-        if condition { Check { status, effect: text(effect), remedy: text(remedy), ..self } } else { self }
+    fn new(name: &str, found: impl Into<String>) -> Check {
+        Check { name: name.to_owned(), status: Status::Ok, found: found.into(), effect: None, remedy: None }
+    }
+
+    fn effect(self, status: Status, effect: impl Into<String>) -> Check {
+        Check { status, effect: Some(effect.into()), ..self }
+    }
+
+    fn remedy(self, remedy: impl Into<String>) -> Check {
+        Check { remedy: Some(remedy.into()), ..self }
     }
 }
 
-fn either(name: &str, condition: bool, yes: &str, no: &str) -> Check {
-    fine(name, if condition { yes } else { no })
-}
-
 pub fn examine() -> Vec<Check> {
-    let machine = host::environment();
-    let mut checks = vec![fine("kernel", format!("Linux {} on {} {}", machine.kernel, machine.arch, machine.cpu))];
-    checks.extend(bpf_checks());
-    let mode = machine.mitigation();
-    let costly = mode.to_lowercase().contains("retpoline") || mode.contains("IBRS");
-    checks.push(fine("mitigations", format!("Spectre v2: {mode}")).flag(
-        costly,
-        Status::Note,
-        "Indirect hops pay for this; direct ones do not.",
-        "Compare modes with `tailcost matrix --mitigations default,off`.",
-    ));
-    let btf = Path::new("/sys/kernel/btf/vmlinux").exists();
-    checks.push(either("kernel BTF", btf, "present", "absent").flag(
-        !btf,
-        Status::Note,
-        "`profile` cannot load objects that use CO-RE; built-in chains need none.",
-        "Use a kernel built with CONFIG_DEBUG_INFO_BTF.",
-    ));
-    checks.extend(cpu_checks());
-    checks.extend(external::all().iter().map(helper_check));
+    let machine = environment::describe();
+    let kernel = format!("Linux {} on {} {}", machine.kernel, machine.arch, machine.cpu);
+    let mut checks = vec![Check::new("kernel", kernel)];
+    match TrialRun::make() {
+        Ok(trial) => checks.extend([
+            privileges(),
+            jit(&trial),
+            hardening(),
+            direct_form(),
+            jit_images(&trial),
+            statistics(&trial),
+        ]),
+        Err(error) => checks.push(nothing_loads(&error)),
+    }
+    checks.extend([mitigations(&machine), kernel_btf(), governor(), smt(), virtualisation(), kvm(), counters()]);
+    checks.extend(external::ALL.iter().map(installed));
     checks
 }
 
-fn bpf_checks() -> Vec<Check> {
-    let probed = privilege::prepare(BpfProgType::TC).and_then(|()| {
-        let program = idle_program(BpfProgType::TC, 0, 0)?;
+/// What loading and running an idle program shows.
+struct TrialRun {
+    info: ProgramInfo,
+    shows_image: bool,
+}
+
+impl TrialRun {
+    fn make() -> Result<TrialRun> {
+        privilege::prepare(BpfProgType::TC)?;
+        let program = idle_program(BpfProgType::TC)?;
         program.test_run(&default_input(), 1)?;
-        Ok((program.info()?, program.code()?.is_some()))
-    });
-    let (info, visible) = match probed {
-        Ok(probed) => probed,
-        Err(error) => {
-            let remedy = format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" ");
-            let effect = "Nothing can be measured here, and the JIT was not examined; `matrix`, `inspect` and `compare` still work.";
-            return vec![fine("privileges", "BPF programs cannot be loaded").flag(
-                true,
-                Status::Fail,
-                effect,
-                &format!("Cause: {remedy}"),
-            )];
-        }
+        Ok(TrialRun { info: program.info()?, shows_image: program.code()?.is_some() })
+    }
+}
+
+fn nothing_loads(error: &anyhow::Error) -> Check {
+    let on_one_line = format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" ");
+    let effect =
+        "Nothing can be measured here, and the JIT was not examined; `matrix`, `inspect` and `compare` still work.";
+    Check::new("privileges", "BPF programs cannot be loaded")
+        .effect(Status::Fail, effect)
+        .remedy(format!("Cause: {on_one_line}"))
+}
+
+fn privileges() -> Check {
+    let name = "privileges";
+    if privilege::has(Capability::Perfmon) {
+        return Check::new(name, "enough for every benchmark");
+    }
+    Check::new(name, "no CAP_PERFMON").effect(Status::Warn, INDIRECT_EFFECT).remedy("Run with sudo.")
+}
+
+fn jit(trial: &TrialRun) -> Check {
+    let name = "JIT";
+    if trial.info.jited {
+        return Check::new(name, "on");
+    }
+    Check::new(name, "off")
+        .effect(Status::Warn, "The figures are the interpreter's.")
+        .remedy("Set net.core.bpf_jit_enable=1.")
+}
+
+fn hardening() -> Check {
+    let found = match host::sysctl("net.core.bpf_jit_harden") {
+        Some(level) => format!("bpf_jit_harden={level}"),
+        None => "unknown in this namespace".to_owned(),
     };
-    let harden = host::sysctl("net.core.bpf_jit_harden");
-    let perfmon = privilege::has(privilege::Capability::Perfmon);
-    let indirect = "Constant indexes get the slower, indirect form.";
-    vec![
-        either("privileges", perfmon, "enough for every benchmark", "no CAP_PERFMON").flag(
-            !perfmon,
-            Status::Warn,
-            indirect,
-            "Run with sudo.",
-        ),
-        either("JIT", info.jited, "on", "off").flag(
-            !info.jited,
-            Status::Warn,
-            "The figures are the interpreter's.",
-            "Set net.core.bpf_jit_enable=1.",
-        ),
-        fine(
-            "JIT hardening",
-            harden.map_or("unknown in this namespace".to_owned(), |level| format!("bpf_jit_harden={level}")),
-        )
-        .flag(
-            harden == Some(2),
-            Status::Warn,
-            indirect,
-            "Set net.core.bpf_jit_harden to 0 or 1, unless production runs with 2.",
-        ),
-        either("direct form", Arch::host().has_direct_form(), "this JIT can have it", "this JIT has none").flag(
-            !Arch::host().has_direct_form(),
-            Status::Note,
-            &format!("`direct` is measured as indirect: {}.", why_indirect()),
-            "",
-        ),
-        either("JIT images", visible, "readable", "hidden").flag(
-            info.jited && !visible,
-            Status::Warn,
-            "Forms are reported as unknown, and `profile` cannot split time by program.",
-            &format!("Cause: {HIDDEN_IMAGE}."),
-        ),
-        either("run-time statistics", info.runs > 0, "on", "off").flag(
-            info.runs > 0,
-            Status::Warn,
-            "They add tens of ns to every run of every BPF program.",
-            "End bpftop or whatever holds them on, and set kernel.bpf_stats_enabled=0.",
-        ),
-    ]
+    let check = Check::new("JIT hardening", found);
+    if !host::jit_hardened() {
+        return check;
+    }
+    check
+        .effect(Status::Warn, INDIRECT_EFFECT)
+        .remedy("Set net.core.bpf_jit_harden to 0 or 1, unless production runs with 2.")
 }
 
-fn cpu_checks() -> Vec<Check> {
-    let governor = cpu::allowed().ok().and_then(|cpus| host::governor(*cpus.last()?));
-    let scaling = governor.as_ref().is_some_and(|governor| governor != "performance");
-    let (smt, guest, kvm, counters) =
-        (host::smt_active(), host::virtualised(), host::has_kvm(), perf::has_cycle_counter());
-    vec![
-        fine("CPU governor", governor.unwrap_or("none that this kernel controls".to_owned())).flag(
-            scaling,
-            Status::Warn,
-            "The clock frequency moves during a run.",
-            "Run `sudo cpupower frequency-set -g performance`.",
-        ),
-        either("SMT", smt, "on", "off").flag(
-            smt,
-            Status::Note,
-            "Work on a sibling thread slows the measured one.",
-            "Keep the sibling of --cpu idle.",
-        ),
-        either("virtualisation", guest, "this is a guest", "none seen")
-            .flag(
-                guest,
-                Status::Note,
-                "Other guests can change this CPU's speed.",
-                "Heed drift warnings, and compare figures from one run.",
-            )
-            .flag(host::emulated(), Status::Warn, host::EMULATED, host::EMULATED_REMEDY),
-        either("KVM", kvm, "usable", "not usable").flag(
-            !kvm,
-            Status::Note,
-            "`matrix` and `bisect` count instructions and cannot time.",
-            "Enable virtualisation and join the group that owns /dev/kvm, or use `fleet`.",
-        ),
-        either("hardware counters", counters, "usable", "not usable").flag(
-            !counters,
-            Status::Note,
-            "`profile` samples with cpu-clock, which cannot see code that runs with interrupts off.",
-            "Run as root on hardware, or give the guest a PMU.",
-        ),
-    ]
+fn direct_form() -> Check {
+    let name = "direct form";
+    if Arch::host().has_direct_form() {
+        return Check::new(name, "this JIT can have it");
+    }
+    Check::new(name, "this JIT has none")
+        .effect(Status::Note, format!("`direct` is measured as indirect: {}.", why_indirect()))
 }
 
-fn helper_check(helper: &ExternalProgram) -> Check {
-    let found = host::find_program(helper.name).is_some();
-    let effect = format!("It is needed for {}.", helper.purpose);
-    either(helper.name, found, "installed", "missing").flag(
-        !found,
-        Status::Note,
-        &effect,
-        &format!("Install it: {}", helper.install_line()),
-    )
+fn jit_images(trial: &TrialRun) -> Check {
+    let check = Check::new("JIT images", if trial.shows_image { "readable" } else { "hidden" });
+    // With no JIT there is no image to hide, and that has a check of its own.
+    if trial.shows_image || !trial.info.jited {
+        return check;
+    }
+    check
+        .effect(Status::Warn, "Forms are reported as unknown, and `profile` cannot split time by program.")
+        .remedy(format!("Cause: {HIDDEN_IMAGE}."))
+}
+
+fn statistics(trial: &TrialRun) -> Check {
+    let name = "run-time statistics";
+    if trial.info.runs == 0 {
+        return Check::new(name, "off");
+    }
+    Check::new(name, "on")
+        .effect(Status::Warn, "They add tens of ns to every run of every BPF program.")
+        .remedy("End bpftop or whatever holds them on, and set kernel.bpf_stats_enabled=0.")
+}
+
+fn mitigations(machine: &Environment) -> Check {
+    let mode = machine.mitigation();
+    let check = Check::new("mitigations", format!("Spectre v2: {mode}"));
+    let slows_indirect_jumps = mode.to_lowercase().contains("retpoline") || mode.contains("IBRS");
+    if !slows_indirect_jumps {
+        return check;
+    }
+    check
+        .effect(Status::Note, "Indirect hops pay for this; direct ones do not.")
+        .remedy("Compare modes with `tailcost matrix --mitigations default,off`.")
+}
+
+fn kernel_btf() -> Check {
+    let name = "kernel BTF";
+    if Path::new("/sys/kernel/btf/vmlinux").exists() {
+        return Check::new(name, "present");
+    }
+    Check::new(name, "absent")
+        .effect(Status::Note, "`profile` cannot load objects that use CO-RE; built-in chains need none.")
+        .remedy("Use a kernel built with CONFIG_DEBUG_INFO_BTF.")
+}
+
+fn governor() -> Check {
+    let name = "CPU governor";
+    let default_cpu = cpu::allowed().unwrap_or_default().pop();
+    match default_cpu.and_then(host::governor) {
+        None => Check::new(name, "none that this kernel controls"),
+        Some(governor) if governor == "performance" => Check::new(name, governor),
+        Some(governor) => Check::new(name, governor)
+            .effect(Status::Warn, "The clock frequency moves during a run.")
+            .remedy("Run `sudo cpupower frequency-set -g performance`."),
+    }
+}
+
+fn smt() -> Check {
+    let name = "SMT";
+    if !host::smt_active() {
+        return Check::new(name, "off");
+    }
+    Check::new(name, "on")
+        .effect(Status::Note, "Work on a sibling thread slows the measured one.")
+        .remedy("Keep the sibling of --cpu idle.")
+}
+
+fn virtualisation() -> Check {
+    let is_guest = host::virtualised();
+    let check = Check::new("virtualisation", if is_guest { "this is a guest" } else { "none seen" });
+    if host::emulated() {
+        check.effect(Status::Warn, host::EMULATED).remedy(host::EMULATED_REMEDY)
+    } else if is_guest {
+        check
+            .effect(Status::Note, "Other guests can change this CPU's speed.")
+            .remedy("Heed drift warnings, and compare figures from one run.")
+    } else {
+        check
+    }
+}
+
+fn kvm() -> Check {
+    let name = "KVM";
+    if host::has_kvm() {
+        return Check::new(name, "usable");
+    }
+    Check::new(name, "not usable")
+        .effect(Status::Note, "`matrix` and `bisect` count instructions and cannot time.")
+        .remedy("Enable virtualisation and join the group that owns /dev/kvm, or use `fleet`.")
+}
+
+fn counters() -> Check {
+    let name = "hardware counters";
+    if perf::has_cycle_counter() {
+        return Check::new(name, "usable");
+    }
+    Check::new(name, "not usable")
+        .effect(Status::Note, "`profile` samples with cpu-clock, which cannot see code that runs with interrupts off.")
+        .remedy("Run as root on hardware, or give the guest a PMU.")
+}
+
+fn installed(program: &ExternalProgram) -> Check {
+    if host::find_program(program.name).is_some() {
+        return Check::new(program.name, "installed");
+    }
+    Check::new(program.name, "missing")
+        .effect(Status::Note, format!("It is needed for {}.", program.purpose))
+        .remedy(format!("Install it: {}", program.install_line()))
 }

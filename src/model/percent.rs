@@ -15,6 +15,10 @@ impl Percent {
         Percent(if part == 0.0 { 0.0 } else { 100.0 * part / whole.abs() })
     }
 
+    pub fn max(self, other: Percent) -> Percent {
+        Percent(self.0.max(other.0))
+    }
+
     pub fn fraction(self) -> f64 {
         self.0 / 100.0
     }

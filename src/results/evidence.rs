@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Form;
 use super::params::Params;
-use crate::model::{Percent, WarningCode};
+use crate::model::{Param, Percent, WarningCode};
 use crate::stats;
 
 /// A doubt about the figures.
@@ -94,6 +94,12 @@ pub(crate) struct Proof {
     /// The machine code of one hop, without addresses.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub code: Vec<String>,
+}
+
+impl Proof {
+    pub fn of_object(checks: Vec<String>) -> Proof {
+        Proof { kind: Param::OBJECT_KIND.to_owned(), checks, ..Proof::default() }
+    }
 }
 
 /// One way through a user's chain.

@@ -1,38 +1,49 @@
 //! The distribution of single runs, from gaps between timestamps that an instrument and interrupts have blurred.
+//!
+//! A round is the gaps of one unbroken series of runs.
 
 use super::{mean, median, quantile_of_sorted, sorted, variance};
+use crate::model::Metric;
 
-/// An interrupt adds more than this to a run.
-const INTERRUPT: f64 = 1500.0;
-/// Moments are taken over stretches this short, so that most stretches hold no disturbance of any size.
+/// An interrupt adds more than this many ns to a run, and more than this share of a long one.
+const SHORTEST_INTERRUPT: f64 = 1500.0;
+const SHORTEST_INTERRUPT_SHARE: f64 = 0.1;
+/// Interrupts may be this many times as frequent as in the baseline, and this many more by chance, and still be taken
+/// for the machine's.
+const INTERRUPT_RATE_MARGIN: f64 = 3.0;
+const INTERRUPT_COUNT_MARGIN: f64 = 20.0;
+/// Moments are taken over stretches of this many runs, so that most stretches hold no disturbance of any size.
 const STRETCH: usize = 500;
-pub const QUANTILES: [(&str, f64); 4] = [("p50", 0.5), ("p90", 0.9), ("p99", 0.99), ("p999", 0.999)];
+pub const QUANTILES: [(Metric, f64); 4] =
+    [(Metric::P50, 0.5), (Metric::P90, 0.9), (Metric::P99, 0.99), (Metric::P999, 0.999)];
 
-fn all(rounds: &[Vec<u32>]) -> impl Iterator<Item = f64> {
-    rounds.iter().flatten().map(|gap| f64::from(*gap))
+/// The gaps of all rounds in one list.
+pub fn all_gaps(rounds: &[impl AsRef<[u32]>]) -> Vec<f64> {
+    rounds.iter().flat_map(AsRef::as_ref).map(|gap| f64::from(*gap)).collect()
 }
 
-fn beyond(gaps: &[f64]) -> f64 {
-    let middle = median(gaps);
-    middle + INTERRUPT.max(0.1 * middle)
+/// The length that a typical one of these gaps would exceed if an interrupt hit it.
+fn median_plus_interrupt(gaps: &[f64]) -> f64 {
+    let typical = median(gaps);
+    typical + SHORTEST_INTERRUPT.max(SHORTEST_INTERRUPT_SHARE * typical)
 }
 
 /// Interrupts per unit of time, from rounds of a program that has no slow path.
-pub fn interrupt_rate(baseline: &[Vec<u32>]) -> f64 {
-    let gaps: Vec<f64> = all(baseline).collect();
-    let cut = beyond(&gaps);
+pub fn interrupt_rate(baseline: &[impl AsRef<[u32]>]) -> f64 {
+    let gaps = all_gaps(baseline);
+    let cut = median_plus_interrupt(&gaps);
     gaps.iter().filter(|gap| **gap > cut).count() as f64 / gaps.iter().sum::<f64>()
 }
 
 /// The length above which a run counts as interrupted. Interrupts come at a rate in time, whatever runs. Long
 /// runs far beyond that rate are the program's own, so the cut moves past them.
-pub fn interrupt_cut(rounds: &[Vec<u32>], rate: f64) -> f64 {
-    let mut gaps: Vec<f64> = all(rounds).collect();
-    let plausible = 3.0 * rate * gaps.iter().sum::<f64>() + 20.0;
+pub fn interrupt_cut(rounds: &[impl AsRef<[u32]>], rate: f64) -> f64 {
+    let mut gaps = all_gaps(rounds);
+    let plausible_interrupts = INTERRUPT_RATE_MARGIN * rate * gaps.iter().sum::<f64>() + INTERRUPT_COUNT_MARGIN;
     loop {
-        let cut = beyond(&gaps);
+        let cut = median_plus_interrupt(&gaps);
         gaps.retain(|gap| *gap > cut);
-        if gaps.len() as f64 <= plausible {
+        if gaps.len() as f64 <= plausible_interrupts {
             return cut;
         }
     }
@@ -43,23 +54,36 @@ pub fn interrupt_cut(rounds: &[Vec<u32>], rate: f64) -> f64 {
 pub struct Moments {
     pub mean: f64,
     pub variance: f64,
-    pub quantiles: [f64; 4],
+    /// These are in the order of [`QUANTILES`].
+    pub quantiles: [f64; QUANTILES.len()],
 }
 
 impl Moments {
-    pub fn of(rounds: &[Vec<u32>], cut: f64) -> Option<Moments> {
-        let kept =
-            |round: &Vec<u32>| round.iter().map(|gap| f64::from(*gap)).filter(|gap| *gap <= cut).collect::<Vec<f64>>();
-        let rounds: Vec<Vec<f64>> = rounds.iter().map(kept).filter(|round| round.len() > 1).collect();
-        let stretches: Vec<&[f64]> =
-            rounds.iter().flat_map(|round| round.chunks_exact(round.len() / (round.len() / STRETCH).max(1))).collect();
-        let ordered: Vec<Vec<f64>> = rounds.iter().map(|round| sorted(round)).collect();
-        let over = |figures: Vec<f64>| median(&figures);
-        (!rounds.is_empty()).then(|| Moments {
-            mean: over(stretches.iter().map(|stretch| mean(stretch)).collect()),
-            variance: over(stretches.iter().map(|stretch| variance(stretch)).collect()),
-            quantiles: QUANTILES.map(|(_, q)| over(ordered.iter().map(|round| quantile_of_sorted(round, q)).collect())),
-        })
+    /// There are none if no round has two runs under the cut.
+    pub fn of(rounds: &[impl AsRef<[u32]>], cut: f64) -> Option<Moments> {
+        let mut means = Vec::new();
+        let mut variances = Vec::new();
+        let mut sorted_rounds = Vec::new();
+        for round in rounds {
+            let kept: Vec<f64> = round.as_ref().iter().map(|gap| f64::from(*gap)).filter(|gap| *gap <= cut).collect();
+            if kept.len() < 2 {
+                continue;
+            }
+            let stretches = (kept.len() / STRETCH).max(1);
+            for stretch in kept.chunks_exact(kept.len() / stretches) {
+                means.push(mean(stretch));
+                variances.push(variance(stretch));
+            }
+            sorted_rounds.push(sorted(&kept));
+        }
+        if sorted_rounds.is_empty() {
+            return None;
+        }
+        let quantiles = QUANTILES.map(|(_, share)| {
+            let of_rounds: Vec<f64> = sorted_rounds.iter().map(|round| quantile_of_sorted(round, share)).collect();
+            median(&of_rounds)
+        });
+        Some(Moments { mean: median(&means), variance: median(&variances), quantiles })
     }
 }
 

@@ -1,16 +1,39 @@
-//! One kind of built-in chain: its blueprint, its live loads, and the proof of its form.
+//! Built-in chains made ready: the kinds that this kernel takes, their loads, and their proofs.
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::jit::{self, Code};
+use super::form_proof;
+use super::loadable::Loadable;
+use crate::jit;
 use crate::kernel::host;
-use crate::kernel::load::LoadedChain;
-use crate::kernel::privilege::{self, Capability};
-use crate::kernel::program::{LoadError, Program};
+use crate::kernel::load_error::LoadError;
+use crate::kernel::loaded_chain::LoadedChain;
+use crate::kernel::map::Map;
+use crate::kernel::program::Program;
 use crate::model::{Arch, Clock, Form, Frame, Hops, Kind, LoadIndex, WarningCode};
 use crate::results::{Proof, ResultFile, Skipped};
-use crate::workload::spec::{ChainSpec, Entry};
+use crate::util::text::distinct;
+use crate::workload::chain::HARNESS;
+use crate::workload::spec::ChainSpec;
 
+/// What a benchmark may claim in its proof if it puts every batch to [`BuiltInChains::check_return`].
+pub const COMPLETE_RUNS: &str = "every batch returned the value that only a complete run returns";
+
+/// One kind at one length.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ChainId {
+    pub kind: Kind,
+    pub hops: Hops,
+}
+
+impl ChainId {
+    /// The same kind with no hops.
+    pub fn baseline(self) -> ChainId {
+        ChainId { hops: Hops::ZERO, ..self }
+    }
+}
+
+/// One kind of built-in chain. One load of it serves all its lengths.
 pub struct BuiltInChain {
     pub kind: Kind,
     pub spec: ChainSpec,
@@ -23,133 +46,147 @@ pub struct BuiltInChain {
 /// The kinds that this kernel takes, and why it refused the others.
 pub struct BuiltInChains {
     pub runnable: Vec<BuiltInChain>,
-    pub skipped: Vec<Skipped>,
+    skipped: Vec<Skipped>,
 }
 
-/// Other JITs than x86-64's build a map's address 16 bits at a time, and save an instruction where one part happens
-/// to be zero. An exact count rests on one load, so there it is the longer of two.
+/// The length of the machine code of one hop, or 0 if the kernel hides it.
+fn hop_length(spec: &ChainSpec, load: &LoadedChain) -> usize {
+    let functions = load.program(spec.hop_programs[0]).code().ok().flatten().unwrap_or_default();
+    functions.iter().map(|function| jit::length(Arch::host(), function)).sum()
+}
+
+/// Makes the load that an exact count would rest on. JITs other than x86-64's build a map's address 16 bits at a time,
+/// and save an instruction where one part happens to need none. So there it is the longer of two loads.
 fn first_load(spec: &ChainSpec) -> Result<LoadedChain, LoadError> {
     let first = LoadedChain::new(spec)?;
     if Arch::host() == Arch::X86_64 || host::clock() == Clock::Hardware {
         return Ok(first);
     }
-    let size = |load: &LoadedChain| {
-        let code = load.program(spec.hop_programs[0]).code().ok().flatten().unwrap_or_default();
-        code.iter().map(|function| jit::length(Arch::host(), function)).sum::<usize>()
+    let second = LoadedChain::new(spec)?;
+    Ok(if hop_length(spec, &second) > hop_length(spec, &first) { second } else { first })
+}
+
+/// Why a kind is skipped. A refusal that no missing feature explains is an error.
+fn skip(kind: Kind, refusal: &LoadError) -> Result<Skipped> {
+    let reason = match kind.requirement() {
+        Some(_) if !refusal.is_shortage() && refusal.is_about_stack_size() => {
+            format!("its frames are too large, so lower --stack; the kernel said: {refusal}")
+        }
+        Some(requirement) if !refusal.is_shortage() => format!("it needs {requirement}; the kernel said: {refusal}"),
+        _ => bail!("the kernel refused the {kind} chain: {refusal}; see `tailcost doctor`"),
     };
-    Ok(std::cmp::max_by_key(LoadedChain::new(spec)?, first, size))
+    Ok(Skipped { kind: kind.name(), reason })
 }
 
 impl BuiltInChains {
-    /// Finds out by loading each. It is an error if none is left.
-    pub fn probe(kinds: &[Kind], frame: Frame, spec: impl Fn(Kind) -> ChainSpec) -> Result<BuiltInChains> {
+    /// Finds out which kinds run by loading each. `spec_of` gives a kind's programs, which have the shape `frame`.
+    pub fn probe(kinds: &[Kind], frame: Frame, spec_of: impl Fn(Kind) -> ChainSpec) -> Result<BuiltInChains> {
         frame.check()?;
-        let mut variants = BuiltInChains { runnable: Vec::new(), skipped: Vec::new() };
-        for kind in crate::util::text::distinct(kinds.iter().copied()) {
-            let spec = spec(kind);
-            match (first_load(&spec), kind.requirement()) {
-                (Ok(load), _) => variants
-                    .runnable
-                    .push(BuiltInChain::prove(kind, spec, load).with_context(|| format!("no figure for {kind}"))?),
-                (Err(refusal), Some(requirement)) if !refusal.is_shortage() => {
-                    let reason = if refusal.log.contains("stack") && refusal.log.contains("oo large") {
-                        format!("its frames are too large, so lower --stack; the kernel said: {refusal}")
-                    } else {
-                        format!("it needs {requirement}; the kernel said: {refusal}")
-                    };
-                    variants.skipped.push(Skipped { kind: kind.name(), reason });
+        let mut chains = BuiltInChains { runnable: Vec::new(), skipped: Vec::new() };
+        for kind in distinct(kinds.iter().copied()) {
+            let spec = spec_of(kind);
+            match first_load(&spec) {
+                Ok(load) => {
+                    let proof =
+                        form_proof::prove(kind, &spec, &load).with_context(|| format!("no figure for {kind}"))?;
+                    chains.runnable.push(BuiltInChain { kind, spec, proof, loads: Vec::new(), spare: Some(load) });
                 }
-                (Err(refusal), _) => bail!("the kernel refused the {kind} chain: {refusal}; see `tailcost doctor`"),
+                Err(refusal) => chains.skipped.push(skip(kind, &refusal)?),
             }
         }
-        // In a guest, a kernel's refusal is the finding; on the host, a run that measured nothing has failed.
-        if variants.runnable.is_empty() && std::env::var_os(host::CLOCK_VARIABLE).is_none() {
+        // In a guest, a kernel's refusal is the finding. On the host, a run that measured nothing has failed.
+        if chains.runnable.is_empty() && !host::is_own_guest() {
             let reasons: Vec<String> =
-                variants.skipped.iter().map(|skip| format!("{}: {}", skip.kind, skip.reason)).collect();
+                chains.skipped.iter().map(|skip| format!("{}: {}", skip.kind, skip.reason)).collect();
             bail!(
                 "nothing that was asked for can run here (`tailcost matrix` runs other kernels):\n{}",
                 reasons.join("\n")
             );
         }
-        Ok(variants)
+        Ok(chains)
     }
 
-    pub fn add_load(&mut self) -> Result<()> {
-        self.runnable.iter_mut().try_for_each(BuiltInChain::add_load)
+    pub fn kinds(&self) -> Vec<Kind> {
+        self.runnable.iter().map(|chain| chain.kind).collect()
+    }
+
+    /// Each kind that runs, at each of these lengths.
+    pub fn at_lengths(&self, lengths: &[Hops]) -> Vec<ChainId> {
+        let mut ids = Vec::new();
+        for chain in &self.runnable {
+            ids.extend(lengths.iter().map(|&hops| ChainId { kind: chain.kind, hops }));
+        }
+        ids
+    }
+
+    /// The chain of a kind that runs.
+    pub fn of_kind(&self, kind: Kind) -> &BuiltInChain {
+        self.runnable.iter().find(|chain| chain.kind == kind).expect("only kinds that run are asked for")
+    }
+
+    /// The map that the harness round a load writes to.
+    pub fn harness_map(&self, load: LoadIndex, kind: Kind) -> &Map {
+        self.of_kind(kind).load(load).map(HARNESS)
+    }
+
+    /// What a complete run returns: one value for each path.
+    pub fn returns(&self, id: ChainId) -> &[u32] {
+        &self.of_kind(id.kind).spec.entries[&id.hops].returns
+    }
+
+    /// Refuses a run that did not get to the end of its chain.
+    pub fn check_return(&self, id: ChainId, returned: u32) -> Result<()> {
+        let expected = self.returns(id);
+        ensure!(
+            expected.contains(&returned),
+            "no figure for {}: a run of {} hops stopped short. It returned {returned}, and a complete one returns {}. \
+             This kernel may allow fewer hops; try a lower --hops",
+            id.kind,
+            id.hops,
+            expected[0]
+        );
+        Ok(())
     }
 
     /// Adds the proofs and the skips. `check` is how the benchmark showed that its runs were complete.
     pub fn record(&self, result: &mut ResultFile, check: &str) {
         result.skipped.extend(self.skipped.iter().cloned());
-        for BuiltInChain { proof, .. } in &self.runnable {
-            let checks = std::iter::once(check.to_owned()).chain(proof.checks.iter().cloned()).collect();
-            result.proofs.push(Proof { checks, ..proof.clone() });
-            match (proof.form, &proof.cause) {
-                (Some(Form::Unknown), Some(cause)) => {
-                    result.warn(WarningCode::FormUnknown, format!("the form of the tail calls is unproven: {cause}"))
+        for chain in &self.runnable {
+            let mut proof = chain.proof.clone();
+            proof.checks.insert(0, check.to_owned());
+            match (&proof.cause, proof.form) {
+                (None, _) => {}
+                (Some(cause), Some(Form::Unknown)) => {
+                    result.warn(WarningCode::FormUnknown, format!("the form of the tail calls is unproven: {cause}"));
                 }
-                (_, Some(cause)) => result.warn(
-                    WarningCode::FormIndirect,
-                    format!("constant indexes were compiled to indirect jumps: {cause}"),
-                ),
-                _ => {}
+                (Some(cause), _) => {
+                    let message = format!("constant indexes were compiled to indirect jumps: {cause}");
+                    result.warn(WarningCode::FormIndirect, message);
+                }
             }
+            result.proofs.push(proof);
         }
     }
 }
 
-impl BuiltInChain {
-    fn prove(kind: Kind, spec: ChainSpec, load: LoadedChain) -> Result<BuiltInChain> {
-        let code_of = |load: &LoadedChain| -> Result<Option<Vec<Vec<Code>>>> {
-            spec.hop_programs
-                .iter()
-                .map(|index| load.program(*index).code())
-                .collect::<Result<_, _>>()
-                .context("cannot read the JIT image")
-        };
-        let mut proof = Proof { kind: kind.name(), ..Proof::default() };
-        let mut sites = None;
-        if let Some(hop_programs) = code_of(&load)? {
-            sites = jit::sites(Arch::host(), &hop_programs.concat());
-            let twins = if sites.is_none() { code_of(&LoadedChain::new(&spec)?)? } else { None };
-            for (nth, code) in hop_programs.iter().enumerate() {
-                proof.code.extend(jit::listing(Arch::host(), code, twins.as_ref().map_or(&[], |twins| &twins[nth])));
-            }
+impl Loadable for BuiltInChains {
+    type Entry = ChainId;
+
+    /// Makes one more load of every kind.
+    fn add_load(&mut self) -> Result<()> {
+        for chain in &mut self.runnable {
+            chain.add_load()?;
         }
-        let written = spec
-            .hop_programs
-            .iter()
-            .flat_map(|index| &spec.programs[index.0].insns)
-            .filter(|insn| insn.is_tail_call())
-            .count();
-        let jited = load.program(spec.hop_programs[0]).info()?.jited;
-        match (kind.claimed_form(), sites) {
-            (None, Some(sites)) => {
-                ensure!(sites.is_empty(), "its JIT image holds a tail call");
-                proof.checks.push("the JIT image holds no tail call".to_owned());
-            }
-            (None, None) => {}
-            (Some(claimed), Some(sites)) if sites.len() == written => {
-                let form = sites[0].form;
-                ensure!(sites.iter().all(|site| site.form == form), "its sites were compiled to different forms");
-                ensure!(form == claimed || claimed == Form::Direct, "its run-time index was compiled to a direct jump");
-                let wired =
-                    |site: &jit::Site| site.form != Form::Direct || site.target.is_some() == kind.takes_tail_calls();
-                ensure!(sites.iter().all(wired), "a direct jump in its JIT image does not match its slot");
-                proof.checks.push(format!("the JIT image shows the {form} form"));
-                (proof.form, proof.cause) = (Some(form), (form != claimed).then(why_indirect));
-            }
-            (Some(_), sites) => {
-                (proof.form, proof.cause) =
-                    (Some(Form::Unknown), Some(why_unknown(jited, &proof.code, sites.is_some())))
-            }
-        }
-        if kind.claimed_form().is_some() {
-            proof.checks.push("every slot of every load was read back".to_owned());
-        }
-        Ok(BuiltInChain { kind, spec, proof, loads: Vec::new(), spare: Some(load) })
+        Ok(())
     }
 
+    fn enter(&self, load: LoadIndex, id: ChainId) -> Result<&Program> {
+        let chain = self.of_kind(id.kind);
+        chain.load(load).enter(&chain.spec.entries[&id.hops])
+    }
+}
+
+impl BuiltInChain {
     fn add_load(&mut self) -> Result<()> {
         let load = match self.spare.take() {
             Some(load) => load,
@@ -164,51 +201,5 @@ impl BuiltInChain {
 
     pub fn load(&self, index: LoadIndex) -> &LoadedChain {
         &self.loads[index.0]
-    }
-
-    /// Readies one length of one load to be run.
-    pub fn enter(&self, load: LoadIndex, hops: Hops) -> Result<(&Program, &Entry)> {
-        let entry = &self.spec.entries[&hops];
-        Ok((self.load(load).enter(entry)?, entry))
-    }
-
-    /// Refuses a run that did not get to the end of its chain.
-    pub fn check_return(&self, hops: Hops, returned: u32) -> Result<()> {
-        let expected = &self.spec.entries[&hops].returns;
-        ensure!(
-            expected.contains(&returned),
-            "no figure for {}: a run of {hops} hops stopped short. It returned {returned}, and a complete one returns {}. \
-             This kernel may allow fewer hops; try a lower --hops",
-            self.kind,
-            expected[0]
-        );
-        Ok(())
-    }
-}
-
-/// Why a constant index did not give a direct jump on this machine.
-pub fn why_indirect() -> String {
-    if !Arch::host().has_direct_form() {
-        format!("the {} JIT has no direct form; only x86-64's has", Arch::host())
-    } else if host::sysctl("net.core.bpf_jit_harden") == Some(2) {
-        "JIT hardening blinds constants (net.core.bpf_jit_harden=2); set it to 0 or 1 for direct jumps".to_owned()
-    } else if !privilege::has(Capability::Perfmon) {
-        "the program array was made without CAP_PERFMON; run with sudo".to_owned()
-    } else {
-        "this JIT does not patch direct jumps, which came with Linux 5.5".to_owned()
-    }
-}
-
-pub const HIDDEN_IMAGE: &str = "the kernel hides JIT images; that takes CAP_SYSLOG and kernel.kptr_restrict below 2";
-
-fn why_unknown(jited: bool, listing: &[String], decoded: bool) -> String {
-    if !jited {
-        "there is no JIT image; set net.core.bpf_jit_enable=1".to_owned()
-    } else if listing.is_empty() {
-        HIDDEN_IMAGE.to_owned()
-    } else if decoded {
-        "this JIT writes tail calls in a way that tailcost does not know; read them with --show-jit".to_owned()
-    } else {
-        format!("there is no decoder for {}; --show-jit gives the bytes", Arch::host())
     }
 }

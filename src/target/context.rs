@@ -1,11 +1,17 @@
 //! What a test run is given besides the packet.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::setup::encode;
+use super::packets::hex_bytes;
+use super::scalar;
 use crate::bpf::prog_type::BpfProgType;
 
-/// The fields that the kernel lets a test run set, by offset. Each has four bytes.
+/// Every field that can be set by name is a `u32`.
+const FIELD_BYTES: usize = 4;
+/// Where `struct xdp_md` has `data_end`. A test run cuts the packet to the length that it finds there.
+const XDP_DATA_END: usize = 4;
+
+/// The fields that the kernel lets a test run set, with their offsets in `struct xdp_md` or `struct __sk_buff`.
 fn fields(prog_type: BpfProgType) -> &'static [(&'static str, usize)] {
     match prog_type {
         BpfProgType::XDP => &[("ingress_ifindex", 12), ("rx_queue_index", 16)],
@@ -26,41 +32,50 @@ fn fields(prog_type: BpfProgType) -> &'static [(&'static str, usize)] {
     }
 }
 
-/// The context for `FIELD=VALUE` settings, or for one `hex:BYTES`; empty if there are none.
+/// The context for `FIELD=VALUE` settings, or for one `hex:BYTES`. It is empty if there are no settings.
 pub fn build(prog_type: BpfProgType, settings: &[String], packet_length: usize) -> Result<Vec<u8>> {
     if let [only] = settings
         && let Some(hex) = only.strip_prefix("hex:")
     {
-        let context = crate::target::packets::hex_bytes(hex)?;
-        // The kernel would cut the packet to whatever `data_end` says.
-        let whole = context.get(4..8).is_some_and(|end| *end != [0; 4]);
-        ensure!(
-            prog_type != BpfProgType::XDP || whole,
-            "--ctx: an xdp context needs the packet's length in data_end, its second word; or set fields by name"
-        );
-        return Ok(context);
+        return from_hex(prog_type, hex);
     }
     let mut context = Vec::new();
-    let mut put = |offset: usize, bytes: &[u8]| {
-        context.resize(context.len().max(offset + 4), 0);
-        context[offset..offset + 4].copy_from_slice(bytes);
-    };
     for setting in settings {
         let (name, value) =
             setting.split_once('=').with_context(|| format!("--ctx {setting}: expected FIELD=VALUE"))?;
-        let known = || fields(prog_type).iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
-        let field = fields(prog_type).iter().find(|(known, _)| *known == name);
-        put(
-            field
-                .with_context(|| {
-                    format!("--ctx: the context of {prog_type} programs has no {name:?} to set; it has {}", known())
-                })?
-                .1,
-            &encode(value, 4)?,
-        );
-        if prog_type == BpfProgType::XDP {
-            put(4, &(packet_length as u32).to_ne_bytes());
-        }
+        let offset = offset_of(prog_type, name)?;
+        put(&mut context, offset, &scalar::encode(value, FIELD_BYTES)?);
+    }
+    if prog_type == BpfProgType::XDP && !context.is_empty() {
+        put(&mut context, XDP_DATA_END, &(packet_length as u32).to_ne_bytes());
     }
     Ok(context)
+}
+
+fn from_hex(prog_type: BpfProgType, hex: &str) -> Result<Vec<u8>> {
+    let context = hex_bytes(hex)?;
+    let data_end = context.get(XDP_DATA_END..XDP_DATA_END + FIELD_BYTES);
+    ensure!(
+        prog_type != BpfProgType::XDP || data_end.is_some_and(|end| *end != [0; FIELD_BYTES]),
+        "--ctx: an xdp context needs the packet's length in data_end, its second word; or set fields by name"
+    );
+    Ok(context)
+}
+
+fn offset_of(prog_type: BpfProgType, name: &str) -> Result<usize> {
+    let fields = fields(prog_type);
+    if let Some((_, offset)) = fields.iter().find(|(known, _)| *known == name) {
+        return Ok(*offset);
+    }
+    let names: Vec<&str> = fields.iter().map(|(name, _)| *name).collect();
+    bail!("--ctx: the context of {prog_type} programs has no {name:?} to set; it has {}", names.join(", "))
+}
+
+/// Writes a field, and lengthens the context with zeros if it is too short for it.
+fn put(context: &mut Vec<u8>, offset: usize, bytes: &[u8]) {
+    let end = offset + FIELD_BYTES;
+    if context.len() < end {
+        context.resize(end, 0);
+    }
+    context[offset..end].copy_from_slice(bytes);
 }

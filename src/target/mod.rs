@@ -1,10 +1,18 @@
 //! What a benchmark runs, made ready: built-in chains, a user's chain with its packets, and running programs.
 
 pub mod built_in;
-pub mod context;
+mod context;
+pub mod exploration;
+pub mod form_proof;
+pub mod idle;
 pub mod live;
-pub mod logging;
+pub mod loadable;
+pub mod loader;
+mod logging;
 pub mod packets;
-pub mod paths;
+pub mod path;
+mod scalar;
 pub mod setup;
+pub mod symbols;
 pub mod user_chain;
+pub mod wrapped;

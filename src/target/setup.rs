@@ -1,103 +1,122 @@
 //! What to load of a user's object, and with what values.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
+use std::str::FromStr;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
+use libbpf_sys as bpf;
 
+use super::scalar;
 use crate::bpf::map::MapShape;
 use crate::bpf::prog_type::BpfProgType;
 use crate::inspect::analysis::Analysis;
 use crate::inspect::graph::slotted;
-use crate::model::Arch;
-use crate::object::{FunctionIndex, Link, MapDefinitionIndex, Object, Variable};
-use crate::util::text::some_names;
+use crate::model::{Arch, Slot};
+use crate::object::{FunctionIndex, Link, MapDefinition, MapDefinitionIndex, Object, Variable};
+use crate::util::text::{self, some_names};
+
+/// The largest global, key or value that can be set, in bytes. A damaged file could otherwise ask for any amount.
+const LARGEST_VALUE: usize = 1 << 20;
+/// The size of a ring buffer whose file gives none. The kernel wants a power of two, and whole pages of up to 64 KB.
+const DEFAULT_RING_BYTES: u32 = 1 << 18;
+/// The entries of any other map whose file gives no number.
+const DEFAULT_ENTRIES: u32 = 1024;
+/// These maps hold a value for each socket, cgroup, inode or task, and the kernel wants a size of 0 for them.
+const LOCAL_STORAGE: [u32; 6] = [
+    bpf::BPF_MAP_TYPE_CGROUP_STORAGE,
+    bpf::BPF_MAP_TYPE_PERCPU_CGROUP_STORAGE,
+    bpf::BPF_MAP_TYPE_SK_STORAGE,
+    bpf::BPF_MAP_TYPE_INODE_STORAGE,
+    bpf::BPF_MAP_TYPE_TASK_STORAGE,
+    bpf::BPF_MAP_TYPE_CGRP_STORAGE,
+];
+
+/// What a user says goes in a slot: `MAP:INDEX=PROGRAM`.
+#[derive(Clone, Debug)]
+pub struct SlotSetting {
+    map: String,
+    slot: Slot,
+    program: String,
+}
+
+impl FromStr for SlotSetting {
+    type Err = Error;
+
+    fn from_str(setting: &str) -> Result<SlotSetting> {
+        const USAGE: &str = "expected MAP:INDEX=PROGRAM, such as jumps:3=parse_ipv4";
+        let (place, program) = setting.split_once('=').context(USAGE)?;
+        let (map, index) = place.rsplit_once(':').context(USAGE)?;
+        let index = text::integer(index).and_then(|index| u32::try_from(index).ok()).context(USAGE)?;
+        Ok(SlotSetting { map: map.to_owned(), slot: Slot(index), program: program.to_owned() })
+    }
+}
+
+pub fn fill_slots(object: &mut Object, settings: &[SlotSetting]) -> Result<()> {
+    for SlotSetting { map, slot, program } in settings {
+        object.fill(map, *slot, program).with_context(|| format!("--slot {map}:{slot}={program}"))?;
+    }
+    Ok(())
+}
+
+/// A global variable, and the bytes that it is to start with.
+pub struct Global {
+    pub variable: Variable,
+    pub value: Vec<u8>,
+}
+
+pub struct MapEntry {
+    pub map: MapDefinitionIndex,
+    pub key: Vec<u8>,
+    pub value: Vec<u8>,
+}
 
 pub struct Setup {
+    /// The bytes of the object file.
     pub file: Vec<u8>,
     pub analysis: Analysis,
     pub entry: FunctionIndex,
     pub prog_type: BpfProgType,
     /// The programs that the entry can reach. No others are loaded.
     pub programs: BTreeSet<FunctionIndex>,
-    pub globals: Vec<(Variable, Vec<u8>)>,
-    /// Maps' keys and values.
-    pub entries: Vec<(MapDefinitionIndex, Vec<u8>, Vec<u8>)>,
+    pub globals: Vec<Global>,
+    pub entries: Vec<MapEntry>,
 }
 
-/// `size` bytes from a number, which is stored as the machine stores it; an IP address, in network order; or
-/// `hex:` and the bytes as they stand.
-pub fn encode(text: &str, size: usize) -> Result<Vec<u8>> {
-    let bytes = if let Some(hex) = text.strip_prefix("hex:") {
-        crate::target::packets::hex_bytes(hex)?
-    } else if let Ok(address) = text.parse() {
-        match address {
-            IpAddr::V4(address) => address.octets().to_vec(),
-            IpAddr::V6(address) => address.octets().to_vec(),
-        }
-    } else {
-        let word = ["false", "true"].iter().position(|word| *word == text).map(|truth| truth as i128);
-        let number = word
-            .or(crate::util::text::integer(text))
-            .with_context(|| format!("{text:?} is not a number, an IP address, or hex:BYTES"))?;
-        ensure!(number == 0 || [1, 2, 4, 8].contains(&size), "a number cannot fill {size} bytes; write hex:BYTES");
-        let bits = 8 * size.clamp(1, 8);
-        ensure!((-(1 << (bits - 1))..1 << bits).contains(&number), "{number} does not fit in {size} bytes");
-        let mut bytes: Vec<u8> = number.to_le_bytes().into_iter().chain(std::iter::repeat(0)).take(size).collect();
-        if cfg!(target_endian = "big") {
-            bytes.reverse();
-        }
-        bytes
-    };
-    ensure!(bytes.len() == size, "{text} is {} bytes, and {size} are needed", bytes.len());
-    Ok(bytes)
-}
-
-/// The one program that nothing leads to, preferring those that no slot holds and those that make tail calls.
+/// The one program that no other leads to. Programs that are in no slot come before those that are.
 fn only_entry(analysis: &Analysis) -> Result<FunctionIndex> {
-    let (object, in_slots) = (&analysis.object, slotted(&analysis.object));
-    let mut candidates =
-        if analysis.graph.roots.is_empty() { object.programs().collect() } else { analysis.graph.roots.clone() };
+    let object = &analysis.object;
+    let in_slots = slotted(object);
+    let mut candidates = analysis.graph.roots.clone();
+    if candidates.is_empty() {
+        candidates = object.programs().collect();
+    }
     if candidates.iter().any(|program| !in_slots.contains(program)) {
         candidates.retain(|program| !in_slots.contains(program));
     }
-    match candidates.as_slice() {
-        [only] => Ok(*only),
-        _ => bail!(
-            "say which program to enter with --entry: {}",
-            some_names(candidates.iter().map(|program| &*object.function(*program).name))
-        ),
+    if let [only] = candidates[..] {
+        return Ok(only);
     }
+    let names = candidates.iter().map(|program| object.function(*program).name.as_str());
+    bail!("say which program to enter with --entry: {}", some_names(names))
 }
 
 impl Setup {
     pub fn new(object: Object, file: Vec<u8>, entry: Option<&str>, prog_type: Option<BpfProgType>) -> Result<Setup> {
         let analysis = Analysis::of(object, Arch::host());
-        let entry = entry.map_or_else(|| only_entry(&analysis), |name| analysis.object.program_named(name))?;
-        let function = analysis.object.function(entry);
-        let untyped = || {
-            format!(
-                "the section {:?} of {} names no program type; give one with --prog-type",
-                function.section, function.name
-            )
+        let entry = match entry {
+            Some(name) => analysis.object.program_named(name)?,
+            None => only_entry(&analysis)?,
         };
-        let prog_type = prog_type.or(function.prog_type).with_context(untyped)?;
-        ensure!(
-            prog_type.takes_packets(),
-            "{} is a {prog_type} program, which the kernel cannot run on a test packet; load it with its own loader, \
-             then use live mode: tailcost profile --name {}",
-            function.name,
-            function.name
-        );
-        Ok(Setup {
-            programs: analysis.graph.reachable(entry),
-            file,
-            analysis,
-            entry,
-            prog_type,
-            globals: Vec::new(),
-            entries: Vec::new(),
-        })
+        let function = analysis.object.function(entry);
+        let Some(prog_type) = prog_type.or(function.prog_type) else {
+            bail!(
+                "the section {:?} of {} names no program type; give one with --prog-type",
+                function.section,
+                function.name
+            );
+        };
+        let programs = analysis.graph.reachable(entry);
+        Ok(Setup { file, analysis, entry, prog_type, programs, globals: Vec::new(), entries: Vec::new() })
     }
 
     pub fn object(&self) -> &Object {
@@ -108,105 +127,87 @@ impl Setup {
         &self.object().function(program).name
     }
 
-    /// `NAME=VALUE`
+    pub fn map(&self, map: MapDefinitionIndex) -> &MapDefinition {
+        &self.object().maps[map.0]
+    }
+
+    /// Sets a global from `NAME=VALUE`.
     pub fn set_global(&mut self, setting: &str) -> Result<()> {
         let (name, value) = setting.split_once('=').context("expected NAME=VALUE")?;
         let variables = &self.object().variables;
-        let missing = || {
-            format!(
-                "there is no global named {name:?}; the globals are {}",
-                some_names(variables.iter().map(|variable| &*variable.name))
-            )
+        let Some(variable) = variables.iter().find(|variable| variable.name == name).cloned() else {
+            let names = variables.iter().map(|variable| variable.name.as_str());
+            bail!("there is no global named {name:?}; the globals are {}", some_names(names));
         };
-        let variable = variables.iter().find(|variable| variable.name == name).with_context(missing)?.clone();
-        ensure!((1..=1 << 20).contains(&variable.size), "the file gives {name} a size of {} bytes", variable.size);
-        self.globals.push((variable.clone(), encode(value, variable.size)?));
-        // The value can open paths, and lead to slots, that the file's own does not.
-        let arrays: Vec<MapDefinitionIndex> = self.maps().into_iter().collect();
-        let slotted: Vec<FunctionIndex> = arrays
-            .iter()
-            .flat_map(|map| self.object().maps[map.0].slots.values())
-            .map(|(program, _)| *program)
-            .collect();
+        ensure!(
+            (1..=LARGEST_VALUE).contains(&variable.size),
+            "the file gives {name} a size of {} bytes",
+            variable.size
+        );
+        let value = scalar::encode(value, variable.size)?;
+        // The verifier takes read-only data as constant, so a new value can lead to slots that the file's own does not.
         if variable.section.starts_with(".rodata") {
-            self.programs.extend(slotted.into_iter().flat_map(|program| self.analysis.graph.reachable(program)));
+            self.add_programs_of_used_arrays();
         }
+        self.globals.push(Global { variable, value });
         Ok(())
     }
 
-    /// `MAP:KEY=VALUE`
+    fn add_programs_of_used_arrays(&mut self) {
+        for map in self.used_maps() {
+            for (program, _) in self.analysis.object.maps[map.0].slots.values() {
+                self.programs.extend(self.analysis.graph.reachable(*program));
+            }
+        }
+    }
+
+    /// Sets a map's entry from `MAP:KEY=VALUE`.
     pub fn set_entry(&mut self, setting: &str) -> Result<()> {
-        let parts = setting.split_once(':').and_then(|(map, rest)| Some((map, rest.split_once('=')?)));
-        let (name, (key, value)) = parts.context("expected MAP:KEY=VALUE")?;
+        const USAGE: &str = "expected MAP:KEY=VALUE";
+        let (name, rest) = setting.split_once(':').context(USAGE)?;
+        let (key, value) = rest.split_once('=').context(USAGE)?;
         let map = self.object().map_named(name)?;
-        let shape = self.object().maps[map.0].shape;
+        let shape = self.map(map).shape;
         ensure!(!shape.is_prog_array(), "{name} is a program array; fill it with --slot");
-        ensure!(shape.key_size.max(shape.value_size) <= 1 << 20, "the entries of {name} are over the limit of 1 MB");
-        self.entries.push((
-            map,
-            encode(key, shape.key_size as usize).context("the key")?,
-            encode(value, shape.value_size as usize).context("the value")?,
-        ));
+        let (key_size, value_size) = (shape.key_size as usize, shape.value_size as usize);
+        ensure!(key_size.max(value_size) <= LARGEST_VALUE, "the entries of {name} are over the limit of 1 MB");
+        let key = scalar::encode(key, key_size).context("the key")?;
+        let value = scalar::encode(value, value_size).context("the value")?;
+        self.entries.push(MapEntry { map, key, value });
         Ok(())
     }
 
-    /// The maps that the programs to be loaded use. No others are made.
-    pub fn maps(&self) -> BTreeSet<MapDefinitionIndex> {
+    /// The maps that the programs use or that an entry is set in, with their inner maps. No others are made.
+    pub fn used_maps(&self) -> BTreeSet<MapDefinitionIndex> {
         let object = self.object();
-        let functions = self.programs.iter().flat_map(|program| object.with_callees(*program));
-        let links = functions.flat_map(|function| object.function(function).links.values());
-        let named = links
-            .filter_map(|link| if let Link::Map(map) = link { Some(*map) } else { None })
-            .chain(self.entries.iter().map(|(map, ..)| *map));
-        named.flat_map(|map| object.maps[map.0].inner.iter().copied().chain([map])).collect()
-    }
-
-    /// The array of the site at this instruction of a program, or of a function that it calls, if that is certain.
-    pub fn array_at(&self, program: FunctionIndex, in_callee: bool, insn: usize) -> Option<MapDefinitionIndex> {
-        let sites = self.analysis.flow.sites[&program]
-            .iter()
-            .filter(|((function, at), _)| *at == insn && (*function != program) == in_callee);
-        let arrays: BTreeSet<MapDefinitionIndex> = sites.flat_map(|(_, site)| site.maps.iter().copied()).collect();
-        arrays.first().copied().filter(|_| arrays.len() == 1)
+        let mut named: BTreeSet<MapDefinitionIndex> = self.entries.iter().map(|entry| entry.map).collect();
+        for program in &self.programs {
+            for function in object.with_callees(*program) {
+                for link in object.function(function).links.values() {
+                    if let Link::Map(map) = link {
+                        named.insert(*map);
+                    }
+                }
+            }
+        }
+        let mut used = named.clone();
+        for map in named {
+            used.extend(&self.map(map).inner);
+        }
+        used
     }
 
     /// A map's shape, with a size where the file leaves that to its loader.
     pub fn shape(&self, map: MapDefinitionIndex) -> MapShape {
-        use libbpf_sys as bpf;
-        let definition = &self.object().maps[map.0];
-        let sized_by_owner = [
-            bpf::BPF_MAP_TYPE_CGROUP_STORAGE,
-            bpf::BPF_MAP_TYPE_PERCPU_CGROUP_STORAGE,
-            bpf::BPF_MAP_TYPE_SK_STORAGE,
-            bpf::BPF_MAP_TYPE_INODE_STORAGE,
-            bpf::BPF_MAP_TYPE_TASK_STORAGE,
-            bpf::BPF_MAP_TYPE_CGRP_STORAGE,
-        ];
-        let max_entries = match definition.shape {
-            MapShape { max_entries: 0, map_type: bpf::BPF_MAP_TYPE_RINGBUF, .. } => 1 << 18,
-            MapShape { max_entries: 0, map_type, .. } if !sized_by_owner.contains(&map_type) => {
-                definition.slots.keys().fold(1024, |size, slot| size.max(slot.0.saturating_add(1)))
-            }
-            shape => shape.max_entries,
-        };
-        MapShape { max_entries, ..definition.shape }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::encode;
-
-    #[test]
-    fn values_fill_their_place_exactly_or_are_refused() {
-        assert_eq!(encode("0x102", 4).unwrap(), 0x102u32.to_ne_bytes());
-        assert_eq!(encode("-1", 2).unwrap(), [255, 255]);
-        assert_eq!(encode("10.0.0.1", 4).unwrap(), [10, 0, 0, 1]);
-        assert_eq!(encode("hex:01 02 03", 3).unwrap(), [1, 2, 3]);
-        assert!(
-            [("256", 1), ("1", 12), ("hex:01", 2), ("::1", 4), ("x", 4)]
-                .iter()
-                .all(|(text, size)| encode(text, *size).is_err())
-        );
+        let definition = self.map(map);
+        let shape = definition.shape;
+        if shape.max_entries > 0 || LOCAL_STORAGE.contains(&shape.map_type) {
+            return shape;
+        }
+        if shape.map_type == bpf::BPF_MAP_TYPE_RINGBUF {
+            return MapShape { max_entries: DEFAULT_RING_BYTES, ..shape };
+        }
+        let slots_needed = definition.slots.keys().last().map_or(0, |slot| slot.0.saturating_add(1));
+        MapShape { max_entries: DEFAULT_ENTRIES.max(slots_needed), ..shape }
     }
 }

@@ -11,3 +11,8 @@ pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
     }
     hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
 }
+
+/// The first 12 hex digits of a [`digest`]. Result files store these, so their number must not change.
+pub fn short_digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
+    digest(parts)[..12].to_owned()
+}

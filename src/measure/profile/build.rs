@@ -1,172 +1,202 @@
 //! Timing one build of a user's chain.
 
+use std::collections::BTreeMap;
 use std::io;
 
 use anyhow::Result;
 
-use crate::bpf::verdict::verdict_name;
-use crate::kernel::libbpf::LoadedObject;
-use crate::kernel::program::{Program, TestInput};
-use crate::measure::engine::{Cell, Readings};
-use crate::measure::grid::Summary;
-use crate::measure::stopwatch::{Lap, TestRunner, idle_program, unless_signalled};
+use super::cell::{BuildCell, Cell, ProfileReadings, Side};
+use crate::kernel::program::Program;
+use crate::kernel::test_run::TestInput;
+use crate::measure::driver::test_run::{TestRunner, Timing, unless_signalled};
+use crate::measure::engine::Summary;
 use crate::model::{Clock, LoadIndex, WarningCode};
 use crate::results::ResultFile;
 use crate::stats;
-use crate::target::paths::Exploration;
-use crate::target::user_chain::UserChain;
+use crate::target::exploration::{Exploration, PathIndex};
+use crate::target::idle::idle_program;
+use crate::target::loader::LoadedObject;
 
-/// Single runs in a batch, where each needs a fresh packet.
+/// A batch of single runs times this many, after a few that warm the caches. It takes about as long as any other batch.
 const SINGLES: usize = 48;
+const WARM_UP_SINGLES: usize = 4;
+/// The first batch of a cell has this many runs, few enough for a slow chain. It only finds out how many make a batch.
+const TRIAL_REPEATS: u32 = 8;
+/// This many runs of an idle program take a few microseconds, which is enough to time them.
+const IDLE_REPEATS: u32 = 512;
+/// The runs that are counted where a packet always takes one path, and where it takes several.
+const COUNTS_OF_ONE_PATH: usize = 3;
+const COUNTS_OF_A_MIX: usize = 256;
 
-/// Its cells are: each case; an idle program under repeats; and that program on fresh packets.
+/// Whether runs share one copy of their packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PacketUse {
+    /// One system call repeats the run over one copy.
+    Repeated,
+    /// Each run is a system call of its own, and so gets a fresh copy.
+    Fresh,
+}
+
 pub struct Build<'a> {
-    pub pipeline: &'a UserChain,
-    pub found: Exploration,
+    side: Side,
+    pub exploration: Exploration<'a>,
+    pub packet_use: PacketUse,
     pub loads: Vec<LoadedObject>,
-    /// Whether every run gets a fresh packet.
-    pub fresh: bool,
-    first_cell: usize,
-    repeats: Vec<u32>,
     /// An idle program for each load. Where it lands moves its cost too, so a single one would bias every replicate.
     idle: Vec<Program>,
+    /// The runs in a batch of each cell whose cost is known.
+    repeats: BTreeMap<BuildCell, u32>,
 }
 
 /// The kernel's own figure for runs that each get a new copy of the packet. It includes a reading of the clock.
-fn singles(program: &Program, input: &TestInput) -> io::Result<Lap> {
-    let runs = (0..4 + SINGLES).map(|_| program.test_run(input, 1)).collect::<io::Result<Vec<_>>>()?;
-    let durations: Vec<f64> = runs[4..].iter().map(|run| f64::from(run.duration)).collect();
-    Ok(Lap { cost: stats::mean(&durations), returned: runs[runs.len() - 1].returned })
+fn time_singles(program: &Program, input: &TestInput) -> io::Result<Timing> {
+    for _ in 0..WARM_UP_SINGLES {
+        program.test_run(input, 1)?;
+    }
+    let mut total = 0.0;
+    let mut returned = 0;
+    for _ in 0..SINGLES {
+        let output = program.test_run(input, 1)?;
+        total += f64::from(output.duration);
+        returned = output.returned;
+    }
+    Ok(Timing { cost: total / SINGLES as f64, returned })
 }
 
-/// The mean of exact counts. A tick of the guest's timer lands in few of them, and adds thousands.
-fn counted(stopwatch: &TestRunner, program: &Program, input: &TestInput, runs: usize) -> io::Result<Lap> {
-    let laps = (0..=runs).map(|_| stopwatch.count(program, input)).collect::<io::Result<Vec<Lap>>>()?;
-    let mut costs = stats::sorted(&laps[1..].iter().map(|lap| lap.cost).collect::<Vec<f64>>());
-    costs.pop();
-    Ok(Lap { cost: if runs <= 3 { costs[0] } else { stats::mean(&costs) }, returned: laps[runs].returned })
+/// Counts the instructions of a run. A tick of the guest's timer lands in few runs, and adds thousands.
+fn count(runner: &TestRunner, program: &Program, input: &TestInput, is_a_mix: bool) -> io::Result<Timing> {
+    // The first run may make the state that later ones find.
+    let mut returned = runner.count(program, input)?.returned;
+    let mut counts = Vec::new();
+    for _ in 0..if is_a_mix { COUNTS_OF_A_MIX } else { COUNTS_OF_ONE_PATH } {
+        let run = runner.count(program, input)?;
+        counts.push(run.cost);
+        returned = run.returned;
+    }
+    let counts = stats::sorted(&counts);
+    let cost = if is_a_mix { stats::mean(&counts[..counts.len() - 1]) } else { counts[0] };
+    Ok(Timing { cost, returned })
 }
 
 impl<'a> Build<'a> {
-    pub fn new(pipeline: &'a UserChain, found: Exploration, fresh: bool, first_cell: usize) -> Build<'a> {
-        let repeats = vec![0; found.cases.len() + 2];
-        Build { pipeline, found, loads: Vec::new(), fresh, first_cell, repeats, idle: Vec::new() }
+    pub fn new(side: Side, exploration: Exploration<'a>, packet_use: PacketUse) -> Build<'a> {
+        Build { side, exploration, packet_use, loads: Vec::new(), idle: Vec::new(), repeats: BTreeMap::new() }
     }
 
-    /// The first cell that is not this build's.
-    pub fn end(&self) -> usize {
-        self.first_cell + self.repeats.len()
-    }
-
-    /// The cases share an entry program, so they run back to back.
+    /// The inputs share an entry program, so they run back to back.
     pub fn visits(&self) -> Vec<Vec<Cell>> {
-        let end = self.end();
-        vec![(self.first_cell..end - 2).map(Cell).collect(), vec![Cell(end - 2)], vec![Cell(end - 1)]]
+        let cell = |own| Cell::Build(self.side, own);
+        let inputs = (0..self.exploration.inputs.len()).map(|input| cell(BuildCell::Input(input))).collect();
+        vec![inputs, vec![cell(BuildCell::IdleRepeated)], vec![cell(BuildCell::IdleSingles)]]
     }
 
     pub fn add_load(&mut self) -> Result<()> {
-        self.idle.push(idle_program(self.pipeline.prog_type(), 0, 0)?);
-        self.loads.push(LoadedObject::new(&self.pipeline.recipe)?);
+        let chain = self.exploration.chain;
+        self.idle.push(idle_program(chain.prog_type())?);
+        self.loads.push(chain.load()?);
         Ok(())
     }
 
-    pub fn batch(&mut self, stopwatch: &mut TestRunner, load: LoadIndex, cell: Cell) -> Result<Option<f64>> {
-        let (own, cases) = (cell.0 - self.first_cell, &self.found.cases);
-        let (program, input) = cases
-            .get(own)
-            .map_or((&self.idle[load.0], &cases[0].input), |case| (self.loads[load.0].entry(), &case.input));
-        let repeat = self.repeats[own];
-        let lap = if stopwatch.clock == Clock::Instructions {
-            counted(stopwatch, program, input, if self.found.paths.len() > cases.len() { 256 } else { 3 })
-        } else if own == cases.len() && self.fresh {
-            stopwatch.hold_idle()?;
-            stopwatch.batch(&stopwatch.empty, input, 512)
-        } else if self.fresh || own > cases.len() {
-            singles(program, input)
-        } else {
-            stopwatch.hold(program)?;
-            stopwatch.batch(program, input, repeat.max(8))
+    pub fn batch(&mut self, runner: &mut TestRunner, load: LoadIndex, cell: BuildCell) -> Result<Option<f64>> {
+        let Exploration { inputs, paths, .. } = &self.exploration;
+        let (program, input) = match cell {
+            BuildCell::Input(input) => (self.loads[load.0].entry(), &inputs[input].input),
+            BuildCell::IdleRepeated | BuildCell::IdleSingles => (&self.idle[load.0], &inputs[0].input),
         };
-        let Some(lap) = unless_signalled(lap)? else { return Ok(None) };
-        if own < cases.len() {
-            self.pipeline.check_still_on_path(&self.found, lap.returned)?;
+        let known_repeats = self.repeats.get(&cell).copied();
+        let timing = match (cell, self.packet_use) {
+            _ if runner.clock == Clock::Instructions => count(runner, program, input, paths.len() > inputs.len()),
+            (BuildCell::IdleSingles, _) | (BuildCell::Input(_), PacketUse::Fresh) => time_singles(program, input),
+            // Nothing else is repeated here, so the runner's own idle program stays held, and no visit waits for a switch.
+            (BuildCell::IdleRepeated, PacketUse::Fresh) => {
+                runner.hold_idle()?;
+                runner.batch(&runner.idle, input, IDLE_REPEATS)
+            }
+            (BuildCell::Input(_) | BuildCell::IdleRepeated, PacketUse::Repeated) => {
+                runner.hold(program)?;
+                runner.batch(program, input, known_repeats.unwrap_or(TRIAL_REPEATS))
+            }
+        };
+        let Some(timing) = unless_signalled(timing)? else { return Ok(None) };
+        if let BuildCell::Input(_) = cell {
+            self.exploration.check_still_on_path(timing.returned)?;
         }
-        // The first batch of a cell only finds out how many runs make one.
-        self.repeats[own] = if repeat == 0 { stopwatch.repeats_for(lap.cost) } else { repeat };
-        Ok((repeat > 0).then_some(lap.cost))
+        if known_repeats.is_some() {
+            return Ok(Some(timing.cost));
+        }
+        self.repeats.insert(cell, runner.repeats_for(timing.cost));
+        Ok(None)
+    }
+
+    fn cost_of(&self, readings: &ProfileReadings, load: LoadIndex, cell: BuildCell, summary: Summary) -> Option<f64> {
+        readings.cost(load, Cell::Build(self.side, cell), summary)
     }
 
     /// What a run of a program that does nothing costs.
-    pub fn idle_cost(&self, readings: &Readings, load: LoadIndex, summary: Summary) -> Option<f64> {
-        summary(readings, load, Cell(self.end() - 2))
+    pub fn idle_cost(&self, readings: &ProfileReadings, load: LoadIndex, summary: Summary) -> Option<f64> {
+        self.cost_of(readings, load, BuildCell::IdleRepeated, summary)
     }
 
-    /// What one load read, over all packets or over those that take one path.
-    pub fn reading(&self, readings: &Readings, load: LoadIndex, path: Option<usize>, summary: Summary) -> Option<f64> {
-        let (mut total, mut weight) = (0.0, 0.0);
-        for (nth, case) in
-            self.found.cases.iter().enumerate().filter(|(_, case)| path.is_none_or(|path| case.path == path))
-        {
-            total += case.weight * summary(readings, load, Cell(self.first_cell + nth))?;
-            weight += case.weight;
+    /// The weighted mean of what one load read, over all packets or over those that take one path.
+    pub fn raw_cost(
+        &self,
+        readings: &ProfileReadings,
+        load: LoadIndex,
+        path: Option<PathIndex>,
+        summary: Summary,
+    ) -> Option<f64> {
+        let mut total = 0.0;
+        let mut total_weight = 0.0;
+        for (place, input) in self.exploration.inputs.iter().enumerate() {
+            if path.is_none_or(|path| input.path == path) {
+                total += input.weight * self.cost_of(readings, load, BuildCell::Input(place), summary)?;
+                total_weight += input.weight;
+            }
         }
-        (weight > 0.0).then(|| total / weight)
+        if total_weight > 0.0 { Some(total / total_weight) } else { None }
     }
 
-    /// The same, less what fresh packets add.
-    fn cost(&self, readings: &Readings, load: LoadIndex, path: Option<usize>, summary: Summary) -> Option<f64> {
-        let overhead = if self.fresh {
-            summary(readings, load, Cell(self.end() - 1))? - self.idle_cost(readings, load, summary)?
-        } else {
-            0.0
-        };
-        Some(self.reading(readings, load, path, summary)? - overhead)
+    /// The same for each load, less what fresh packets add.
+    pub fn costs(&self, readings: &ProfileReadings, path: Option<PathIndex>, summary: Summary) -> Vec<f64> {
+        readings.replicates(|load| {
+            let overhead = match self.packet_use {
+                PacketUse::Repeated => 0.0,
+                PacketUse::Fresh => {
+                    let idle_single = self.cost_of(readings, load, BuildCell::IdleSingles, summary)?;
+                    idle_single - self.idle_cost(readings, load, summary)?
+                }
+            };
+            Some(self.raw_cost(readings, load, path, summary)? - overhead)
+        })
     }
 
-    pub fn costs(&self, readings: &Readings, path: Option<usize>, summary: Summary) -> Vec<f64> {
-        readings.replicates(|load| self.cost(readings, load, path, summary))
-    }
-
-    pub fn hops_per_run(&self) -> f64 {
-        self.found.paths.iter().map(|(path, weight)| weight * (path.programs.len() - 1) as f64).sum()
-    }
-
-    pub fn record(&self, readings: &Readings, stopwatch: &TestRunner, result: &mut ResultFile) -> Result<()> {
-        self.pipeline.record(&self.found, result);
-        for (nth, path) in result.paths.iter_mut().enumerate().filter(|_| !self.found.varies) {
-            let costs = self.costs(readings, Some(nth), Readings::quiet);
-            path.per_run = (!costs.is_empty()).then(|| stats::trimmed_mean(&costs).value);
+    /// Adds the paths with their costs, the proof, and the doubts.
+    pub fn record(&self, readings: &ProfileReadings, runner: &TestRunner, result: &mut ResultFile) -> Result<()> {
+        self.exploration.record(result);
+        // Where one packet takes several paths, no reading belongs to one path alone.
+        if !self.exploration.path_varies {
+            for (place, path) in result.paths.iter_mut().enumerate() {
+                let costs = self.costs(readings, Some(PathIndex(place)), Summary::TenthPercentile);
+                if !costs.is_empty() {
+                    path.per_run = Some(stats::trimmed_mean(&costs).value);
+                }
+            }
         }
-        if self.fresh && stopwatch.clock == Clock::Hardware {
-            let cause = if self.found.strays {
+        if self.packet_use == PacketUse::Fresh && runner.clock == Clock::Hardware {
+            let cause = if self.exploration.repeats_change_path {
                 "repeats over one packet change the chain's path"
             } else {
                 "the chain changes its packet"
             };
-            result.warn(WarningCode::FreshPackets, format!("{cause}, so every run got a fresh one and the cost of that was taken off; such runs read a little higher than repeats do"));
-        }
-        self.loads.iter().try_for_each(|load| stopwatch.warn(result, load.entry()))
-    }
-
-    pub fn warn_if_unlike(&self, other: &Build, result: &mut ResultFile) {
-        let pairs = || self.found.outcomes.iter().zip(&other.found.outcomes);
-        if let Some((own, theirs)) = pairs().find(|(own, theirs)| own.0 != theirs.0) {
-            let [own, theirs] = [own.0, theirs.0].map(|returned| verdict_name(self.pipeline.prog_type(), returned));
-            result.warn(WarningCode::VerdictsDiffer, format!("the builds do different things: one returns {own} where the other returns {theirs}; check --vs-slot"));
-        }
-        if pairs().any(|(own, theirs)| own.1 != theirs.1) {
-            result.warn(
-                WarningCode::PacketsDiffer,
-                "the builds do different things: their output packets differ; check --vs-slot",
+            let message = format!(
+                "{cause}, so every run got a fresh one and the cost of that was taken off; such runs read a little \
+                 higher than repeats do"
             );
+            result.warn(WarningCode::FreshPackets, message);
         }
-        if let Some(site) = other.found.paths.iter().find_map(|(path, _)| path.fell_through.first()) {
-            result.warn(
-                WarningCode::FellThrough,
-                format!(
-                    "in the other build a tail call fell through: {site}; if that slot should be filled, use --vs-slot"
-                ),
-            );
+        for load in &self.loads {
+            runner.warn(result, load.entry())?;
         }
+        Ok(())
     }
 }

@@ -1,135 +1,162 @@
 //! Users' own chains, program by program: an object under test run, or a chain that is running.
 
 mod build;
+mod cell;
 mod hop_cost;
 pub mod live;
 mod shares;
+mod tally;
+mod versus;
 
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use self::build::Build;
-use self::hop_cost::HopCosts;
-use super::Sampling;
-use super::engine::{self, Cell, Readings, Schedule, Subject};
-use super::grid::{self, ESTIMATOR};
-use super::stopwatch::TestRunner;
+use self::build::{Build, PacketUse};
+use self::cell::{Cell, ProfileReadings, Side};
+use self::hop_cost::HopModels;
+use self::shares::SharesPass;
+use super::driver::test_run::{ESTIMATOR, TestRunner};
+use super::engine::{self, Benchmark, Schedule, Summary, relative_half_width};
+use super::sampling::Sampling;
 use crate::kernel::cpu::Pinned;
-use crate::model::{Clock, LoadIndex, Percent, Unit, WarningCode};
-use crate::results::{Measurement, ResultFile};
-use crate::stats::{self, Estimate};
+use crate::model::{BenchmarkName, Clock, LoadIndex, Metric, Percent};
+use crate::results::{Measurement, MeasurementBuilder, ResultFile};
+use crate::stats;
+use crate::target::exploration::Exploration;
 use crate::target::user_chain::UserChain;
+use crate::util::monitor::Monitor;
 
-struct Bench<'a> {
-    stopwatch: TestRunner,
-    /// Each build's cells come in turn, then those of the built-in chains.
-    builds: Vec<Build<'a>>,
-    hop_costs: HopCosts,
+/// With the pass that takes the shares, a default run then stays within a few seconds.
+const DEFAULT_TIME: Duration = Duration::from_millis(2200);
+/// A load of a build gets about this many batches, whatever the number of its packets. The limits on rounds keep
+/// enough batches of each packet for a 10th percentile, and leave time for more loads.
+const BATCHES_PER_LOAD: usize = 400;
+const FEWEST_ROUNDS: usize = 5;
+const MOST_ROUNDS: usize = 60;
+/// A difference is small beside either build, so two builds are each held to this many times the precision.
+const PRECISION_FOR_A_DIFFERENCE: f64 = 4.0;
+
+#[derive(Clone, Copy)]
+pub struct Options<'a> {
+    /// A build to interleave with the first, for their difference.
+    pub other_build: Option<&'a UserChain>,
+    /// Whether to give each program's share too, and what the hops cost.
+    pub breakdown: bool,
 }
 
-impl Subject for Bench<'_> {
+struct Profile<'a> {
+    runner: TestRunner,
+    this: Build<'a>,
+    other: Option<Build<'a>>,
+    hop_models: HopModels,
+}
+
+impl Benchmark for Profile<'_> {
+    type Cell = Cell;
+    type Reading = f64;
+
     fn visits(&self) -> Vec<Vec<Cell>> {
-        self.builds.iter().flat_map(Build::visits).chain(self.hop_costs.visits()).collect()
+        let mut visits = self.this.visits();
+        if let Some(other) = &self.other {
+            visits.extend(other.visits());
+        }
+        visits.extend(self.hop_models.visits());
+        visits
     }
 
     fn add_load(&mut self) -> Result<()> {
-        self.builds.iter_mut().try_for_each(Build::add_load)?;
-        self.hop_costs.add_load()
+        self.this.add_load()?;
+        if let Some(other) = &mut self.other {
+            other.add_load()?;
+        }
+        self.hop_models.add_load()
     }
 
     fn batch(&mut self, load: LoadIndex, cell: Cell) -> Result<Option<f64>> {
-        match self.builds.iter_mut().find(|build| cell.0 < build.end()) {
-            Some(build) => build.batch(&mut self.stopwatch, load, cell),
-            None => self.hop_costs.batch(load, cell),
+        match cell {
+            Cell::Build(Side::This, cell) => self.this.batch(&mut self.runner, load, cell),
+            Cell::Build(Side::Other, cell) => {
+                let other = self.other.as_mut().expect("only a build that is there has cells");
+                other.batch(&mut self.runner, load, cell)
+            }
+            Cell::HopModel { model, chain } => self.hop_models.batch(load, model, chain),
         }
     }
 
-    fn looseness(&self, readings: &Readings) -> Percent {
-        let costs: Vec<Vec<f64>> =
-            self.builds.iter().map(|build| build.costs(readings, None, Readings::quiet)).collect();
-        let each = costs.iter().map(|costs| grid::looseness(costs).0).fold(0.0, f64::max);
-        // A difference is small beside either build, so it gets four times the precision.
-        Percent(if self.builds.len() > 1 { 4.0 * each } else { each })
+    fn widest_half_width(&self, readings: &ProfileReadings) -> Percent {
+        let of_build = |build: &Build| relative_half_width(&build.costs(readings, None, Summary::TenthPercentile));
+        match &self.other {
+            None => of_build(&self.this),
+            Some(other) => Percent(PRECISION_FOR_A_DIFFERENCE * of_build(&self.this).max(of_build(other)).0),
+        }
     }
 }
 
-/// With `breakdown`, also each program's share and what the hops cost. With `other`, also that build's difference.
-pub fn run(
-    pipeline: &UserChain,
-    other: Option<&UserChain>,
-    breakdown: bool,
-    sampling: &Sampling,
-) -> Result<ResultFile> {
-    let same_type = other.is_none_or(|other| other.prog_type() == pipeline.prog_type());
-    ensure!(same_type, "the two builds are of different program types; choose with --vs-entry or --prog-type");
-    let pinned = Pinned::to(sampling.cpu)?;
-    let stopwatch = TestRunner::new(pipeline.prog_type())?;
-    let clock = stopwatch.clock;
-    let explorations =
-        [pipeline].into_iter().chain(other).map(|each| Ok((each, each.explore()?))).collect::<Result<Vec<_>>>()?;
-    // Both builds are timed one way, or the difference would include that of the methods.
-    let fresh = explorations.iter().any(|(_, found)| found.changes_packet || found.strays);
-    let mut builds: Vec<Build> = Vec::new();
-    for (pipeline, found) in explorations {
-        builds.push(Build::new(pipeline, found, fresh, builds.last().map_or(0, Build::end)));
+impl<'a> Profile<'a> {
+    fn new(chain: &'a UserChain, options: Options<'a>, monitor: &dyn Monitor) -> Result<Profile<'a>> {
+        let runner = TestRunner::new(chain.prog_type())?;
+        let this = Exploration::of(chain, monitor)?;
+        let other = options.other_build.map(|other| Exploration::of(other, monitor)).transpose()?;
+        // Both builds are timed one way, or the difference would include that of the methods.
+        let spoils_packet = |build: &Exploration| build.changes_packet || build.repeats_change_path;
+        let needs_fresh_packets = spoils_packet(&this) || other.as_ref().is_some_and(spoils_packet);
+        let packet_use = if needs_fresh_packets { PacketUse::Fresh } else { PacketUse::Repeated };
+        let hop_models = if options.breakdown { HopModels::of(&this)? } else { HopModels::default() };
+        Ok(Profile {
+            runner,
+            this: Build::new(Side::This, this, packet_use),
+            other: other.map(|other| Build::new(Side::Other, other, packet_use)),
+            hop_models,
+        })
     }
-    let hop_costs = HopCosts::new(Some(&builds[0]).filter(|_| breakdown), builds.last().map_or(0, Build::end))?;
-    let (rounds, burst) =
-        if stopwatch.is_slow_to_switch() && !fresh { (2, 10) } else { ((400 / builds[0].end()).clamp(5, 60), 1) };
-    let schedule =
-        Schedule { loads: 20, rounds, burst, goal: sampling.goal(Duration::from_millis(2200)), seed: sampling.seed() };
-    let mut bench = Bench { stopwatch, builds, hop_costs };
-    let readings = engine::sample(&mut bench, schedule.for_clock(clock, 1))?;
 
-    let mut result = readings.result(ESTIMATOR, Some(pinned.cpu));
-    let Bench { mut stopwatch, builds, hop_costs } = bench;
-    let (build, params) = (&builds[0], pipeline.params());
-    let figure = |metric: &str, samples: &[f64]| {
-        Measurement::of_samples("profile", metric, params.clone(), clock.unit(), samples)
-    };
-    let costs = build.costs(&readings, None, Readings::quiet);
-    let Some(per_run) = figure("per_run", &costs) else { return Ok(result) };
-    result.measurements.push(per_run.with_mean(stats::mean(&build.costs(&readings, None, Readings::mean))));
-    result.measurements.push(Measurement::new(
-        "profile",
-        "hops_per_run",
-        params.clone(),
-        Unit::Count,
-        Estimate::bare(build.hops_per_run()),
-    ));
-    result.measurements.extend(
-        figure("tail_call_time", &hop_costs.per_run(&readings)).map(|figure| Measurement { estimated: true, ..figure }),
-    );
-    build.record(&readings, &stopwatch, &mut result)?;
-    if let Some(other) = builds.get(1) {
-        let other_costs = other.costs(&readings, None, Readings::quiet);
-        // What fresh packets add is the same for both, so leaving it in spares the difference its noise.
-        let differences: Vec<f64> = readings.replicates(|load| {
-            Some(
-                other.reading(&readings, load, None, Readings::quiet)?
-                    - build.reading(&readings, load, None, Readings::quiet)?,
-            )
-        });
-        result
-            .measurements
-            .extend([figure("vs_per_run", &other_costs), figure("vs_difference", &differences)].into_iter().flatten());
-        result.measurements.push(Measurement::new(
-            "profile",
-            "vs_hops_per_run",
-            params.clone(),
-            Unit::Count,
-            Estimate::bare(other.hops_per_run()),
-        ));
-        build.warn_if_unlike(other, &mut result);
+    fn schedule(&self, sampling: &Sampling) -> Schedule {
+        let cell_count: usize = self.this.visits().iter().map(Vec::len).sum();
+        let mut schedule = Schedule {
+            loads_per_wave: 20,
+            rounds: (BATCHES_PER_LOAD / cell_count).clamp(FEWEST_ROUNDS, MOST_ROUNDS),
+            batches_per_visit: 1,
+            goal: sampling.goal(DEFAULT_TIME),
+            seed: sampling.seed(),
+        };
+        if self.runner.is_slow_to_switch() && self.this.packet_use == PacketUse::Repeated {
+            // Each visit waits for the dispatcher, so there are few, with many batches in each.
+            schedule = Schedule { rounds: 2, batches_per_visit: 10, ..schedule };
+        }
+        schedule.for_clock(self.runner.clock, 1)
     }
-    // Sampling by a timer would fall in step with a run whose length never varies.
-    if breakdown
-        && clock == Clock::Hardware
-        && !result.partial
-        && let Some(reason) = shares::of_test_runs(build, &readings, &mut stopwatch, &mut result)?
-    {
-        result.warn(WarningCode::NoShares, format!("time is not split by program: {reason}"));
+}
+
+pub fn run(chain: &UserChain, options: Options, sampling: &Sampling, monitor: &dyn Monitor) -> Result<ResultFile> {
+    ensure!(
+        options.other_build.is_none_or(|other| other.prog_type() == chain.prog_type()),
+        "the two builds are of different program types; choose with --vs-entry or --prog-type"
+    );
+    let pinned = Pinned::to(sampling.cpu)?;
+    let mut profile = Profile::new(chain, options, monitor)?;
+    let schedule = profile.schedule(sampling);
+    let (readings, log) = engine::sample(&mut profile, schedule, monitor)?;
+
+    let Profile { mut runner, this, other, hop_models } = profile;
+    let mut result = log.start_result(ESTIMATOR, Some(pinned.cpu));
+    let builder = MeasurementBuilder::new(BenchmarkName::Profile, chain.params(), runner.clock);
+    let costs = this.costs(&readings, None, Summary::TenthPercentile);
+    // A run that was interrupted early has no complete load.
+    let Some(per_run) = builder.of_samples(Metric::PerRun, &costs) else { return Ok(result) };
+    let shares = SharesPass { build: &this, readings: &readings, per_run: per_run.value };
+    result.measurements.push(per_run.with_mean(stats::mean(&this.costs(&readings, None, Summary::Mean))));
+    result.measurements.push(builder.of_value(Metric::HopsPerRun, this.exploration.hops_per_run()));
+    if let Some(in_hops) = builder.of_samples(Metric::TailCallTime, &hop_models.per_run(&readings)) {
+        result.measurements.push(Measurement { estimated: true, ..in_hops });
+    }
+    this.record(&readings, &runner, &mut result)?;
+    if let Some(other) = &other {
+        versus::record(&this, other, &readings, &builder, &mut result);
+    }
+    // Where the clock counts instructions, a timer's samples would fall in step with a run whose length never varies.
+    if options.breakdown && runner.clock == Clock::Hardware && !result.partial {
+        shares.run(&mut runner, &builder, &mut result)?;
     }
     Ok(result)
 }

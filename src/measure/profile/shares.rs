@@ -1,138 +1,157 @@
-//! Splitting time by program, from samples of the instruction pointer.
+//! Splitting a test run's time by program, from samples of the instruction pointer. This is a pass of its own, after
+//! the timing, since sampling slows the chain.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::build::Build;
-use crate::kernel::perf::{Sampler, Scope};
-use crate::kernel::program::Program;
-use crate::measure::engine::Readings;
-use crate::measure::stopwatch::{TestRunner, unless_signalled};
-use crate::model::{Param, Unit};
-use crate::results::{Measurement, ResultFile};
-use crate::stats::{self, Estimate};
-use crate::target::built_in::HIDDEN_IMAGE;
+use super::build::{Build, PacketUse};
+use super::cell::ProfileReadings;
+use super::tally::{self, Tally};
+use crate::kernel::perf::Scope;
+use crate::kernel::sampler::Sampler;
+use crate::measure::driver::test_run::{TestRunner, unless_signalled};
+use crate::measure::engine::Summary;
+use crate::model::{Metric, Percent, WarningCode};
+use crate::object::FunctionIndex;
+use crate::results::{MeasurementBuilder, ResultFile};
+use crate::target::form_proof::HIDDEN_IMAGE;
+use crate::target::loader::LoadedObject;
+use crate::target::symbols::Symbols;
 use crate::util::text::distinct;
 
+/// The pass takes about 12,000 samples. The rate is a prime, so that it falls in step with no periodic work.
 const PASS: Duration = Duration::from_millis(1200);
 const HERTZ: u64 = 9973;
-/// The loads that the pass is divided among.
-const SLICES: usize = 10;
+/// The pass is divided among this many loads, which are the replicates.
+const MOST_LOADS: usize = 10;
+/// A turn over all inputs takes about this long, so that the ring is drained long before it fills.
+const TURN_NS: f64 = 1e6;
+/// With the kernel's loop round it, no run is quicker than this.
+const QUICKEST_RUN_NS: f64 = 20.0;
+/// A system call for each run takes several times as long as a repeat, so a turn has this many times fewer runs.
+const FRESH_PACKET_SLOWDOWN: u32 = 8;
 
-/// Which program each address of code belongs to. Names and tags can be shared; addresses cannot.
-#[derive(Default)]
-pub struct Ranges(BTreeMap<u64, (u64, usize)>);
-
-impl Ranges {
-    /// False if the kernel does not show the program's addresses.
-    pub fn add(&mut self, program: &Program, number: usize) -> Result<bool> {
-        let Some(functions) = program.code()?.filter(|functions| functions[0].address != 0) else { return Ok(false) };
-        self.0.extend(functions.iter().map(|code| (code.address, (code.range().end, number))));
-        Ok(true)
-    }
-
-    /// The innermost program in a call chain: the one that was running, or that called the helper that was.
-    pub fn owner(&self, chain: &[u64]) -> Option<usize> {
-        chain.iter().find_map(|address| {
-            self.0.range(..=address).next_back().filter(|(_, (end, _))| address < end).map(|(_, (_, number))| *number)
-        })
-    }
+/// One load's samples, and the nanoseconds of a run that they are spread over.
+struct Replicate {
+    tally: Tally<FunctionIndex>,
+    ns_in_chain: f64,
 }
 
-/// Samples by program, in one stretch of time.
-#[derive(Clone, Default)]
-pub struct Tally {
-    pub by_program: BTreeMap<usize, f64>,
-    pub elsewhere: f64,
+fn warn_of_no_shares(result: &mut ResultFile, reason: &str) {
+    result.warn(WarningCode::NoShares, format!("time is not split by program: {reason}"));
 }
 
-impl Tally {
-    pub fn add(&mut self, owner: Option<usize>, weight: f64) {
-        *owner.map_or(&mut self.elsewhere, |owner| self.by_program.entry(owner).or_default()) += weight;
-    }
-
-    pub fn inside(&self) -> f64 {
-        self.by_program.values().sum()
-    }
-
-    pub fn of(&self, program: usize) -> f64 {
-        self.by_program.get(&program).copied().unwrap_or(0.0)
-    }
-}
-
-/// A figure that adds up over programs, so a plain mean and not a trimmed one.
-pub fn additive(template: &Measurement, metric: &str, unit: Unit, program: &str, samples: Vec<f64>) -> Measurement {
-    let Estimate { value, interval } = stats::plain_mean(&samples);
-    let estimate = Estimate { value, interval: interval.map(|(low, high)| (low.max(0.0), high)) };
-    Measurement {
-        samples,
-        ..Measurement::new("profile", metric, template.params.clone().with(Param::Program, program), unit, estimate)
-    }
-}
-
-/// A pass of its own, since sampling slows the chain. If time cannot be split, it gives the reason.
-pub fn of_test_runs(
-    build: &Build,
-    readings: &Readings,
-    stopwatch: &mut TestRunner,
-    result: &mut ResultFile,
-) -> Result<Option<String>> {
-    let mut sampler = match Sampler::open(Scope::ThisThread, HERTZ) {
-        Ok(sampler) => sampler,
-        Err(error) => {
-            return Ok(Some(format!("the kernel refused a perf event ({error}); it needs CAP_PERFMON")));
+/// There are none if the kernel does not show where the programs are.
+fn symbols_of(load: &LoadedObject) -> Result<Option<Symbols<FunctionIndex>>> {
+    let mut symbols = Symbols::new();
+    for (function, program) in &load.programs {
+        if !symbols.add(program, *function)? {
+            return Ok(None);
         }
-    };
-    let (per_run, loads) = (result.measurements[0].clone(), build.loads.len().min(SLICES));
-    let mut slices = Vec::new();
-    for (index, load) in readings.loads().zip(&build.loads).take(loads) {
-        let (mut ranges, mut tally) = (Ranges::default(), Tally::default());
-        for (function, program) in &load.programs {
-            if !ranges.add(program, function.0)? {
-                return Ok(Some(format!("the JIT is off, or {HIDDEN_IMAGE}")));
+    }
+    Ok(Some(symbols))
+}
+
+pub struct SharesPass<'a> {
+    pub build: &'a Build<'a>,
+    pub readings: &'a ProfileReadings,
+    /// The cost of a run, as it was timed with no sampling.
+    pub per_run: f64,
+}
+
+impl SharesPass<'_> {
+    /// Adds each program's share and time, or a warning that says why they cannot be had.
+    pub fn run(&self, runner: &mut TestRunner, builder: &MeasurementBuilder, result: &mut ResultFile) -> Result<()> {
+        let mut sampler = match Sampler::open(Scope::ThisThread, HERTZ) {
+            Ok(sampler) => sampler,
+            Err(error) => {
+                warn_of_no_shares(result, &format!("the kernel refused a perf event ({error}); it needs CAP_PERFMON"));
+                return Ok(());
+            }
+        };
+        let load_count = self.build.loads.len().min(MOST_LOADS);
+        let mut replicates = Vec::new();
+        for index in self.readings.loads().take(load_count) {
+            let load = &self.build.loads[index.0];
+            let Some(symbols) = symbols_of(load)? else {
+                warn_of_no_shares(result, &format!("the JIT is off, or {HIDDEN_IMAGE}"));
+                return Ok(());
+            };
+            if self.build.packet_use == PacketUse::Repeated {
+                runner.hold(load.entry())?;
+            }
+            let tally = self.sample(load, &symbols, &mut sampler, PASS / load_count as u32)?;
+            let ns_in_chain = match self.build.packet_use {
+                PacketUse::Repeated => self.per_run * tally.in_chain() / (tally.in_chain() + tally.elsewhere),
+                // Most samples fall in the system call round the run, so an idle run stands for the part outside.
+                PacketUse::Fresh => {
+                    let idle = self.build.idle_cost(self.readings, index, Summary::TenthPercentile).unwrap_or(0.0);
+                    (self.per_run - idle).max(0.0)
+                }
+            };
+            if tally.in_chain() > 0.0 {
+                replicates.push(Replicate { tally, ns_in_chain });
             }
         }
-        if !build.fresh {
-            stopwatch.hold(load.entry())?;
+        if replicates.is_empty() {
+            warn_of_no_shares(result, "no sample fell inside the chain");
+            return Ok(());
         }
+        self.add_figures(&replicates, builder, result);
+        let Sampler { event_name, hertz, lost, .. } = &sampler;
+        for proof in &mut result.proofs {
+            proof
+                .checks
+                .push(format!("shares come from {event_name} samples at {hertz} Hz, of which {lost} were lost"));
+        }
+        Ok(())
+    }
+
+    /// Runs one load for a while. Every input gets the same number of runs, and its samples count by its weight.
+    fn sample(
+        &self,
+        load: &LoadedObject,
+        symbols: &Symbols<FunctionIndex>,
+        sampler: &mut Sampler,
+        time: Duration,
+    ) -> Result<Tally<FunctionIndex>> {
+        let inputs = &self.build.exploration.inputs;
+        let runs = (TURN_NS / self.per_run.max(QUICKEST_RUN_NS) / inputs.len() as f64).ceil() as u32;
+        let (calls, repeat) = match self.build.packet_use {
+            PacketUse::Repeated => (1, runs),
+            PacketUse::Fresh => (runs.div_ceil(FRESH_PACKET_SLOWDOWN), 1),
+        };
+        let mut tally = Tally::new();
+        // The samples so far are of the set-up.
         sampler.drain(|_| {});
-        // Every case gets the same number of runs in a turn, and its samples count by its weight.
-        let runs = (1e6 / per_run.value.max(20.0) / build.found.cases.len() as f64).ceil() as u32;
-        let (calls, repeat) = if build.fresh { (runs.div_ceil(8), 1) } else { (1, runs) };
         let started = Instant::now();
-        while started.elapsed() < PASS / loads as u32 {
-            for case in &build.found.cases {
-                (0..calls).try_for_each(|_| unless_signalled(load.entry().test_run(&case.input, repeat)).map(drop))?;
-                sampler.drain(|chain| tally.add(ranges.owner(chain), case.weight));
+        while started.elapsed() < time {
+            for timed in inputs {
+                for _ in 0..calls {
+                    unless_signalled(load.entry().test_run(&timed.input, repeat))?;
+                }
+                sampler.drain(|call_chain| tally.add(symbols.innermost(call_chain), timed.weight));
             }
         }
-        // With fresh packets most samples fall in the system call round the run, so the idle run stands in for the rest.
-        let idle = build.idle_cost(readings, index, Readings::quiet).unwrap_or(0.0);
-        let inside = if build.fresh {
-            (per_run.value - idle).max(0.0)
-        } else {
-            per_run.value * tally.inside() / (tally.inside() + tally.elsewhere)
-        };
-        slices.extend((tally.inside() > 0.0).then_some((tally, inside)));
+        Ok(tally)
     }
-    if slices.is_empty() {
-        return Ok(Some("no sample fell inside the chain".to_owned()));
+
+    fn add_figures(&self, replicates: &[Replicate], builder: &MeasurementBuilder, result: &mut ResultFile) {
+        let exploration = &self.build.exploration;
+        let on_paths = exploration.paths.iter().flat_map(|taken| taken.path.programs.iter().copied());
+        let sampled = replicates.iter().flat_map(|replicate| replicate.tally.programs());
+        for program in distinct(on_paths.chain(sampled)) {
+            let mut shares = Vec::new();
+            let mut times = Vec::new();
+            for Replicate { tally, ns_in_chain } in replicates {
+                let share = Percent::of(tally.in_program(program), tally.in_chain());
+                shares.push(share.0);
+                times.push(share.fraction() * ns_in_chain);
+            }
+            let name = exploration.chain.setup.name(program);
+            result.measurements.push(tally::part(builder, Metric::Share, name, shares));
+            result.measurements.push(tally::part(builder, Metric::SelfTime, name, times));
+        }
     }
-    let on_paths = build.found.paths.iter().flat_map(|(path, _)| &path.programs).map(|program| program.0);
-    for program in distinct(on_paths.chain(slices.iter().flat_map(|(tally, _)| tally.by_program.keys().copied()))) {
-        let name = &build.pipeline.recipe.object().functions[program].name;
-        let scaled = |whole: fn(f64) -> f64| {
-            slices.iter().map(|(tally, inside)| whole(*inside) * tally.of(program) / tally.inside()).collect()
-        };
-        result.measurements.push(additive(&per_run, "share", Unit::Percent, name, scaled(|_| 100.0)));
-        result.measurements.push(additive(&per_run, "self_time", Unit::Nanoseconds, name, scaled(|inside| inside)));
-    }
-    let check = format!(
-        "shares come from {} samples at {} Hz, of which {} were lost",
-        sampler.event_name, sampler.hertz, sampler.lost
-    );
-    result.proofs.iter_mut().for_each(|proof| proof.checks.push(check.clone()));
-    Ok(None)
 }

@@ -1,116 +1,119 @@
-//! From the gaps between timestamps to figures and a histogram, with the instrument taken out.
+//! From the gaps between timestamps to figures, with the instrument taken out.
 
-use super::plain;
-use super::rig::BASELINE;
-use crate::measure::engine::Readings;
-use crate::model::{Clock, LoadIndex, Percent, Unit, WarningCode};
-use crate::results::{Histogram, Measurement, Params, ResultFile};
+use super::histogram;
+use super::rounds::{Cell, Reading};
+use super::workloads::Row;
+use crate::measure::engine::{Readings, Summary};
+use crate::model::{LoadIndex, Metric, Percent, WarningCode};
+use crate::results::{Histogram, Measurement, MeasurementBuilder, ResultFile};
+use crate::stats;
 use crate::stats::spread::{self, Moments, QUANTILES};
-use crate::stats::{self, Estimate};
 
-const BINS: f64 = 48.0;
+/// The instrument may move a mean by this many ns, or by this share of it, without a warning.
+const HARMLESS_SHIFT: f64 = 4.0;
+const HARMLESS_SHIFT_SHARE: f64 = 0.05;
+
+type SpreadReadings<W> = Readings<Cell<W>, Reading>;
+
+fn rounds_of_load<W: Copy + Ord>(readings: &SpreadReadings<W>, load: LoadIndex, row: Row<W>) -> Vec<&[u32]> {
+    readings.batches(load, Cell::Instrumented(row)).iter().map(|round| round.gaps.as_slice()).collect()
+}
+
+fn all_rounds<W: Copy + Ord>(readings: &SpreadReadings<W>, row: Row<W>) -> Vec<&[u32]> {
+    readings.loads().flat_map(|load| rounds_of_load(readings, load, row)).collect()
+}
 
 /// What the baseline shows of the instrument and of the machine.
 pub struct Instrument {
     interrupt_rate: f64,
-    /// What it adds to a run's length, and to its variance.
+    /// What the instrument adds to a run's length.
     mean: f64,
+    /// What it adds to the variance of that length.
     variance: f64,
 }
 
 impl Instrument {
-    pub fn of(baseline: &[Vec<Vec<u32>>], readings: &Readings) -> Option<Instrument> {
-        let all = Some(baseline.concat()).filter(|all| !all.is_empty())?;
-        let interrupt_rate = spread::interrupt_rate(&all);
-        let moments = Moments::of(&all, spread::interrupt_cut(&all, interrupt_rate))?;
-        let plain = Some(readings.replicates(|load| readings.median(load, plain(BASELINE))))
-            .filter(|plain| !plain.is_empty())?;
-        Some(Instrument { interrupt_rate, mean: moments.mean - stats::median(&plain), variance: moments.variance })
+    /// There is none if the run was interrupted before the baseline had its readings.
+    pub fn of<W: Copy + Ord>(readings: &SpreadReadings<W>) -> Option<Instrument> {
+        let rounds = all_rounds(readings, Row::Baseline);
+        let plain_costs = readings.costs(Cell::Plain(Row::Baseline), Summary::Median);
+        if rounds.is_empty() || plain_costs.is_empty() {
+            return None;
+        }
+        let interrupt_rate = spread::interrupt_rate(&rounds);
+        let moments = Moments::of(&rounds, spread::interrupt_cut(&rounds, interrupt_rate))?;
+        let mean = moments.mean - stats::median(&plain_costs);
+        Some(Instrument { interrupt_rate, mean, variance: moments.variance })
     }
 
-    pub fn figures(
+    /// Adds one workload's figures and its histogram.
+    pub fn record<W: Copy + Ord>(
         &self,
-        loads: &[Vec<Vec<u32>>],
-        readings: &Readings,
-        row: usize,
-        params: &Params,
-        clock: Clock,
+        readings: &SpreadReadings<W>,
+        row: Row<W>,
+        builder: &MeasurementBuilder,
         result: &mut ResultFile,
     ) {
-        let all = loads.concat();
-        if all.is_empty() {
+        let rounds = all_rounds(readings, row);
+        if rounds.is_empty() {
             return;
         }
-        let cut = spread::interrupt_cut(&all, self.interrupt_rate);
-        let moments: Vec<Option<Moments>> = loads.iter().map(|rounds| Moments::of(rounds, cut)).collect();
-        let figure = |metric: &str, of: &dyn Fn(LoadIndex, Moments) -> Option<f64>| {
-            Measurement::of_samples(
-                "spread",
-                metric,
-                params.clone(),
-                clock.unit(),
-                &readings.replicates(|load| of(load, moments[load.0]?)),
-            )
-        };
-        let mean = figure("mean", &|_, load| Some(load.mean - self.mean));
-        let shift = figure("instrument_shift", &|index, load| {
-            Some(load.mean - self.mean - readings.median(index, plain(row))?)
-        });
-        if let Some((mean, shift)) = mean
-            .as_ref()
-            .zip(shift.as_ref())
-            .filter(|(mean, shift)| shift.value.abs() > f64::max(4.0, 0.05 * (mean.value - shift.value)))
-        {
-            let message =
-                format!("the instrument moved the mean of {} by {:+.1} {}", params.summary(), shift.value, mean.unit);
-            result.warn(
-                WarningCode::InstrumentShift,
-                format!("{message}; take the mean from `chain` or `profile`, and only the shape from here"),
-            );
+        let cut = spread::interrupt_cut(&rounds, self.interrupt_rate);
+        let mut means = Vec::new();
+        let mut deviations = Vec::new();
+        let mut quantiles = Vec::new();
+        let mut shifts = Vec::new();
+        for load in readings.loads() {
+            let Some(moments) = Moments::of(&rounds_of_load(readings, load, row), cut) else { continue };
+            let mean = moments.mean - self.mean;
+            means.push(mean);
+            deviations.push((moments.variance - self.variance).max(0.0).sqrt());
+            quantiles.push(moments.quantiles.map(|quantile| quantile - self.mean));
+            if let Some(plain_cost) = readings.cost(load, Cell::Plain(row), Summary::Median) {
+                shifts.push(mean - plain_cost);
+            }
         }
-        let sd = figure("sd", &|_, load| Some((load.variance - self.variance).max(0.0).sqrt()));
-        let quantiles = QUANTILES
-            .iter()
-            .enumerate()
-            .map(|(nth, (name, _))| figure(name, &|_, load| Some(load.quantiles[nth] - self.mean)));
-        result.measurements.extend([mean, sd].into_iter().chain(quantiles).chain([shift]).flatten());
 
-        let gaps = stats::sorted(&all.iter().flatten().map(|gap| f64::from(*gap)).collect::<Vec<f64>>());
+        let mean = builder.of_samples(Metric::Mean, &means);
+        let shift = builder.of_samples(Metric::InstrumentShift, &shifts);
+        if let (Some(mean), Some(shift)) = (&mean, &shift) {
+            warn_of_shift(mean, shift, result);
+        }
+        result.measurements.extend(mean);
+        result.measurements.extend(builder.of_samples(Metric::Sd, &deviations));
+        for (nth, (metric, _)) in QUANTILES.into_iter().enumerate() {
+            let replicates: Vec<f64> = quantiles.iter().map(|of_load| of_load[nth]).collect();
+            result.measurements.extend(builder.of_samples(metric, &replicates));
+        }
+        result.measurements.extend(shift);
+
+        let gaps = stats::sorted(&spread::all_gaps(&rounds));
         let (kept, interrupted) = gaps.split_at(gaps.partition_point(|gap| *gap <= cut));
-        let bare =
-            |metric, unit, value| Measurement::new("spread", metric, params.clone(), unit, Estimate::bare(value));
-        result.measurements.push(bare("noise_floor", clock.unit(), self.variance.sqrt()));
-        result.measurements.push(bare(
-            "interrupted",
-            Unit::Percent,
-            Percent::of(interrupted.len() as f64, gaps.len() as f64).0,
-        ));
-        result.measurements.push(bare("interrupt_cut", clock.unit(), cut - self.mean));
+        result.measurements.extend([
+            builder.of_value(Metric::NoiseFloor, self.variance.sqrt()),
+            builder.of_value(Metric::Interrupted, Percent::of(interrupted.len() as f64, gaps.len() as f64).0),
+            builder.of_value(Metric::InterruptCut, cut - self.mean),
+        ]);
+        let histogram = histogram::of_sorted(kept);
         result.histograms.push(Histogram {
-            params: params.clone(),
+            params: builder.params().clone(),
+            start: histogram.start - self.mean,
             interrupted: interrupted.len() as u64,
-            ..self.histogram(kept)
+            ..histogram
         });
     }
+}
 
-    /// Some clocks tick in steps of several ns, and a bin narrower than a step would look like a comb.
-    fn histogram(&self, sorted: &[f64]) -> Histogram {
-        let (low, high) = (sorted[0], stats::quantile_of_sorted(sorted, 0.995));
-        let common: Vec<f64> = sorted
-            .chunk_by(|a, b| b - a <= 1.0)
-            .filter(|same| same.len() > sorted.len() / 200)
-            .map(|same| same[same.len() / 2])
-            .collect();
-        let step = common
-            .windows(2)
-            .map(|pair| pair[1] - pair[0])
-            .filter(|step| *step <= 12.0)
-            .reduce(f64::min)
-            .unwrap_or(1.0);
-        let width = ((high - low) / BINS / step).ceil().max(1.0) * step;
-        let (start, mut counts) = (low - step / 2.0, vec![0; ((high - low + step / 2.0) / width) as usize + 1]);
-        let mut beyond = 0;
-        sorted.iter().for_each(|gap| *counts.get_mut(((gap - start) / width) as usize).unwrap_or(&mut beyond) += 1);
-        Histogram { start: start - self.mean, width, counts, beyond, ..Histogram::default() }
+fn warn_of_shift(mean: &Measurement, shift: &Measurement, result: &mut ResultFile) {
+    let plain_mean = mean.value - shift.value;
+    if shift.value.abs() > HARMLESS_SHIFT.max(HARMLESS_SHIFT_SHARE * plain_mean) {
+        let message = format!(
+            "the instrument moved the mean of {} by {:+.1} {}; take the mean from `chain` or `profile`, and only the \
+             shape from here",
+            mean.params.summary(),
+            shift.value,
+            mean.unit
+        );
+        result.warn(WarningCode::InstrumentShift, message);
     }
 }

@@ -1,0 +1,26 @@
+//! The hook that a program is loaded for.
+
+use libbpf_sys as bpf;
+
+use crate::bpf::prog_type::BpfProgType;
+
+/// The kernel's `expected_attach_type`. It can change what the verifier allows. Since Linux 6.18 (4540aed51b12, also in
+/// 6.12.53 and 6.1.156) all programs of a prog array must have the same one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AttachType(pub u32);
+
+impl AttachType {
+    pub const FENTRY: AttachType = AttachType(bpf::BPF_TRACE_FENTRY);
+    pub const FEXIT: AttachType = AttachType(bpf::BPF_TRACE_FEXIT);
+
+    /// What libbpf gives a section that names just the program type, such as `tc` or `xdp`. Our own programs have it
+    /// too, since an XDP link swaps its program only for one with the same attach type.
+    pub fn plain(prog_type: BpfProgType) -> AttachType {
+        AttachType(if prog_type == BpfProgType::XDP { bpf::BPF_XDP } else { 0 })
+    }
+
+    /// Whether `BPF_PROG_TEST_RUN` takes it. It refuses XDP programs that are meant for a devmap or a cpumap.
+    pub fn can_test_run(self) -> bool {
+        ![bpf::BPF_XDP_DEVMAP, bpf::BPF_XDP_CPUMAP].contains(&self.0)
+    }
+}

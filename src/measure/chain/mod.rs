@@ -1,0 +1,110 @@
+//! Built-in chains under `BPF_PROG_TEST_RUN`.
+
+pub(super) mod batches;
+mod options;
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use self::batches::ChainBatches;
+pub use self::options::Options;
+pub(crate) use self::options::Protocol;
+use super::driver::test_run::ESTIMATOR;
+use super::engine::{self, Goal, Readings, Schedule, Summary};
+use super::per_hop::per_hop;
+use crate::kernel::cpu::Pinned;
+use crate::model::{BenchmarkName, Hops, Kind, Metric};
+use crate::results::{Measurement, MeasurementBuilder, Params, ResultFile};
+use crate::stats;
+use crate::target::built_in::{COMPLETE_RUNS, ChainId};
+use crate::target::loadable::Loadable;
+use crate::util::monitor::Monitor;
+
+/// The default time for each kind. It is about one wave of all 34 lengths.
+const TIME_PER_KIND: Duration = Duration::from_millis(800);
+const TIME_PER_KIND_IF_SLOW_TO_SWITCH: Duration = Duration::from_millis(2000);
+/// Fewer kinds get the time of this many, which is the default run's.
+const FEWEST_KINDS_PAID_FOR: usize = 3;
+/// A load of a kind gets this many batches: ten at each of 34 lengths. With few lengths, each is watched for longer.
+const BATCHES_PER_LOAD: usize = 340;
+/// More batches than this no longer move a load's 10th percentile, and more loads are a better use of the time.
+const MOST_ROUNDS: usize = 100;
+
+fn schedule(options: &Options, batches: &ChainBatches) -> Schedule {
+    let sampling = options.sampling();
+    let seed = sampling.seed();
+    let kinds = batches.chains.runnable.len().max(FEWEST_KINDS_PAID_FOR) as u32;
+    let schedule = if let Some(protocol) = options.protocol {
+        Schedule { loads_per_wave: 1, rounds: 1, batches_per_visit: 1, goal: Goal::Waves(protocol.rounds), seed }
+    } else if batches.runner.is_slow_to_switch() {
+        // Each visit waits for the dispatcher, so there are few, with many batches in each.
+        let goal = sampling.goal(TIME_PER_KIND_IF_SLOW_TO_SWITCH * kinds);
+        Schedule { loads_per_wave: 16, rounds: 2, batches_per_visit: 6, goal, seed }
+    } else {
+        let rounds = (BATCHES_PER_LOAD / batches.lengths.len()).min(MOST_ROUNDS);
+        Schedule { loads_per_wave: 20, rounds, batches_per_visit: 1, goal: sampling.goal(TIME_PER_KIND * kinds), seed }
+    };
+    schedule.for_clock(batches.runner.clock, 1)
+}
+
+pub(crate) fn run(options: &Options, monitor: &dyn Monitor) -> Result<ResultFile> {
+    ensure!(!options.kinds.is_empty(), "no kind was asked for");
+    options.frame().check()?;
+    let pinned = Pinned::to(options.sampling().cpu)?;
+    let prog_type = options.prog_type.into();
+    let mut batches = ChainBatches::new(&options.kinds, &options.hops, prog_type, options.frame())?;
+    let mut estimator = ESTIMATOR.to_owned();
+    if let Some(Protocol { repeat, .. }) = options.protocol {
+        batches.fix_repeats(repeat);
+        estimator = format!("20% trimmed mean over loads of one batch of {repeat} runs");
+    }
+    let schedule = schedule(options, &batches);
+    let (readings, log) = engine::sample(&mut batches, schedule, monitor)?;
+
+    let mut result = log.start_result(&estimator, Some(pinned.cpu));
+    let ChainBatches { chains, lengths, runner, .. } = &batches;
+    chains.record(&mut result, COMPLETE_RUNS);
+    for chain in &chains.runnable {
+        let params = Params::of_chain(chain.kind, prog_type, options.frame());
+        let builder = MeasurementBuilder::new(BenchmarkName::Chain, params, runner.clock).with_form(chain.proof.form);
+        result.measurements.extend(figures(&readings, chain.kind, lengths, &builder));
+        for load in readings.loads() {
+            runner.warn(&mut result, chains.enter(load, ChainId { kind: chain.kind, hops: Hops::ZERO })?)?;
+        }
+    }
+    Ok(result)
+}
+
+fn figures(
+    readings: &Readings<ChainId, f64>,
+    kind: Kind,
+    lengths: &[Hops],
+    builder: &MeasurementBuilder,
+) -> Vec<Measurement> {
+    // Each figure is of the quiet batches, and carries the plain mean of all batches beside it.
+    let figure = |metric: Metric, hops: Hops| {
+        let chain = ChainId { kind, hops };
+        let replicates = |summary| match metric {
+            Metric::PerRun => readings.costs(chain, summary),
+            _ => per_hop(readings, chain, summary),
+        };
+        let figure = builder.at_length(hops).of_samples(metric, &replicates(Summary::TenthPercentile))?;
+        Some(figure.with_mean(stats::mean(&replicates(Summary::Mean))))
+    };
+    let mut figures = Vec::new();
+    let headline = Hops::headline(lengths);
+    if let Some(hops) = headline {
+        figures.extend(figure(Metric::PerHop, hops));
+    }
+    figures.extend(figure(Metric::FirstHop, Hops::ONE));
+    let longest = headline.unwrap_or(Hops::ZERO);
+    let means = readings.costs(ChainId { kind, hops: longest }, Summary::Mean);
+    if means.len() > 1 {
+        figures.push(builder.at_length(longest).of_estimate(Metric::ReplicateSd, stats::deviation(&means)));
+    }
+    for &hops in lengths {
+        figures.extend(figure(Metric::PerRun, hops));
+    }
+    figures
+}

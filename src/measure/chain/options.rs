@@ -1,0 +1,84 @@
+//! What `chain` is asked to measure. This is part of the library's public surface.
+
+use std::time::Duration;
+
+use crate::bpf::prog_type::ProgType;
+use crate::measure::sampling::{DEFAULT_PRECISION, Sampling};
+use crate::model::{CpuId, Frame, Hops, Kind, Percent};
+
+/// What to measure, and for how long. Start from [`Options::default`], which is what `tailcost chain` runs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The kinds to measure. Those that the kernel refuses are listed as skipped.
+    pub kinds: Vec<Kind>,
+    /// The lengths to measure. The baseline of no hops is always added.
+    pub hops: Vec<Hops>,
+    /// The type of the programs.
+    pub prog_type: ProgType,
+    /// The bytes of stack that each program uses, up to 512.
+    pub stack_bytes: u32,
+    /// The callee-saved registers that each program keeps live, up to 4.
+    pub saved_regs: u32,
+    /// The ALU instructions that each program runs, up to 4,000.
+    pub work: u32,
+    /// The CPU to run on. The default is the last one allowed.
+    pub cpu: Option<u32>,
+    /// The seed for the order of batches. The default is random.
+    pub seed: Option<u64>,
+    /// Sampling ends once every `per_hop` has this half-width, in percent of its value.
+    pub precision_percent: f64,
+    /// Or once this time is up. The default grows with the number of kinds.
+    pub max_time: Option<Duration>,
+    pub(crate) protocol: Option<Protocol>,
+}
+
+/// A fixed protocol: `rounds` fresh loads, each with one batch of `repeat` runs at each length.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Protocol {
+    pub repeat: u32,
+    pub rounds: usize,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options {
+            kinds: vec![Kind::Direct, Kind::Indirect, Kind::Subprog],
+            hops: Hops::all().collect(),
+            prog_type: ProgType::Tc,
+            stack_bytes: 0,
+            saved_regs: 0,
+            work: 0,
+            cpu: None,
+            seed: None,
+            precision_percent: DEFAULT_PRECISION.0,
+            max_time: None,
+            protocol: None,
+        }
+    }
+}
+
+impl Options {
+    /// The default options, with this shape of program and this sampling.
+    pub(crate) fn of(frame: Frame, sampling: &Sampling) -> Options {
+        Options {
+            stack_bytes: frame.stack_bytes,
+            saved_regs: frame.saved_regs,
+            work: frame.work,
+            cpu: sampling.cpu.map(|cpu| cpu.0),
+            seed: sampling.seed,
+            precision_percent: sampling.precision.0,
+            max_time: sampling.max_time,
+            ..Options::default()
+        }
+    }
+
+    pub(super) fn sampling(&self) -> Sampling {
+        let Options { cpu, seed, precision_percent, max_time, .. } = *self;
+        Sampling { cpu: cpu.map(CpuId), seed, precision: Percent(precision_percent), max_time }
+    }
+
+    pub(super) fn frame(&self) -> Frame {
+        Frame { stack_bytes: self.stack_bytes, saved_regs: self.saved_regs, work: self.work }
+    }
+}

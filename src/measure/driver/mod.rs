@@ -1,0 +1,8 @@
+//! The ways to make a chain run: test runs, system calls and traffic. None knows whose chain it drives.
+
+pub mod packet_timer;
+pub mod producers;
+pub mod receive_hook;
+pub mod sys_enter;
+pub mod test_run;
+pub mod traffic;

@@ -1,0 +1,36 @@
+//! How many loads and batches the engine takes, and when it stops.
+
+use std::time::Duration;
+
+use crate::model::{Clock, Percent};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Goal {
+    /// The engine adds waves of loads until the headlines are this tight, or time is up.
+    Precision { half_width: Percent, max_time: Duration },
+    /// The engine takes this many waves, however long that is.
+    Waves(usize),
+}
+
+/// A wave makes some loads, and then goes round them. A round visits each group of cells in each load once.
+#[derive(Clone, Copy, Debug)]
+pub struct Schedule {
+    pub loads_per_wave: usize,
+    pub rounds: usize,
+    /// The batches of each cell in one visit.
+    pub batches_per_visit: usize,
+    pub goal: Goal,
+    /// The seed for the order of visits and batches.
+    pub seed: u64,
+}
+
+impl Schedule {
+    /// Shortens the schedule if the clock counts instructions. Counts have no noise, so one load will do, with a few
+    /// batches in case a timer tick lands in one.
+    pub fn for_clock(self, clock: Clock, counted_batches: usize) -> Schedule {
+        if clock != Clock::Instructions {
+            return self;
+        }
+        Schedule { loads_per_wave: 1, rounds: 1, batches_per_visit: counted_batches, goal: Goal::Waves(1), ..self }
+    }
+}

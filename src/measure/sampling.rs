@@ -1,0 +1,33 @@
+//! What a user asks of the engine.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::engine::Goal;
+use crate::model::{CpuId, Percent};
+
+/// The half-width that sampling aims at by default. It is well under the 5% at which `compare` sees a change.
+pub const DEFAULT_PRECISION: Percent = Percent(1.5);
+
+/// Where and for how long a benchmark samples test runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Sampling {
+    pub cpu: Option<CpuId>,
+    pub seed: Option<u64>,
+    pub precision: Percent,
+    pub max_time: Option<Duration>,
+}
+
+impl Sampling {
+    pub(super) fn seed(&self) -> u64 {
+        self.seed.unwrap_or_else(fresh_seed)
+    }
+
+    pub(super) fn goal(&self, default_time: Duration) -> Goal {
+        Goal::Precision { half_width: self.precision, max_time: self.max_time.unwrap_or(default_time) }
+    }
+}
+
+/// A seed that differs from run to run. It comes from the time of day, since a guest may never gather entropy.
+pub fn fresh_seed() -> u64 {
+    UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as u64)
+}

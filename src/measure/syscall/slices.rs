@@ -1,0 +1,105 @@
+//! Taking the readings of `syscall`: short slices of system calls, each with one chain attached or with none.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::counted::{Calls, CountedChains};
+use crate::measure::driver::producers::{Producers, time_calls};
+use crate::measure::engine::{Benchmark, Cost, Summary};
+use crate::model::{Clock, Hops, LoadIndex};
+use crate::stats;
+use crate::target::built_in::ChainId;
+use crate::target::loadable::Loadable;
+
+/// A count is the least of this many tries of this many calls. They are short, so that some tries escape the kernel's
+/// occasional work: arm64 refills a pool of random numbers every 48 calls.
+const COUNT_TRIES: u64 = 4;
+const CALLS_COUNTED: u64 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cell {
+    Chain(ChainId),
+    NothingAttached,
+}
+
+impl From<ChainId> for Cell {
+    fn from(chain: ChainId) -> Cell {
+        Cell::Chain(chain)
+    }
+}
+
+pub struct Slice {
+    /// The cost of one call.
+    per_call: f64,
+    /// The calls a second of all producers. It is 0 where the clock counts instructions.
+    pub throughput: f64,
+}
+
+impl Cost for Slice {
+    fn cost(&self) -> f64 {
+        self.per_call
+    }
+}
+
+fn count_slice() -> Calls<Slice> {
+    let least = |calls| (0..COUNT_TRIES).map(|_| time_calls(calls)).fold(f64::INFINITY, f64::min);
+    // The difference of two lengths leaves out the clock's own reading.
+    let per_call = (least(2 * CALLS_COUNTED) - least(CALLS_COUNTED)) / CALLS_COUNTED as f64;
+    Calls { count: COUNT_TRIES * (2 * CALLS_COUNTED + CALLS_COUNTED), outcome: Slice { per_call, throughput: 0.0 } }
+}
+
+fn time_slice(producers: &Producers, length: Duration) -> Result<Calls<Slice>> {
+    let ((), productions) = producers.run(|| std::thread::sleep(length))?;
+    let mut costs = Vec::new();
+    let mut count = 0;
+    let mut longest = Duration::ZERO;
+    for production in productions {
+        costs.push(Summary::TenthPercentile.of(&production.batches));
+        count += production.calls;
+        longest = longest.max(production.elapsed);
+    }
+    let throughput = count as f64 / longest.as_secs_f64();
+    Ok(Calls { count, outcome: Slice { per_call: stats::mean(&costs), throughput } })
+}
+
+pub struct Slices<'a> {
+    pub counted: CountedChains<'a>,
+    pub lengths: Vec<Hops>,
+    pub producers: &'a Producers,
+    pub clock: Clock,
+    pub slice_length: Duration,
+}
+
+impl Benchmark for Slices<'_> {
+    type Cell = Cell;
+    type Reading = Slice;
+
+    fn visits(&self) -> Vec<Vec<Cell>> {
+        // A kind's lengths are subtracted from one another, so they run close together.
+        let mut visits = Vec::new();
+        for kind in self.counted.chains.kinds() {
+            visits.push(self.lengths.iter().map(|&hops| Cell::Chain(ChainId { kind, hops })).collect());
+        }
+        visits.push(vec![Cell::NothingAttached]);
+        visits
+    }
+
+    fn add_load(&mut self) -> Result<()> {
+        self.counted.chains.add_load()
+    }
+
+    fn batch(&mut self, load: LoadIndex, cell: Cell) -> Result<Option<Slice>> {
+        let is_counting = self.clock == Clock::Instructions;
+        // A counting guest has one CPU, so the last program's detaching would be counted too. Waiting is free there.
+        if is_counting || cell == Cell::NothingAttached {
+            self.counted.sys_enter.clear();
+        }
+        let make_calls = || if is_counting { Ok(count_slice()) } else { time_slice(self.producers, self.slice_length) };
+        let slice = match cell {
+            Cell::Chain(chain) => self.counted.while_attached(load, chain, |_| make_calls())?,
+            Cell::NothingAttached => make_calls()?.outcome,
+        };
+        Ok(Some(slice))
+    }
+}

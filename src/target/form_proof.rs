@@ -1,0 +1,108 @@
+//! Proving from the JIT's image that a built-in chain has the form that its kind claims.
+
+use anyhow::{Context, Result, ensure};
+
+use crate::jit::{self, Code, Site};
+use crate::kernel::host;
+use crate::kernel::loaded_chain::LoadedChain;
+use crate::kernel::privilege::{self, Capability};
+use crate::model::{Arch, Form, Kind};
+use crate::results::Proof;
+use crate::workload::spec::ChainSpec;
+
+pub const HIDDEN_IMAGE: &str = "the kernel hides JIT images; that takes CAP_SYSLOG and kernel.kptr_restrict below 2";
+
+/// The machine code of each program that stands for one hop. It is none if the kernel shows none.
+fn hop_code(spec: &ChainSpec, load: &LoadedChain) -> Result<Option<Vec<Vec<Code>>>> {
+    let mut programs = Vec::new();
+    for index in &spec.hop_programs {
+        match load.program(*index).code().context("cannot read the JIT image")? {
+            Some(functions) => programs.push(functions),
+            None => return Ok(None),
+        }
+    }
+    Ok(Some(programs))
+}
+
+/// Reads the proof from one load. A chain that is not what its kind claims is an error. One whose form cannot be
+/// read, or whose constant indexes this machine makes indirect, gets a proof with the cause.
+pub fn prove(kind: Kind, spec: &ChainSpec, load: &LoadedChain) -> Result<Proof> {
+    let mut proof = Proof { kind: kind.name(), ..Proof::default() };
+    let mut sites = None;
+    if let Some(programs) = hop_code(spec, load)? {
+        sites = jit::sites(Arch::host(), &programs.concat());
+        // With no decoder, a second load shows which bytes are addresses.
+        let second_load = if sites.is_none() { hop_code(spec, &LoadedChain::new(spec)?)? } else { None };
+        for (nth, functions) in programs.iter().enumerate() {
+            let twin = second_load.as_ref().map_or(&[][..], |programs| &programs[nth]);
+            proof.code.extend(jit::listing(Arch::host(), functions, twin));
+        }
+    }
+    let Some(claimed) = kind.claimed_form() else {
+        if let Some(sites) = sites {
+            ensure!(sites.is_empty(), "its JIT image holds a tail call");
+            proof.checks.push("the JIT image holds no tail call".to_owned());
+        }
+        return Ok(proof);
+    };
+    match &sites {
+        Some(sites) if sites.len() == written_sites(spec) => {
+            let form = check_sites(kind, claimed, sites)?;
+            proof.checks.push(format!("the JIT image shows the {form} form"));
+            proof.form = Some(form);
+            if form != claimed {
+                proof.cause = Some(why_indirect());
+            }
+        }
+        _ => {
+            let jited = load.program(spec.hop_programs[0]).info()?.jited;
+            proof.form = Some(Form::Unknown);
+            proof.cause = Some(if !jited {
+                "there is no JIT image; set net.core.bpf_jit_enable=1".to_owned()
+            } else if proof.code.is_empty() {
+                HIDDEN_IMAGE.to_owned()
+            } else if sites.is_some() {
+                "this JIT writes tail calls in a way that tailcost does not know; read them with --show-jit".to_owned()
+            } else {
+                format!("there is no decoder for {}; --show-jit gives the bytes", Arch::host())
+            });
+        }
+    }
+    proof.checks.push("every slot of every load was read back".to_owned());
+    Ok(proof)
+}
+
+/// How many tail calls the programs that stand for one hop were written with.
+fn written_sites(spec: &ChainSpec) -> usize {
+    let insns = spec.hop_programs.iter().flat_map(|index| &spec.programs[index.0].insns);
+    insns.filter(|insn| insn.is_tail_call()).count()
+}
+
+/// Gives the one form that all the sites have.
+fn check_sites(kind: Kind, claimed: Form, sites: &[Site]) -> Result<Form> {
+    let form = sites[0].form;
+    ensure!(sites.iter().all(|site| site.form == form), "its sites were compiled to different forms");
+    ensure!(form == claimed || claimed == Form::Direct, "its run-time index was compiled to a direct jump");
+    if form == Form::Direct {
+        // A direct site has a target just when its slot is filled.
+        let slots_are_filled = kind.takes_tail_calls();
+        ensure!(
+            sites.iter().all(|site| site.target.is_some() == slots_are_filled),
+            "a direct jump in its JIT image does not match its slot"
+        );
+    }
+    Ok(form)
+}
+
+/// Why a constant index did not give a direct jump on this machine.
+pub fn why_indirect() -> String {
+    if !Arch::host().has_direct_form() {
+        format!("the {} JIT has no direct form; only x86-64's has", Arch::host())
+    } else if host::jit_hardened() {
+        "JIT hardening blinds constants (net.core.bpf_jit_harden=2); set it to 0 or 1 for direct jumps".to_owned()
+    } else if !privilege::has(Capability::Perfmon) {
+        "the program array was made without CAP_PERFMON; run with sudo".to_owned()
+    } else {
+        "this JIT does not patch direct jumps, which came with Linux 5.5".to_owned()
+    }
+}
