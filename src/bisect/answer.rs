@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::judge::{Placement, Point, Prober, Side};
 use super::lab::{Lab, Source};
 use super::{Conclusion, Finding, History};
-use crate::compare::pair::{CodeChange, code_changes};
+use crate::compare::code::{CodeChange, code_changes};
 use crate::model::{Param, Unit};
 use crate::results::Measurement;
 use crate::stats::{self, Estimate};

@@ -10,7 +10,7 @@ use super::console;
 use super::elsewhere::ParseInner;
 use super::exit::Exit;
 use crate::compare::change::{self, Threshold, Verdict};
-use crate::compare::pair::drift;
+use crate::compare::drift::drift;
 use crate::compare::pool::pool;
 use crate::model::Clock;
 use crate::output::number::figure_with_unit;

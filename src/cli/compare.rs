@@ -8,11 +8,11 @@ use clap::Args;
 use super::console;
 use super::exit::Exit;
 use crate::compare::change::Threshold;
-use crate::compare::gate::gate;
-use crate::compare::pair::Options;
-use crate::compare::pool::pool;
-use crate::output::compare::{self, Format};
-use crate::results::file::{NamedResult, read_all, to_json};
+use crate::compare::gate::Gate;
+use crate::compare::row::Options;
+use crate::compare::sides::Side;
+use crate::output::compare::{self, Detail, Format};
+use crate::results::file::{read_all, to_json};
 use crate::util::files;
 
 #[derive(Args, Debug)]
@@ -51,30 +51,22 @@ pub struct CompareArgs {
 }
 
 impl CompareArgs {
-    fn side(&self, path: &Path) -> Result<Vec<NamedResult>> {
-        let mut side = read_all(path)?;
-        if self.pool {
-            let mut result = pool(&side.into_iter().map(|one| one.result).collect::<Vec<_>>())?;
-            result.label = files::name_of(path);
-            side = vec![NamedResult { name: result.label.clone(), result }];
-        }
-        Ok(side)
+    fn read_side(&self, path: &Path) -> Result<Side> {
+        let side = Side { results: read_all(path)?, is_folder: path.is_dir() };
+        if self.pool { side.pooled(files::name_of(path)) } else { Ok(side) }
     }
 
     pub fn run(&self) -> Result<Exit> {
         let options =
             Options { threshold: self.threshold.clone(), metrics: self.metric.clone(), ignore: self.ignore.clone() };
-        let old = self.side(&self.old)?;
-        let against = |path: &PathBuf| {
-            let new = self.side(path)?;
-            let folders = !self.pool && self.old.is_dir() && path.is_dir() && new.len() > 1;
-            gate(&old, &new, old.len() > 1 || folders, &options)
-        };
-        let mut whole = against(&self.new[0])?;
+        let old = self.read_side(&self.old)?;
+        let mut gate = Gate::between(&old, &self.read_side(&self.new[0])?, &options)?;
         for path in &self.new[1..] {
-            whole.absorb(against(path)?);
+            gate.merge(Gate::between(&old, &self.read_side(path)?, &options)?);
         }
-        console::print(&if self.json { to_json(&whole) } else { compare::gate(&whole, self.format, self.all) })?;
-        Ok(whole.verdict.into())
+        let detail = if self.all { Detail::All } else { Detail::Gating };
+        let text = if self.json { to_json(&gate) } else { compare::gate(&gate, self.format, detail) };
+        console::print(&text)?;
+        Ok(gate.verdict.into())
     }
 }

@@ -5,8 +5,8 @@ use clap::Args;
 
 use super::console;
 use super::exit::Exit;
-use crate::measure::doctor;
-use crate::output::table::paragraph;
+use crate::measure::doctor::{self, Status};
+use crate::output;
 use crate::results::file::to_json;
 
 #[derive(Args, Debug)]
@@ -21,23 +21,9 @@ pub struct DoctorArgs {
 impl DoctorArgs {
     pub fn run(&self) -> Result<Exit> {
         let checks = doctor::examine();
-        let mut text = String::new();
-        for check in &checks {
-            text += &format!(
-                "{:<5}{:<21}{}\n",
-                check.status.word(),
-                check.name,
-                crate::util::text::printable(&check.found)
-            );
-            let advice = [&check.effect, &check.remedy].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
-            text.extend(
-                paragraph(&advice, 74)
-                    .lines()
-                    .filter(|line| !line.is_empty())
-                    .map(|line| format!("{:26}{}\n", "", line.trim())),
-            );
-        }
-        console::print(&if self.json { to_json(&checks) } else { text })?;
-        Ok(if checks.iter().any(|check| check.status == doctor::Status::Fail) { Exit::Error } else { Exit::Done })
+        let text = if self.json { to_json(&checks) } else { output::doctor::text(&checks) };
+        console::print(&text)?;
+        let any_failed = checks.iter().any(|check| check.status == Status::Fail);
+        Ok(if any_failed { Exit::Error } else { Exit::Done })
     }
 }

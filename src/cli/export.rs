@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use clap::Args;
 
 use super::console;
 use super::exit::Exit;
-use crate::output::export::{Format, export};
+use crate::output::export::{Format, export, keep_metrics};
 use crate::results::file::read_labelled;
 use crate::util::files;
 
@@ -32,26 +32,24 @@ pub struct ExportArgs {
 
 impl ExportArgs {
     fn format(&self) -> Result<Format> {
-        let ending = self.output.as_ref().and_then(|path| path.extension()).map(|end| end.to_ascii_lowercase());
-        match (self.format, ending.as_ref().and_then(|end| end.to_str())) {
-            (Some(format), _) => Ok(format),
-            (None, Some("md")) => Ok(Format::Markdown),
-            (None, Some("json")) => bail!("two formats are JSON; add --format bencher or --format github-benchmark"),
-            (None, _) => Ok(Format::Csv),
+        if let Some(format) = self.format {
+            return Ok(format);
+        }
+        let Some(output) = &self.output else { return Ok(Format::Csv) };
+        match output.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("md") => Ok(Format::Markdown),
+            Some("json") => bail!("two formats are JSON; add --format bencher or --format github-benchmark"),
+            _ => Ok(Format::Csv),
         }
     }
 
     pub fn run(&self) -> Result<Exit> {
-        self.output.iter().try_for_each(|output| files::check_apart(output, &self.files))?;
-        let mut results = read_labelled(&self.files)?;
-        for metric in &self.metric {
-            ensure!(
-                results.iter().any(|result| result.figures_named(metric).next().is_some()),
-                "no result has the metric {metric:?}; leave --metric out to see them all"
-            );
+        if let Some(output) = &self.output {
+            files::check_apart(output, &self.files)?;
         }
-        for result in results.iter_mut().filter(|_| !self.metric.is_empty()) {
-            result.measurements.retain(|figure| self.metric.contains(&figure.metric));
+        let mut results = read_labelled(&self.files)?;
+        if !self.metric.is_empty() {
+            keep_metrics(&mut results, &self.metric)?;
         }
         let text = export(&results, self.format()?)?;
         match &self.output {

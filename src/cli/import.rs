@@ -2,17 +2,16 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use clap::Args;
 
 use super::console;
 use super::exit::Exit;
 use crate::bpf::prog_type::ProgType;
 use crate::model::{Frame, Kind};
-use crate::output::import;
-use crate::results::{Params, Setting};
-use crate::util::files;
-use crate::util::text::{FileNames, printable};
+use crate::output::import::{Import, ImportedFile};
+use crate::results::Params;
+use crate::util::text::printable;
 
 #[derive(Args, Debug)]
 #[command(after_help = "Example:
@@ -39,33 +38,19 @@ pub struct ImportArgs {
 
 impl ImportArgs {
     pub fn run(&self) -> Result<Exit> {
-        let params = Params::of_chain(self.kind, self.prog_type.into(), Frame::default());
-        let results = import::parse(&files::read_text(&self.file)?, &params)
-            .with_context(|| format!("cannot import {}", self.file.display()))?;
-        let mut names = FileNames::default();
-        let mut placed = Vec::new();
-        for mut result in results {
-            result.environment.spectre_v2 = self.spectre_v2.clone().unwrap_or(result.environment.spectre_v2);
-            result.environment.set(Setting::ImportedFrom, self.file.file_stem().unwrap_or_default().to_string_lossy());
-            let path = self.out.join(format!("{}.json", names.stem_for(&result.label)));
-            let harmless = self.force
-                || !path.exists()
-                || files::read(&path).is_ok_and(|there| there == result.to_json().as_bytes());
-            ensure!(
-                harmless,
-                "{} is there already and differs, so nothing was written; choose another --out, or add --force",
-                path.display()
-            );
-            placed.push((path, result));
-        }
-        files::make_folder(&self.out)?;
-        for (path, result) in placed {
+        let import = Import {
+            source: &self.file,
+            folder: &self.out,
+            params: Params::of_chain(self.kind, self.prog_type.into(), Frame::default()),
+            spectre_v2: self.spectre_v2.as_deref(),
+            may_replace: self.force,
+        };
+        for ImportedFile { path, result } in import.prepare()? {
             result.write(&path)?;
             console::print(&format!("{}\n", printable(&path.to_string_lossy())))?;
-            result
-                .warnings
-                .iter()
-                .for_each(|warning| console::warning(&format!("{}: {}", result.label, warning.message)));
+            for warning in &result.warnings {
+                console::warning(&format!("{}: {}", result.label, warning.message));
+            }
         }
         Ok(Exit::Done)
     }

@@ -22,7 +22,8 @@ impl CompletionsArgs {
     pub fn run(&self, mut cli: clap::Command) -> Result<Exit> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut cli, "tailcost", &mut script);
-        console::print(&String::from_utf8(script)?).map(|()| Exit::Done)
+        console::print(&String::from_utf8(script)?)?;
+        Ok(Exit::Done)
     }
 }
 
@@ -38,6 +39,7 @@ pub struct ManArgs {
 impl ManArgs {
     pub fn run(&self, cli: clap::Command) -> Result<Exit> {
         files::make_folder(&self.out)?;
-        clap_mangen::generate_to(cli, &self.out).context("cannot write the pages").map(|()| Exit::Done)
+        clap_mangen::generate_to(cli, &self.out).context("cannot write the pages")?;
+        Ok(Exit::Done)
     }
 }

@@ -10,7 +10,7 @@ use super::console::{self, Console};
 use super::elsewhere::{self, GuestArgs, ParseInner};
 use super::exit::Exit;
 use crate::model::Arch;
-use crate::output::table::Table;
+use crate::output::table::{Cell, Table};
 use crate::remote::matrix::{Cmdline, Matrix, Mitigations};
 use crate::remote::store::Store;
 use crate::results::file::to_json;
@@ -63,7 +63,9 @@ impl MatrixArgs {
             let row = |offer: &crate::remote::kernels::debian::Offer| {
                 [format!("debian:{}", offer.series), offer.release.clone()]
             };
-            offers.iter().for_each(|offer| table.row(row(offer)));
+            for [kernel, release] in offers.iter().map(row) {
+                table.row([kernel.into(), Cell::reported(&release)]);
+            }
             let objects: Vec<_> = offers
                 .iter()
                 .map(row)

@@ -13,13 +13,12 @@ use super::exit::Exit;
 use super::object::{InputArgs, SetupArgs};
 use super::target::{LiveArgs, SlotArg};
 use crate::bpf::prog_type::ProgType;
-use crate::compare::change::{self, Basis, Threshold, Verdict};
+use crate::compare::builds::{self, BuildComparison};
+use crate::compare::change::{Threshold, Verdict};
 use crate::kernel::host;
 use crate::measure::profile::{self, live};
-use crate::model::Metric;
-use crate::output::table::paragraph;
-use crate::output::terminal::{self, Detail, WIDTH};
-use crate::output::{compare, number};
+use crate::output;
+use crate::output::terminal::{self, Detail};
 use crate::results::ResultFile;
 
 #[derive(Args, Debug)]
@@ -100,41 +99,19 @@ impl ProfileArgs {
         profile::run(&pipeline, other.transpose()?.as_ref(), true, &self.sampling.sampling())
     }
 
-    /// The verdict on the other build, and a sentence that gives it.
-    fn judge(&self, result: &ResultFile) -> Option<(Verdict, String)> {
-        let (old, difference) = result.figures(Metric::PerRun).zip(result.figures(Metric::VsDifference)).next()?;
-        let threshold = self.threshold.clone().unwrap_or_else(|| Threshold::usual(old, old, result.environment.clock));
-        let (change, unit) = (difference.estimate(), &difference.unit);
-        let verdict = change::judge(change, Basis::Samples, old, &threshold);
-        let size = match change.interval.filter(|_| change.spans_zero()) {
-            Some((low, high)) => format!(
-                "cannot be told from this one: they differ by less than {} {unit}",
-                number::value(high.max(-low), unit)
-            ),
-            None => format!(
-                "differs by {} {unit} a run, or {}",
-                compare::signed(change, unit),
-                compare::percent(Some(change.scaled(100.0 / old.value)))
-            ),
-        };
-        Some((verdict, format!("The other build {size}. Verdict at a threshold of {threshold}: {verdict}.")))
-    }
-
     pub fn run(&self, console: &Console) -> Result<Exit> {
         let verdict = Cell::new(Verdict::NoChange);
         let measure = || {
             let result = self.measure()?;
-            // A chain that had no traffic gives no figure.
-            let unjudged = if result.measurements.is_empty() { Verdict::Inconclusive } else { Verdict::NoChange };
-            verdict.set(self.judge(&result).map_or(unjudged, |(verdict, _)| verdict));
+            verdict.set(builds::verdict(&result, self.threshold.as_ref()));
             Ok(result)
         };
         let render = |result: &ResultFile| {
-            terminal::result(result, Detail::default())
-                + &self
-                    .judge(result)
-                    .map(|(_, sentence)| format!("\n{}", paragraph(&sentence, WIDTH)))
-                    .unwrap_or_default()
+            let mut text = terminal::result(result, Detail::default());
+            if let Some(comparison) = BuildComparison::of(result, self.threshold.as_ref()) {
+                text += &format!("\n{}", output::builds::text(&comparison));
+            }
+            text
         };
         Ok(match self.output.deliver(measure, render)? {
             Exit::Done => verdict.get().into(),

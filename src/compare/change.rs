@@ -3,36 +3,53 @@
 use std::fmt;
 use std::str::FromStr;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Error, Result, bail};
 use serde::Serialize;
 
-use crate::model::{Clock, Form, Param, Percent, Unit};
+use crate::model::{Clock, Form, Kind, Percent, Unit};
 use crate::results::Measurement;
 use crate::stats::{self, Estimate};
 
-/// Below this, a share of a cost near zero would be finer than any clock.
+/// The default threshold for times.
+const DEFAULT_THRESHOLD: Percent = Percent(5.0);
+/// The default threshold for times where both sides have the indirect form.
+const DEFAULT_INDIRECT_THRESHOLD: Percent = Percent(10.0);
+/// No default threshold is below this, since a share of a cost near zero would be finer than any clock.
 const SMALLEST_DEFAULT_NS: f64 = 0.1;
+/// This relative margin keeps a rounding error from putting a change of exactly the threshold over it.
+const ROUNDING_MARGIN: f64 = 1e-9;
 
+/// The size that a change must exceed to count.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Threshold {
+    /// A share of the old value.
     Relative(Percent),
     Absolute(f64, Unit),
+}
+
+/// Parses the number before `suffix`, if it is finite and not negative.
+fn size_before(suffix: &str, text: &str) -> Option<f64> {
+    let size: f64 = text.trim().strip_suffix(suffix)?.trim().parse().ok()?;
+    if size.is_finite() && size >= 0.0 { Some(size) } else { None }
 }
 
 impl FromStr for Threshold {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Threshold> {
-        let number = |suffix: &str| {
-            text.trim().strip_suffix(suffix)?.trim().parse().ok().filter(|n: &f64| n.is_finite() && *n >= 0.0)
-        };
-        let absolute = |unit: Unit| number(&unit.to_string()).map(|size| Threshold::Absolute(size, unit));
-        let relative =
-            number("%").or(number("").filter(|size| *size == 0.0)).map(|size| Threshold::Relative(Percent(size)));
-        relative
-            .or(absolute(Unit::Instructions))
-            .or(absolute(Unit::Nanoseconds))
-            .context("expected a size with its unit: 2%, 2ns or 2insns")
+        if let Some(size) = size_before("%", text) {
+            return Ok(Threshold::Relative(Percent(size)));
+        }
+        for unit in [Unit::Instructions, Unit::Nanoseconds] {
+            if let Some(size) = size_before(&unit.to_string(), text) {
+                return Ok(Threshold::Absolute(size, unit));
+            }
+        }
+        match size_before("", text) {
+            // Zero is the same in every unit, so it needs none.
+            Some(size) if size == 0.0 => Ok(Threshold::Relative(Percent(size))),
+            _ => bail!("expected a size with its unit: 2%, 2ns or 2insns"),
+        }
     }
 }
 
@@ -45,26 +62,33 @@ impl fmt::Display for Threshold {
     }
 }
 
+/// Whether a figure's sites were compiled to the indirect form, or its kind is written to have that form.
+fn is_indirect(figure: &Measurement) -> bool {
+    figure.form == Some(Form::Indirect) || figure.params.kind().and_then(Kind::claimed_form) == Some(Form::Indirect)
+}
+
 impl Threshold {
+    /// The threshold that applies when the user gives none. Instruction counts are exact, so any change in them counts.
     pub fn usual(old: &Measurement, new: &Measurement, clock: Clock) -> Threshold {
-        let written_indirect =
-            |figure: &Measurement| figure.params.get(Param::Kind).is_some_and(|kind| kind.starts_with("indirect"));
-        let indirect =
-            [old, new].into_iter().all(|figure| figure.form == Some(Form::Indirect) || written_indirect(figure));
-        let percent = Percent(if indirect { 10.0 } else { 5.0 });
-        match clock {
-            Clock::Instructions => Threshold::Relative(Percent(0.0)),
-            _ if old.unit == Unit::Nanoseconds && percent.fraction() * old.value.abs() < SMALLEST_DEFAULT_NS => {
-                Threshold::Absolute(SMALLEST_DEFAULT_NS, Unit::Nanoseconds)
-            }
-            _ => Threshold::Relative(percent),
+        if clock == Clock::Instructions {
+            return Threshold::Relative(Percent(0.0));
         }
+        let percent = if is_indirect(old) && is_indirect(new) { DEFAULT_INDIRECT_THRESHOLD } else { DEFAULT_THRESHOLD };
+        let relative = Threshold::Relative(percent);
+        if old.unit == Unit::Nanoseconds && relative.size(old.value) < SMALLEST_DEFAULT_NS {
+            return Threshold::Absolute(SMALLEST_DEFAULT_NS, Unit::Nanoseconds);
+        }
+        relative
     }
 
     pub fn applies_to(&self, unit: &Unit) -> bool {
-        !matches!(self, Threshold::Absolute(_, own) if own != unit)
+        match self {
+            Threshold::Relative(_) => true,
+            Threshold::Absolute(_, own_unit) => own_unit == unit,
+        }
     }
 
+    /// The threshold in the unit of a figure whose old value is `old`.
     pub fn size(&self, old: f64) -> f64 {
         match self {
             Threshold::Relative(percent) => percent.fraction() * old.abs(),
@@ -73,7 +97,8 @@ impl Threshold {
     }
 }
 
-/// In order of how much each should worry the reader.
+/// What a change amounts to. The verdicts are in order of how much each should worry the reader, so the verdict on
+/// several changes is the greatest of theirs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
@@ -102,41 +127,55 @@ impl fmt::Display for Verdict {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Basis {
+    /// Both sides have replicates, which Yuen's test compares.
     Samples,
+    /// Both sides have confidence intervals, whose half-widths are added in quadrature.
     Intervals,
+    /// The figures are instruction counts, which have no noise.
     Exact,
+    /// The noise of a side is unknown, so no test of significance is possible.
     ThresholdOnly,
 }
 
-/// New less old.
+/// `new` less `old`, with the best confidence interval that the two allow.
 pub fn difference(old: &Measurement, new: &Measurement, clock: Clock) -> (Estimate, Basis) {
     let value = new.value - old.value;
-    let around = |half: f64| Estimate { value, interval: Some((value - half, value + half)) };
     if old.samples.len() > 1 && new.samples.len() > 1 {
-        return (around(stats::difference(&old.samples, &new.samples).half_width().unwrap_or(0.0)), Basis::Samples);
-    }
-    match old.estimate().half_width().zip(new.estimate().half_width()) {
-        Some((a, b)) => (around(a.hypot(b)), Basis::Intervals),
-        None => (Estimate::bare(value), if clock == Clock::Instructions { Basis::Exact } else { Basis::ThresholdOnly }),
+        let half_width = stats::difference(&old.samples, &new.samples).half_width().unwrap_or(0.0);
+        (Estimate::with_half_width(value, half_width), Basis::Samples)
+    } else if let Some(old_half_width) = old.estimate().half_width()
+        && let Some(new_half_width) = new.estimate().half_width()
+    {
+        (Estimate::with_half_width(value, old_half_width.hypot(new_half_width)), Basis::Intervals)
+    } else if clock == Clock::Instructions {
+        (Estimate::bare(value), Basis::Exact)
+    } else {
+        (Estimate::bare(value), Basis::ThresholdOnly)
     }
 }
 
 /// A regression is both significant and over the threshold. "No change" needs an interval that rules one out.
 pub fn judge(change: Estimate, basis: Basis, old: &Measurement, threshold: &Threshold) -> Verdict {
-    let sign = if old.higher_is_better() { -1.0 } else { 1.0 };
-    let (worse, limit) = (sign * change.value, threshold.size(old.value));
-    // The margin keeps a change of exactly the threshold from tipping over by a rounding error.
-    let over = worse.abs() > limit * (1.0 + 1e-9);
-    if change.spans_zero() || worse == 0.0 {
-        let worst = worse + change.half_width().unwrap_or(0.0);
-        return if worst > limit && limit > 0.0 { Verdict::Inconclusive } else { Verdict::NoChange };
+    let slowdown = if old.higher_is_better() { -change.value } else { change.value };
+    let limit = threshold.size(old.value);
+
+    let is_significant = !change.spans_zero() && slowdown != 0.0;
+    if !is_significant {
+        let largest_plausible_slowdown = slowdown + change.half_width().unwrap_or(0.0);
+        // No interval could rule out a change over a threshold of zero, so that is not asked of it.
+        let may_be_regression = limit > 0.0 && largest_plausible_slowdown > limit;
+        return if may_be_regression { Verdict::Inconclusive } else { Verdict::NoChange };
     }
-    match (over, worse > 0.0) {
-        (true, true) => Verdict::Slower,
-        (true, false) => Verdict::Faster,
-        _ if basis == Basis::ThresholdOnly => Verdict::NoChange,
-        (false, true) => Verdict::SlowerUnderThreshold,
-        (false, false) => Verdict::FasterUnderThreshold,
+
+    let is_slower = slowdown > 0.0;
+    if slowdown.abs() > limit * (1.0 + ROUNDING_MARGIN) {
+        if is_slower { Verdict::Slower } else { Verdict::Faster }
+    } else if basis == Basis::ThresholdOnly {
+        Verdict::NoChange
+    } else if is_slower {
+        Verdict::SlowerUnderThreshold
+    } else {
+        Verdict::FasterUnderThreshold
     }
 }
 
@@ -152,14 +191,17 @@ pub fn judge_either_way(change: Estimate, basis: Basis, old: &Measurement, thres
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::results::Params;
+    use crate::model::{BenchmarkName, Metric, Param};
+    use crate::results::{MeasurementBuilder, Params};
     use crate::stats::seeded::Noise;
 
     fn verdict(unit: Unit, old: &[f64], new: &[f64]) -> Verdict {
-        let [old, new] = [old, new].map(|samples| {
-            Measurement::of_samples("chain", "per_hop", Params::default(), unit.clone(), samples).unwrap()
-        });
         let clock = if unit == Unit::Instructions { Clock::Instructions } else { Clock::Hardware };
+        let metric = if unit.is_rate() { Metric::Throughput } else { Metric::PerHop };
+        let builder = MeasurementBuilder::new(BenchmarkName::Syscall, Params::default(), clock);
+        let old = builder.of_samples(metric, old).unwrap();
+        let new = builder.of_samples(metric, new).unwrap();
+        assert_eq!(old.unit, unit);
         let (change, basis) = difference(&old, &new, clock);
         judge(change, basis, &old, &Threshold::usual(&old, &new, clock))
     }
@@ -187,6 +229,17 @@ mod tests {
         assert_eq!(verdict(Unit::Instructions, &[17.0], &[17.0]), Verdict::NoChange);
         assert_eq!(verdict(Unit::Nanoseconds, &[100.0], &[105.0]), Verdict::NoChange);
         assert_eq!(verdict(Unit::Nanoseconds, &[100.0], &[106.0]), Verdict::Slower);
+    }
+
+    #[test]
+    fn only_the_indirect_kinds_have_the_wider_threshold() {
+        for kind in Kind::ALL {
+            let params = Params::default().with(Param::Kind, kind.name());
+            let builder = MeasurementBuilder::new(BenchmarkName::Chain, params, Clock::Hardware);
+            let figure = builder.of_value(Metric::PerHop, 30.0);
+            let expected = if matches!(kind, Kind::Indirect | Kind::IndirectRandom) { "10%" } else { "5%" };
+            assert_eq!(Threshold::usual(&figure, &figure, Clock::Hardware).to_string(), expected, "{kind}");
+        }
     }
 
     #[test]

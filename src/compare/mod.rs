@@ -1,6 +1,12 @@
 //! What differs between results, and whether that is a regression.
 
+pub mod builds;
 pub mod change;
+pub mod code;
+pub mod drift;
 pub mod gate;
 pub mod pair;
 pub mod pool;
+pub mod row;
+pub mod sides;
+pub mod vote;

@@ -2,47 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 
-use crate::model::WarningCode;
-use crate::results::{Identity, Measurement, Reference, ResultFile};
+use crate::model::{Clock, WarningCode};
+use crate::results::{Environment, Identity, Measurement, Method, Reference, ResultFile};
 use crate::stats;
 use crate::util::text::{counted, distinct};
 
+/// Pools the figures, the reference loop and the warnings of `runs`. All else comes from the first run.
 pub fn pool(runs: &[ResultFile]) -> Result<ResultFile> {
     let first = runs.first().context("there is nothing to pool")?;
     let mut pooled = first.clone();
     if runs.len() == 1 {
         return Ok(pooled);
     }
-    let one_clock = runs.iter().all(|run| run.environment.clock == first.environment.clock);
-    ensure!(one_clock, "times and instruction counts cannot be pooled; keep them in separate folders");
-
-    let all = || runs.iter().flat_map(|run| &run.measurements);
-    let mut twins = BTreeMap::<Identity, Vec<&Measurement>>::new();
-    all().for_each(|measurement| twins.entry(measurement.identity(&[])).or_default().push(measurement));
-    let combine = |twins: Vec<&Measurement>| {
-        let Measurement { benchmark, metric, params, unit, form, estimated, .. } = twins[0].clone();
-        let values: Vec<f64> = twins.iter().map(|twin| twin.value).collect();
-        let pooled =
-            Measurement { form, estimated, ..Measurement::of_samples(&benchmark, &metric, params, unit, &values)? };
-        let means: Option<Vec<f64>> = twins.iter().map(|twin| twin.mean).collect();
-        Some(means.map_or(pooled.clone(), |means| pooled.with_mean(stats::mean(&means))))
-    };
-    pooled.measurements = all().filter_map(|measurement| combine(twins.remove(&measurement.identity(&[]))?)).collect();
-
-    let references: Option<Vec<&Reference>> = runs.iter().map(|run| run.reference.as_ref()).collect();
-    pooled.reference = references.filter(|all| all.iter().all(|one| one.name == all[0].name)).map(|all| {
-        let samples: Vec<f64> = all.iter().map(|reference| reference.value).collect();
-        Reference { name: all[0].name.clone(), value: stats::median(&samples), samples }
-    });
-    if let Some(method) = &mut pooled.method {
-        let methods = || runs.iter().filter_map(|run| run.method.as_ref());
-        method.estimator = format!("20% trimmed mean over {} of: {}", counted(runs.len(), "run"), method.estimator);
-        method.boots = methods().map(|method| method.boots).sum();
-        method.loads = methods().map(|method| method.loads).sum();
-        method.seconds = methods().map(|method| method.seconds).sum();
+    for run in runs {
+        check_same_clock(&first.environment, &run.environment)?;
     }
+
+    pooled.measurements = pool_measurements(runs);
+    pooled.reference = pool_references(runs);
+    pooled.method = first.method.as_ref().map(|method| pool_methods(method, runs));
     pooled.partial = runs.iter().any(|run| run.partial);
     for warning in runs.iter().flat_map(|run| &run.warnings) {
         if !pooled.warnings.iter().any(|known| known.code == warning.code) {
@@ -58,4 +38,71 @@ pub fn pool(runs: &[ResultFile]) -> Result<ResultFile> {
         );
     }
     Ok(pooled)
+}
+
+fn check_same_clock(first: &Environment, other: &Environment) -> Result<()> {
+    if first.clock_name() == other.clock_name() {
+        return Ok(());
+    }
+    let figures = match (first.clock, other.clock) {
+        (Clock::Unknown, _) | (_, Clock::Unknown) => {
+            format!("figures of the {} clock and the {} clock", first.clock_name(), other.clock_name())
+        }
+        _ => "times and instruction counts".to_owned(),
+    };
+    bail!("{figures} cannot be pooled; keep them in separate folders")
+}
+
+/// One measurement for each identity, in order of first appearance.
+fn pool_measurements(runs: &[ResultFile]) -> Vec<Measurement> {
+    let all: Vec<&Measurement> = runs.iter().flat_map(|run| &run.measurements).collect();
+    let mut by_identity = BTreeMap::<Identity, Vec<&Measurement>>::new();
+    for figure in &all {
+        by_identity.entry(figure.identity(&[])).or_default().push(figure);
+    }
+    let mut pooled = Vec::new();
+    for figure in &all {
+        if let Some(replicates) = by_identity.remove(&figure.identity(&[]))
+            && let Some(measurement) = pool_replicates(&replicates)
+        {
+            pooled.push(measurement);
+        }
+    }
+    pooled
+}
+
+/// A measurement whose samples are the values of `replicates`. It has a plain mean if all of them have one.
+fn pool_replicates(replicates: &[&Measurement]) -> Option<Measurement> {
+    let values: Vec<f64> = replicates.iter().map(|replicate| replicate.value).collect();
+    let pooled = replicates[0].clone().with_samples(&values)?;
+    let means: Option<Vec<f64>> = replicates.iter().map(|replicate| replicate.mean).collect();
+    match means {
+        Some(means) => Some(pooled.with_mean(stats::mean(&means))),
+        None => Some(pooled),
+    }
+}
+
+/// The median time of the reference loop. It is none unless all runs timed the same loop.
+fn pool_references(runs: &[ResultFile]) -> Option<Reference> {
+    let name = &runs[0].reference.as_ref()?.name;
+    let mut samples = Vec::new();
+    for run in runs {
+        let reference = run.reference.as_ref()?;
+        if reference.name != *name {
+            return None;
+        }
+        samples.push(reference.value);
+    }
+    Some(Reference { name: name.clone(), value: stats::median(&samples), samples })
+}
+
+fn pool_methods(first: &Method, runs: &[ResultFile]) -> Method {
+    let methods: Vec<&Method> = runs.iter().filter_map(|run| run.method.as_ref()).collect();
+    Method {
+        estimator: format!("20% trimmed mean over {} of: {}", counted(runs.len(), "run"), first.estimator),
+        boots: methods.iter().map(|method| method.boots).sum(),
+        loads: methods.iter().map(|method| method.loads).sum(),
+        seconds: methods.iter().map(|method| method.seconds).sum(),
+        ..first.clone()
+    }
 }

@@ -1,64 +1,117 @@
 //! One table across the results of many kernels or hosts.
 
-use super::number;
-use super::table::{Table, paragraph};
-use super::terminal::{COUNTS_CAVEAT, WIDTH};
+use super::prose::{COUNTS_CAVEAT, WIDTH, join_blocks, paragraph, paragraphs};
+use super::table::{Cell, Table};
+use super::{number, select};
 use crate::model::{Clock, WarningCode};
 use crate::results::{Measurement, ResultFile};
 use crate::util::text::distinct;
 
-fn headline<'a>(result: &'a ResultFile, name: &str) -> Option<&'a Measurement> {
-    result.headlines().find(|figure| figure.name() == name)
+/// The parts of a headline's name: its benchmark, its metric, and the parameters that are worth saying.
+type NameParts = Vec<String>;
+
+fn name_parts(figure: &Measurement) -> NameParts {
+    let mut parts = vec![figure.benchmark.clone(), figure.metric.clone()];
+    parts.extend(figure.params.summary_parts());
+    parts
 }
 
+/// A table for each clock, with a row for each result and a column for each headline.
 pub fn text(results: &[ResultFile]) -> String {
-    let clocks = distinct(results.iter().map(|result| result.environment.clock));
-    let of_clock =
-        |clock: &Clock| table(&results.iter().filter(|result| result.environment.clock == *clock).collect::<Vec<_>>());
-    clocks.iter().map(of_clock).collect::<Vec<_>>().join("\n")
+    join_blocks(select::by_clock(results).iter().map(|results| of_one_clock(results)).collect())
 }
 
-fn table(results: &[&ResultFile]) -> String {
-    let names = distinct(results.iter().flat_map(|result| result.headlines().map(Measurement::name)));
-    // The words that all columns share go in the title.
-    let shared = |word: &&str| names.iter().all(|name| name.split(' ').any(|other| other == *word));
-    let title: Vec<&str> = names.first().into_iter().flat_map(|name| name.split(' ')).filter(shared).collect();
-    let heading = |name: &String| match name.split(' ').filter(|word| !shared(word)).collect::<Vec<_>>() {
-        own if own.is_empty() => "value".to_owned(),
-        own => own.join(" "),
-    };
-    let mut table =
-        Table::new(["label", "kernel", "Spectre v2"].map(String::from).into_iter().chain(names.iter().map(heading)));
-    let mut causes: Vec<&String> = Vec::new();
-    let mut notes = Vec::new();
+fn of_one_clock(results: &[&ResultFile]) -> String {
+    let columns = distinct(results.iter().flat_map(|result| result.headlines()).map(name_parts));
+    // The title has the parts that all names share, and each heading has the rest of its name.
+    let mut shared = columns.first().cloned().unwrap_or_default();
+    shared.retain(|part| columns.iter().all(|column| column.contains(part)));
+
+    let mut headings = ["label", "kernel", "Spectre v2"].map(String::from).to_vec();
+    headings.extend(columns.iter().map(|column| heading(column, &shared)));
+    let mut table = Table::new(headings);
+    let mut causes = Causes::default();
     for result in results {
-        let mut cells = vec![result.label.clone(), result.environment.kernel.clone(), result.environment.mitigation()];
-        for figure in names.iter().map(|name| headline(result, name)) {
-            let cause = figure.and_then(|figure| result.proof_of(figure)?.cause.as_ref());
-            causes.extend(cause.filter(|cause| !causes.contains(cause)));
-            let mark = causes.iter().position(|known| Some(*known) == cause).map(|nth| format!(" [{}]", nth + 1));
-            let form = figure.and_then(|figure| figure.form).filter(|_| mark.is_some()).map(|form| format!(" {form}"));
-            cells.push(number::cell(figure) + &form.unwrap_or_default() + &mark.unwrap_or_default());
+        let machine = &result.environment;
+        let mut cells = vec![Cell::from(&result.label), Cell::reported(&machine.kernel), machine.mitigation().into()];
+        for column in &columns {
+            cells.push(cell(result, column, &mut causes));
         }
         table.row(cells);
-        notes.extend(
-            result.skipped.iter().map(|skip| format!("{}: skipped {}: {}", result.label, skip.kind, skip.reason)),
-        );
-        let others =
-            result.warnings.iter().filter(|warning| !warning.known_code().is_some_and(WarningCode::is_about_form));
-        notes.extend(others.map(|warning| format!("{}: {}", result.label, warning.message)));
     }
-    let mut footer: Vec<String> =
-        causes.iter().zip(1..).map(|(cause, nth)| format!("[{nth}] {cause}")).chain(notes).collect();
+
+    let mut notes = causes.footnotes();
+    notes.extend(results.iter().flat_map(|result| doubts(result)));
     if results[0].environment.clock == Clock::Instructions {
-        footer.push(COUNTS_CAVEAT.to_owned());
+        notes.push(COUNTS_CAVEAT.to_owned());
     }
+    join_blocks(vec![paragraph(&title(results, &shared), WIDTH), table.text(), paragraphs(&notes)])
+}
+
+fn title(results: &[&ResultFile], shared: &[String]) -> String {
     let units = distinct(results.iter().flat_map(|result| result.headlines()).map(|figure| figure.unit.to_string()));
-    let title = if names.is_empty() {
-        "Nothing was measured.".to_owned()
-    } else {
-        format!("{}, in {}", title.join(" "), units.join(", "))
-    };
-    let footer: String = footer.iter().map(|note| paragraph(note, WIDTH)).collect();
-    format!("{}\n{}\n{footer}", paragraph(&title, WIDTH), table.text()).trim_end().to_owned() + "\n"
+    if units.is_empty() {
+        return "Nothing was measured.".to_owned();
+    }
+    let subject = if shared.is_empty() { "Headline figures".to_owned() } else { shared.join(" ") };
+    let mut title = format!("{subject}, in {}", units.join(", "));
+    // The unit tells the known clocks apart, but an unknown one may count in ns too.
+    let machine = &results[0].environment;
+    if machine.clock == Clock::Unknown {
+        title += &format!(", by the {} clock", machine.clock_name());
+    }
+    title
+}
+
+fn heading(column: &NameParts, shared: &[String]) -> String {
+    let mut own = column.clone();
+    own.retain(|part| !shared.contains(part));
+    if own.is_empty() { "value".to_owned() } else { own.join(" ") }
+}
+
+/// A result's figure in one column. If its form is not as claimed, the form and the number of a footnote follow.
+fn cell(result: &ResultFile, column: &NameParts, causes: &mut Causes) -> Cell {
+    let Some(figure) = result.headlines().find(|figure| name_parts(figure) == *column) else { return Cell::missing() };
+    let mut text = number::figure(figure);
+    if let Some(proof) = result.proof_of(figure)
+        && let Some(cause) = &proof.cause
+    {
+        if let Some(form) = figure.form {
+            text += &format!(" {form}");
+        }
+        text += &format!(" [{}]", causes.number_of(cause));
+    }
+    Cell::figure(text)
+}
+
+/// Why forms are not as claimed, numbered from 1 in order of first appearance.
+#[derive(Default)]
+struct Causes(Vec<String>);
+
+impl Causes {
+    fn number_of(&mut self, cause: &str) -> usize {
+        if let Some(index) = self.0.iter().position(|known| known == cause) {
+            return index + 1;
+        }
+        self.0.push(cause.to_owned());
+        self.0.len()
+    }
+
+    fn footnotes(&self) -> Vec<String> {
+        self.0.iter().zip(1..).map(|(cause, number)| format!("[{number}] {cause}")).collect()
+    }
+}
+
+/// What a result skipped, and its warnings but for those that a footnote gives already.
+fn doubts(result: &ResultFile) -> Vec<String> {
+    let mut doubts = Vec::new();
+    for skipped in &result.skipped {
+        doubts.push(format!("{}: skipped {}: {}", result.label, skipped.kind, skipped.reason));
+    }
+    for warning in &result.warnings {
+        if !warning.known_code().is_some_and(WarningCode::is_about_form) {
+            doubts.push(format!("{}: {}", result.label, warning.message));
+        }
+    }
+    doubts
 }

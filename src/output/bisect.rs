@@ -2,8 +2,8 @@
 
 use super::compare::Format;
 use super::number;
-use super::table::{Table, paragraph};
-use super::terminal::WIDTH;
+use super::prose::{WIDTH, paragraph};
+use super::table::{Cell, Table};
 use crate::bisect::Finding;
 use crate::bisect::answer::{Answer, Level};
 use crate::util::text::counted;
@@ -12,7 +12,12 @@ pub fn text(answer: &Answer) -> String {
     let figure = |level: &Level| level.figure.map_or("-".to_owned(), |figure| number::estimate(figure, &answer.unit));
     let mut steps = Table::new(["tested", &answer.unit.to_string(), "side", ""]);
     for step in &answer.steps {
-        steps.row([&step.level.label, &figure(&step.level), step.side, step.note.as_deref().unwrap_or_default()]);
+        steps.row([
+            Cell::from(&step.level.label),
+            Cell::figure(figure(&step.level)),
+            step.side.into(),
+            step.note.as_deref().unwrap_or_default().into(),
+        ]);
     }
     let (before, after) = (&answer.before, &answer.after);
     let mut lines = vec![match answer.finding {

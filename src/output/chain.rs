@@ -1,105 +1,117 @@
 //! The tables and the plot of a `chain` result.
 
-use super::table::Table;
-use super::{number, plot};
+use super::plot::{self, Point, Series};
+use super::prose::join_blocks;
+use super::select::{self, find};
+use super::table::{Cell, Table};
+use super::{form, number};
 use crate::model::{Kind, Metric, Param};
-use crate::results::{Measurement, ResultFile};
-use crate::util::text::distinct;
+use crate::results::ResultFile;
 
-pub fn kinds(result: &ResultFile) -> Vec<String> {
-    distinct(result.measurements.iter().filter_map(|measurement| measurement.params.get(Param::Kind)))
-}
+/// The overview has room for the cost of a run at this many lengths. With more, a plot shows them all.
+const MOST_LENGTH_COLUMNS: usize = 3;
+/// Of many lengths, the overview shows these and the one that `per_hop` was taken at: the baseline, and a short chain.
+const SAMPLE_LENGTHS: [u64; 2] = [0, 8];
 
-pub fn lengths(result: &ResultFile, metric: &str) -> Vec<u64> {
-    let mut lengths = distinct(result.figures_named(metric).filter_map(|measurement| measurement.params.hops()));
-    lengths.sort_unstable();
-    lengths
-}
-
-/// A kind's figure at a length, or at whatever length it has one.
-pub fn find<'a>(result: &'a ResultFile, metric: &'a str, kind: &str, hops: Option<u64>) -> Option<&'a Measurement> {
-    let mut of_kind =
-        result.figures_named(metric).filter(|measurement| measurement.params.get(Param::Kind).as_deref() == Some(kind));
-    of_kind.find(|measurement| hops.is_none() || measurement.params.hops() == hops)
-}
-
-/// A kind's form. One that is not as claimed is marked, to point to the warning with its cause.
-pub fn form(result: &ResultFile, kind: &str) -> String {
-    match result.proofs.iter().find(|proof| proof.kind == kind).map(|proof| (proof.form, &proof.cause)) {
-        Some((Some(form), None)) => form.to_string(),
-        Some((Some(form), Some(_))) => format!("{form}*"),
-        _ => "-".to_owned(),
-    }
-}
-
-/// The causes that [`form`] points to.
-pub fn causes(result: &ResultFile) -> String {
-    let causes = distinct(result.proofs.iter().filter_map(|proof| proof.cause.as_ref()));
-    causes.iter().map(|cause| super::table::paragraph(&format!("* {cause}"), super::terminal::WIDTH)).collect()
-}
-
+/// `result` must have a measurement.
 pub fn summary(result: &ResultFile, every_length: bool) -> String {
-    let (mut kinds, lengths) = (kinds(result), lengths(result, "per_run"));
     let first = &result.measurements[0];
-    let corner = format!("{}, {}", first.params.get(Param::ProgType).unwrap_or_default(), first.unit);
-    let ranked = kinds.iter().filter_map(|kind| Kind::named(kind)).any(|kind| !kind.takes_tail_calls());
-    let mut text = if ranked {
-        let cost = |kind: &String| find(result, "per_hop", kind, None).map_or(0.0, |figure| figure.value);
+    let title = format!("{}, {}", first.params.get(Param::ProgType).unwrap_or_default(), first.unit);
+    let lengths = select::lengths(result, Metric::PerRun);
+    let mut kinds = select::kinds(result);
+
+    let has_alternatives = kinds.iter().filter_map(|kind| Kind::named(kind)).any(|kind| !kind.takes_tail_calls());
+    let table = if has_alternatives {
+        let cost = |kind: &str| find(result, Metric::PerHop, kind, None).map_or(0.0, |figure| figure.value);
         kinds.sort_by(|a, b| cost(a).total_cmp(&cost(b)));
-        ranking(result, &kinds, corner)
+        ranking(result, &title, &kinds)
     } else {
-        overview(result, &kinds, corner, &lengths)
-    }
-    .text();
-    text += &causes(result);
+        overview(result, &title, &kinds, &lengths)
+    };
+
+    let mut blocks = vec![table.text() + &form::footnotes(result)];
     if every_length {
-        let mut table = Table::new(std::iter::once("hops".to_owned()).chain(kinds.iter().cloned()));
-        for hops in &lengths {
-            table.row(
-                std::iter::once(hops.to_string())
-                    .chain(kinds.iter().map(|kind| number::cell(find(result, "per_run", kind, Some(*hops))))),
-            );
-        }
-        text += &format!("\n{}", table.text());
-    } else if lengths.len() > 3 {
-        let points = |kind: &String| {
-            lengths
-                .iter()
-                .filter_map(|hops| Some((*hops as f64, find(result, "per_run", kind, Some(*hops))?.value)))
-                .collect()
-        };
-        let series: Vec<_> = kinds.iter().map(|kind| (kind.clone(), points(kind))).collect();
-        text += &format!("\n{}", plot::scatter(&series, &first.unit.to_string()));
+        blocks.push(cost_at_each_length(result, &kinds, &lengths).text());
+    } else if lengths.len() > MOST_LENGTH_COLUMNS {
+        let series: Vec<Series> = kinds.iter().map(|kind| cost_against_length(result, kind, &lengths)).collect();
+        blocks.push(plot::scatter(&series, &first.unit.to_string()));
     }
-    text
+    join_blocks(blocks)
 }
 
-fn overview(result: &ResultFile, kinds: &[String], corner: String, lengths: &[u64]) -> Table {
-    let longest = result.figures(Metric::PerHop).find_map(|figure| figure.params.hops());
-    let shown: Vec<u64> = lengths
-        .iter()
-        .copied()
-        .filter(|hops| lengths.len() <= 3 || [0, 8].contains(hops) || Some(*hops) == longest)
-        .collect();
-    let headings = [corner, "form".into(), "per hop".into(), "first hop".into()];
-    let mut table = Table::new(headings.into_iter().chain(shown.iter().map(|hops| format!("run of {hops}"))));
+/// The headings of [`hop_cells`].
+fn hop_headings(title: &str) -> Vec<String> {
+    [title, "form", Metric::PerHop.label(), Metric::FirstHop.label()].map(String::from).to_vec()
+}
+
+/// The cells that a kind's row starts with, in the overview and in the ranking.
+fn hop_cells(result: &ResultFile, kind: &str) -> Vec<Cell> {
+    vec![
+        kind.into(),
+        form::cell(result, kind),
+        number::cell(find(result, Metric::PerHop, kind, None)),
+        number::cell(find(result, Metric::FirstHop, kind, None)),
+    ]
+}
+
+fn overview(result: &ResultFile, title: &str, kinds: &[String], lengths: &[u64]) -> Table {
+    let mut shown = lengths.to_vec();
+    if shown.len() > MOST_LENGTH_COLUMNS {
+        let headline_length = result.figures(Metric::PerHop).find_map(|figure| figure.params.hops());
+        shown.retain(|hops| SAMPLE_LENGTHS.contains(hops) || Some(*hops) == headline_length);
+    }
+    let mut headings = hop_headings(title);
+    headings.extend(shown.iter().map(|hops| format!("run of {hops}")));
+    let mut table = Table::new(headings);
     for kind in kinds {
-        let hops = ["per_hop", "first_hop"].map(|metric| find(result, metric, kind, None));
-        let runs = shown.iter().map(|hops| find(result, "per_run", kind, Some(*hops)));
-        table.row([kind.clone(), form(result, kind)].into_iter().chain(hops.into_iter().chain(runs).map(number::cell)));
+        let mut cells = hop_cells(result, kind);
+        for &hops in &shown {
+            cells.push(number::cell(find(result, Metric::PerRun, kind, Some(hops))));
+        }
+        table.row(cells);
     }
     table
 }
 
-fn ranking(result: &ResultFile, kinds: &[String], corner: String) -> Table {
-    let mut table =
-        Table::new([&corner, "form", "per hop", "first hop", "replaceable", "verified alone", "depth limit", "since"]);
-    for (name, traits) in kinds.iter().filter_map(|name| Some((name, Kind::named(name)?.traits()))) {
-        let [per_hop, first_hop] =
-            ["per_hop", "first_hop"].map(|metric| number::cell(find(result, metric, name, None)));
-        let [replaceable, alone] =
-            [traits.replaceable, traits.verified_alone].map(|has| if has { "yes" } else { "no" });
-        table.row([name, &form(result, name), &per_hop, &first_hop, replaceable, alone, traits.depth, traits.since]);
+/// Tail calls and their alternatives, with what each offers beside its speed.
+fn ranking(result: &ResultFile, title: &str, kinds: &[String]) -> Table {
+    let yes_or_no = |has: bool| if has { "yes" } else { "no" };
+    let mut headings = hop_headings(title);
+    headings.extend(["replaceable", "verified alone", "depth limit", "since"].map(String::from));
+    let mut table = Table::new(headings);
+    for name in kinds {
+        let Some(kind) = Kind::named(name) else { continue };
+        let traits = kind.traits();
+        let mut cells = hop_cells(result, name);
+        cells.push(yes_or_no(traits.replaceable).into());
+        cells.push(yes_or_no(traits.verified_alone).into());
+        cells.push(traits.depth.into());
+        cells.push(traits.since.into());
+        table.row(cells);
     }
     table
+}
+
+fn cost_at_each_length(result: &ResultFile, kinds: &[String], lengths: &[u64]) -> Table {
+    let mut headings = vec![Param::Hops.to_string()];
+    headings.extend_from_slice(kinds);
+    let mut table = Table::new(headings);
+    for &hops in lengths {
+        let mut cells = vec![Cell::figure(hops)];
+        for kind in kinds {
+            cells.push(number::cell(find(result, Metric::PerRun, kind, Some(hops))));
+        }
+        table.row(cells);
+    }
+    table
+}
+
+fn cost_against_length(result: &ResultFile, kind: &str, lengths: &[u64]) -> Series {
+    let mut points = Vec::new();
+    for &hops in lengths {
+        if let Some(figure) = find(result, Metric::PerRun, kind, Some(hops)) {
+            points.push(Point { hops: hops as f64, cost: figure.value });
+        }
+    }
+    Series { name: kind.to_owned(), points }
 }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::number;
-use super::table::{Table, paragraph};
-use super::terminal::WIDTH;
+use super::prose::{WIDTH, paragraph};
+use super::table::{Cell, Table};
 use crate::inspect::advice::Finding;
 use crate::inspect::description::{Description, ProgramEntry, SiteEntry};
 use crate::model::Form;
@@ -48,14 +48,20 @@ pub fn text(description: &Description, all: bool) -> String {
     let mut busiest: Vec<&ProgramEntry> = programs.iter().collect();
     busiest.sort_by_key(|program| std::cmp::Reverse(if programs.len() > limit(ROWS) { program.sites } else { 0 }));
     for program in busiest.iter().take(limit(ROWS)) {
-        let numbers = [program.insns, program.stack as usize, program.saved_regs as usize, program.sites]
-            .map(|number| number.to_string());
-        table.row([program.name.clone(), program.prog_type.clone().unwrap_or("-".into())].into_iter().chain(numbers));
+        let numbers =
+            [program.insns, program.stack as usize, program.saved_regs as usize, program.sites].map(Cell::figure);
+        table.row(
+            [Cell::from(&program.name), program.prog_type.as_ref().map_or_else(Cell::missing, Cell::from)]
+                .into_iter()
+                .chain(numbers),
+        );
     }
     parts.push(table.text() + &left_out(programs.len(), limit(ROWS), "program"));
 
     let mut table = Table::new(["program array", "size", "filled"]);
-    maps.iter().for_each(|map| table.row([map.name.clone(), map.max_entries.to_string(), map.slots.len().to_string()]));
+    maps.iter().for_each(|map| {
+        table.row([Cell::from(&map.name), Cell::figure(map.max_entries), Cell::figure(map.slots.len())])
+    });
     parts.extend((!maps.is_empty()).then(|| table.text()));
 
     if !sites.is_empty() {
@@ -81,12 +87,12 @@ fn site_table(sites: &[SiteEntry], most: usize) -> String {
     for site in &shown {
         let source = site.source.as_ref().map_or(format!("insn {}", site.insn), ToString::to_string);
         table.row([
-            site.function.clone(),
-            source,
-            slot(site),
-            site.target.clone().unwrap_or("-".into()),
-            site.form.to_string(),
-            site.reason.clone(),
+            Cell::from(&site.function),
+            source.into(),
+            slot(site).into(),
+            site.target.as_ref().map_or_else(Cell::missing, Cell::from),
+            site.form.to_string().into(),
+            Cell::from(&site.reason),
         ]);
     }
     (if shown.is_empty() { String::new() } else { table.text() }) + &left_out(sites.len(), shown.len(), "site")

@@ -2,19 +2,25 @@
 
 pub mod across;
 pub mod bisect;
-pub mod chain;
+pub mod builds;
+mod chain;
 pub mod compare;
+pub mod doctor;
 pub mod export;
+mod form;
 pub mod import;
 pub mod inspect;
-pub mod net;
+mod net;
 pub mod number;
+mod paths;
 mod plot;
-pub mod profile;
+mod profile;
+pub mod prose;
 pub mod report;
+mod select;
 #[cfg(test)]
 mod snapshots;
-pub mod spread;
+mod spread;
 pub mod syscall;
 pub mod table;
 pub mod terminal;

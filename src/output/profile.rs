@@ -1,107 +1,85 @@
 //! The tables of a `profile` result.
 
 use super::number::{self, figure_with_unit};
-use super::table::{Table, paragraph};
-use super::terminal::WIDTH;
-use crate::model::{Metric, Param};
-use crate::results::{Measurement, ResultFile};
-use crate::util::text::counted;
+use super::paths;
+use super::prose::{join_blocks, paragraphs};
+use super::table::{Cell, Table};
+use crate::model::{Metric, Param, Target, Unit};
+use crate::results::{Params, ResultFile};
 
-const MOST_PATHS: usize = 12;
+/// The figures of the whole chain, in the order that they are shown.
+const CHAIN_METRICS: [Metric; 6] = [
+    Metric::PerRun,
+    Metric::Throughput,
+    Metric::HopsPerRun,
+    Metric::TailCallTime,
+    Metric::VsPerRun,
+    Metric::VsHopsPerRun,
+];
+/// A program that takes all of the time gets a bar of 40 columns.
+const BAR_COLUMNS_PER_PERCENT: f64 = 0.4;
 
-/// Where the packets went.
-pub fn paths(result: &ResultFile) -> String {
-    let mut lines = Vec::new();
-    for path in result.paths.iter().take(MOST_PATHS) {
-        let cost = path.per_run.map(|cost| {
-            format!(
-                ", {} {unit}",
-                number::value(cost, &result.environment.clock.unit()),
-                unit = result.environment.clock.unit()
-            )
-        });
-        let share = if result.paths.len() > 1 {
-            format!(" ({:.1}%{})", 100.0 * path.weight, cost.unwrap_or_default())
-        } else {
-            String::new()
-        };
-        let steps = path
-            .programs
-            .chunk_by(|a, b| a == b)
-            .map(|same| if same.len() > 1 { format!("{} ×{}", same[0], same.len()) } else { same[0].clone() });
-        lines.push(format!("Path{share}: {}, returning {}", steps.collect::<Vec<_>>().join(" → "), path.verdict));
-        lines.extend(
-            crate::util::text::distinct(&path.fell_through).iter().map(|site| format!("  fell through: {site}")),
-        );
+/// `result` must have a measurement.
+pub fn summary(result: &ResultFile) -> String {
+    let params = &result.measurements[0].params;
+    let target = params.target();
+    let mut blocks = vec![whole_chain(result, params).text(), paths::text(result)];
+    let programs = each_program(result, target);
+    if !programs.is_empty() {
+        blocks.push(programs.text());
     }
-    lines.extend(
-        (result.paths.len() > MOST_PATHS)
-            .then(|| format!("... and {} (--json)", counted(result.paths.len() - MOST_PATHS, "rarer path"))),
-    );
-    lines.iter().map(|line| paragraph(line, WIDTH)).collect()
+    if target == Target::Live {
+        blocks.push(live_notes(result));
+    }
+    join_blocks(blocks)
 }
 
-pub fn summary(result: &ResultFile) -> String {
-    let first = |metric| result.figures_named(metric).next();
-    let params = &result.measurements[0].params;
-    let live = params.get(Param::Source).is_some();
-    let mut whole = Table::new([
-        format!(
-            "{} ({})",
-            params.get(Param::Entry).unwrap_or_default(),
-            params.get(Param::ProgType).unwrap_or_default()
-        ),
-        String::new(),
-    ]);
-    for (metric, name) in [
-        ("per_run", "per run"),
-        ("throughput", "runs"),
-        ("hops_per_run", "hops per run"),
-        ("tail_call_time", "in the hops (estimate)"),
-        ("vs_per_run", "other build, per run"),
-        ("vs_hops_per_run", "other build, hops per run"),
-    ] {
-        let text = |figure: &Measurement| {
-            if metric.ends_with("hops_per_run") { number::figure(figure) } else { figure_with_unit(figure) }
-        };
-        first(metric).into_iter().for_each(|figure| whole.row([name.to_owned(), text(figure)]));
+fn whole_chain(result: &ResultFile, params: &Params) -> Table {
+    let entry = params.get(Param::Entry).unwrap_or_default();
+    let prog_type = params.get(Param::ProgType).unwrap_or_default();
+    let mut table = Table::new([format!("{entry} ({prog_type})"), String::new()]);
+    for metric in CHAIN_METRICS {
+        let Some(figure) = result.figures(metric).next() else { continue };
+        // The unit of a throughput does not say what the operations are, so its row does.
+        let label = if metric == Metric::Throughput { "runs" } else { metric.label() };
+        let text = if figure.unit == Unit::Count { number::figure(figure) } else { figure_with_unit(figure) };
+        table.row([label.into(), Cell::figure(text)]);
     }
-    let mut parts = vec![whole.text(), paths(result)];
+    table
+}
 
-    let (time, heading) = if live { ("cpu_time", "% of a CPU") } else { ("self_time", "own ns") };
-    let mut table = Table::new(["program", "share, %", heading, ""]);
-    for (share, own) in result.figures(Metric::Share).zip(result.figures_named(time)) {
+fn each_program(result: &ResultFile, target: Target) -> Table {
+    let time_metric = if target == Target::Live { Metric::CpuTime } else { Metric::SelfTime };
+    let share_heading = format!("{}, {}", Metric::Share.label(), Unit::Percent);
+    let mut table = Table::new([Param::Program.name(), &share_heading, time_metric.label(), ""]);
+    for (share, time) in result.figures(Metric::Share).zip(result.figures(time_metric)) {
+        let bar = "#".repeat((share.value * BAR_COLUMNS_PER_PERCENT).round() as usize);
         table.row([
-            share.params.get(Param::Program).unwrap_or_default(),
-            number::figure(share),
-            number::figure(own),
-            "#".repeat((share.value * 0.4).round() as usize),
+            share.params.get(Param::Program).unwrap_or_default().into(),
+            Cell::figure(number::figure(share)),
+            Cell::figure(number::figure(time)),
+            bar.into(),
         ]);
     }
-    if let Some(per_run) = first("per_run").filter(|_| !live && !table.is_empty()) {
-        let rest = per_run.value - result.figures_named(time).map(|own| own.value).sum::<f64>();
-        table.row([
-            "(test-run loop, thunks)".to_owned(),
-            "-".to_owned(),
-            number::value(rest, &per_run.unit),
-            String::new(),
-        ]);
+    if target != Target::Live
+        && !table.is_empty()
+        && let Some(per_run) = result.figures(Metric::PerRun).next()
+    {
+        let in_programs: f64 = result.figures(time_metric).map(|time| time.value).sum();
+        let rest = number::value(per_run.value - in_programs, &per_run.unit);
+        table.row(["(test-run loop, thunks)".into(), Cell::missing(), Cell::figure(rest), "".into()]);
     }
-    parts.extend((!table.is_empty()).then(|| table.text()));
-    if live {
-        let hint = first("per_run")
-            .is_none()
-            .then(|| "runs per second and ns per run need the kernel's run-time statistics: add --stats".to_owned());
-        parts.push(
-            result
-                .proofs
-                .iter()
-                .flat_map(|proof| proof.checks.iter().cloned())
-                .chain(hint)
-                .map(|line| paragraph(&format!("- {line}"), WIDTH))
-                .collect(),
-        );
+    table
+}
+
+/// What the shares of a running chain rest on, and how to get the figures that are missing.
+fn live_notes(result: &ResultFile) -> String {
+    let mut notes = Vec::new();
+    for check in result.proofs.iter().flat_map(|proof| &proof.checks) {
+        notes.push(format!("- {check}"));
     }
-    parts.retain(|part| !part.is_empty());
-    parts.join("\n")
+    if result.figures(Metric::PerRun).next().is_none() {
+        notes.push("- runs per second and ns per run need the kernel's run-time statistics: add --stats".to_owned());
+    }
+    paragraphs(&notes)
 }

@@ -6,7 +6,7 @@ use super::terminal::{self, Detail};
 use super::{across, bisect, syscall};
 use crate::bisect::Finding;
 use crate::bisect::answer::{Answer, Level, Step};
-use crate::compare::pair::code_changes;
+use crate::compare::code::code_changes;
 use crate::results::{ResultFile, Unit};
 use crate::stats::Estimate;
 
@@ -59,6 +59,22 @@ fn a_benchmark_of_a_later_release_gets_a_plain_table() {
     }
     let result: ResultFile = serde_json::from_value(json).unwrap();
     assert_snapshot("unknown-benchmark", &terminal::result(&result, Detail::default()));
+}
+
+#[test]
+fn an_unknown_metric_or_clock_shows_by_its_own_name() {
+    let mut with_metric = fixture("chain-work");
+    with_metric.measurements[1].metric = "cache_misses".to_owned();
+    assert!(terminal::result(&with_metric, Detail::default()).contains("chain cache_misses direct"));
+
+    let under = |clock: &str| {
+        let mut json = serde_json::to_value(fixture("chain-work")).unwrap();
+        json["environment"]["clock"] = clock.into();
+        serde_json::from_value::<ResultFile>(json).unwrap()
+    };
+    let text = across::text(&[under("sundial"), under("hourglass")]);
+    assert!(text.contains("in ns, by the sundial clock"), "{text}");
+    assert!(text.contains("in ns, by the hourglass clock"), "{text}");
 }
 
 #[test]

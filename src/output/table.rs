@@ -1,97 +1,145 @@
-//! Tables for terminals and for Markdown. Cells stay text in both.
+//! Tables for terminals and for Markdown.
 
 use unicode_width::UnicodeWidthStr;
 
+use super::prose::escape_markdown;
 use crate::util::text::printable;
 
+const COLUMN_GAP: &str = "  ";
+
+/// One line of harmless text. A string converts to a cell of words.
+#[derive(Clone, Debug)]
+pub struct Cell {
+    text: String,
+    is_figure: bool,
+}
+
+impl Cell {
+    /// A number, or words that stand in for one.
+    pub fn figure(text: impl ToString) -> Cell {
+        Cell { text: printable(&text.to_string()), is_figure: true }
+    }
+
+    /// The dash that stands for a missing value. It suits a column of figures and a column of words.
+    pub fn missing() -> Cell {
+        Cell::figure("-")
+    }
+
+    /// Text that a machine reported, such as a release or a sysctl's value. It has no type, so it counts as a figure
+    /// if it starts as a number does.
+    pub fn reported(text: &str) -> Cell {
+        let is_figure = text.trim_start_matches(['+', '-']).starts_with(|c: char| c.is_ascii_digit());
+        Cell { text: printable(text), is_figure }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+}
+
+impl<T: AsRef<str>> From<T> for Cell {
+    fn from(text: T) -> Cell {
+        Cell { text: printable(text.as_ref()), is_figure: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Alignment {
+    Left,
+    Right,
+}
+
 pub struct Table {
-    rows: Vec<Vec<String>>,
+    headings: Vec<Cell>,
+    rows: Vec<Vec<Cell>>,
 }
 
 impl Table {
-    pub fn new(headings: impl IntoIterator<Item = impl Into<String>>) -> Table {
-        let mut table = Table { rows: Vec::new() };
-        table.row(headings);
-        table
+    pub fn new(headings: impl IntoIterator<Item = impl AsRef<str>>) -> Table {
+        Table { headings: headings.into_iter().map(Cell::from).collect(), rows: Vec::new() }
     }
 
-    pub fn row(&mut self, cells: impl IntoIterator<Item = impl Into<String>>) {
-        self.rows.push(cells.into_iter().map(|cell| printable(&cell.into())).collect());
+    /// Adds a row, which has a cell for each heading.
+    pub fn row(&mut self, cells: impl IntoIterator<Item = impl Into<Cell>>) {
+        let cells: Vec<Cell> = cells.into_iter().map(Into::into).collect();
+        assert_eq!(cells.len(), self.headings.len(), "a row has a cell for each heading");
+        self.rows.push(cells);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.rows.len() == 1
+        self.rows.is_empty()
     }
 
-    /// The headings, then the rows.
-    pub fn rows(&self) -> &[Vec<String>] {
+    pub fn headings(&self) -> &[Cell] {
+        &self.headings
+    }
+
+    pub fn rows(&self) -> &[Vec<Cell>] {
         &self.rows
     }
 
-    fn column(&self, index: usize) -> impl Iterator<Item = &str> {
-        self.rows.iter().map(move |row| row.get(index).map_or("", String::as_str))
+    /// A column is flush right if all its cells are figures. The first column names the rows, and is flush left.
+    pub fn alignments(&self) -> Vec<Alignment> {
+        let mut alignments = Vec::new();
+        for column in 0..self.headings.len() {
+            let has_only_figures = !self.is_empty() && self.rows.iter().all(|row| row[column].is_figure);
+            alignments.push(if column > 0 && has_only_figures { Alignment::Right } else { Alignment::Left });
+        }
+        alignments
     }
 
-    /// Whether a column holds figures, which are set flush right.
-    pub fn is_numeric(&self, index: usize) -> bool {
-        let figure = |cell: &str| cell.trim_start_matches(['+', '-']).starts_with(|c: char| c.is_ascii_digit());
-        index > 0
-            && self.column(index).nth(1).is_some()
-            && self
-                .column(index)
-                .skip(1)
-                .filter(|cell| figure(cell) || *cell == "-" || cell.starts_with("unresolved"))
-                .count()
-                + 1
-                == self.rows.len()
+    /// The width of each column, in the columns of a terminal.
+    fn widths(&self) -> Vec<usize> {
+        let mut widths: Vec<usize> = self.headings.iter().map(|heading| heading.text.width()).collect();
+        for row in &self.rows {
+            for (width, cell) in widths.iter_mut().zip(row) {
+                *width = cell.text.width().max(*width);
+            }
+        }
+        widths
     }
 
     pub fn text(&self) -> String {
-        let layout: Vec<(usize, bool)> = (0..self.rows[0].len())
-            .map(|index| (self.column(index).map(UnicodeWidthStr::width).max().unwrap_or(0), self.is_numeric(index)))
-            .collect();
-        let padded = |(cell, (width, numeric)): (&String, &(usize, bool))| {
-            let gap = " ".repeat(width - cell.width());
-            if *numeric { format!("{gap}{cell}") } else { format!("{cell}{gap}") }
-        };
-        let line = |row: &Vec<String>| {
-            row.iter().zip(&layout).map(padded).collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
-        };
-        self.rows.iter().map(line).collect()
+        let alignments = self.alignments();
+        let widths = self.widths();
+        let mut text = text_line(&self.headings, &widths, &alignments);
+        for row in &self.rows {
+            text += &text_line(row, &widths, &alignments);
+        }
+        text
     }
 
     pub fn markdown(&self) -> String {
-        let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-        let mut lines: Vec<String> =
-            self.rows.iter().map(|row| line(row.iter().map(|cell| markdown(cell)).collect())).collect();
-        let rule = (0..self.rows[0].len()).map(|index| if self.is_numeric(index) { "--:" } else { "---" }.to_owned());
-        lines.insert(1, line(rule.collect()));
-        lines.concat()
+        let mut text = markdown_line(&self.headings);
+        for alignment in self.alignments() {
+            text += match alignment {
+                Alignment::Left => "| --- ",
+                Alignment::Right => "| --: ",
+            };
+        }
+        text += "|\n";
+        for row in &self.rows {
+            text += &markdown_line(row);
+        }
+        text
     }
 }
 
-/// Text that Markdown shows as it is: no table breaks, markup, links or mentions.
-pub fn markdown(text: &str) -> String {
-    let chars: Vec<char> = printable(text).chars().collect();
-    let inside_word =
-        |at: usize| at > 0 && chars[at - 1].is_alphanumeric() && chars.get(at + 1).is_some_and(|c| c.is_alphanumeric());
-    let escape = |(at, c): (usize, &char)| match c {
-        '<' => "&lt;".to_owned(),
-        '>' => "&gt;".to_owned(),
-        '&' => "&amp;".to_owned(),
-        '@' => "@&#8203;".to_owned(),
-        '_' if inside_word(at) => c.to_string(),
-        '\\' | '|' | '`' | '*' | '_' | '[' | ']' | '~' | '#' | '$' => format!("\\{c}"),
-        _ => c.to_string(),
-    };
-    chars.iter().enumerate().map(escape).collect()
+fn text_line(cells: &[Cell], widths: &[usize], alignments: &[Alignment]) -> String {
+    let mut line = String::new();
+    for (column, Cell { text, .. }) in cells.iter().enumerate() {
+        let padding = " ".repeat(widths[column] - text.width());
+        line += &match alignments[column] {
+            Alignment::Left => format!("{text}{padding}{COLUMN_GAP}"),
+            Alignment::Right => format!("{padding}{text}{COLUMN_GAP}"),
+        };
+    }
+    format!("{}\n", line.trim_end())
 }
 
-/// A paragraph for the terminal, with its later lines indented.
-pub fn paragraph(text: &str, width: usize) -> String {
-    let options =
-        textwrap::Options::new(width).subsequent_indent("  ").word_splitter(textwrap::WordSplitter::NoHyphenation);
-    textwrap::fill(&printable(text), options.word_separator(textwrap::WordSeparator::AsciiSpace)) + "\n"
+fn markdown_line(cells: &[Cell]) -> String {
+    let cells: Vec<String> = cells.iter().map(|cell| escape_markdown(&cell.text)).collect();
+    format!("| {} |\n", cells.join(" | "))
 }
 
 #[cfg(test)]
@@ -104,5 +152,13 @@ mod tests {
         table.row(["a|b <i> per_hop\x1b[1m", "3.5"]);
         assert_eq!(table.markdown().lines().nth(2), Some(r"| a\|b &lt;i&gt; per_hop\\u{1b}\[1m | 3.5 |"));
         assert!(!table.text().contains('\x1b'));
+    }
+
+    #[test]
+    fn a_column_is_aligned_by_what_its_cells_are_and_not_by_how_they_read() {
+        let mut table = Table::new(["kind", "depth limit", "per hop"]);
+        table.row(["call".into(), "8 frames".into(), Cell::figure("under 2")]);
+        table.row(["direct".into(), "33 hops".into(), Cell::missing()]);
+        assert_eq!(table.alignments(), [Alignment::Left, Alignment::Left, Alignment::Right]);
     }
 }

@@ -1,40 +1,27 @@
 //! One result, for a terminal.
 
-use super::table::{Table, paragraph};
-use super::{chain, number};
-use crate::model::Clock;
-use crate::results::ResultFile;
+use super::prose::{COUNTS_CAVEAT, WIDTH, join_blocks, paragraph, paragraphs};
+use super::table::{Cell, Table};
+use super::{chain, net, number, profile, spread, syscall};
+use crate::model::{BenchmarkName, Clock};
+use crate::results::{Method, Proof, ResultFile};
 use crate::util::text::{counted, printable};
-
-pub const WIDTH: usize = 100;
-
-pub const COUNTS_CAVEAT: &str =
-    "Instruction counts show what the JIT emits. They do not show mispredictions or retpoline stalls.";
 
 /// What to print beyond the summary.
 #[derive(Clone, Copy, Default)]
 pub struct Detail {
+    /// A table of the cost at each chain length, in place of the plot.
     pub every_length: bool,
+    /// The jited code of one hop of each kind.
     pub code: bool,
 }
 
 pub fn result(result: &ResultFile, detail: Detail) -> String {
-    let mut parts = vec![machine(result)];
-    parts.push(match result.measurements.first().map(|measurement| measurement.benchmark.as_str()) {
-        Some("chain") => chain::summary(result, detail.every_length),
-        Some("profile") => super::profile::summary(result),
-        Some("spread") => super::spread::summary(result),
-        Some("syscall") => super::syscall::summary(result),
-        Some("net") => super::net::summary(result),
-        Some(_) => any_benchmark(result),
-        None => "Nothing was measured.\n".to_owned(),
-    });
-    parts.push(footnotes(result));
+    let mut blocks = vec![machine(result), summary(result, detail), footnotes(result)];
     if detail.code {
-        parts.extend(code(result));
+        blocks.extend(result.proofs.iter().map(machine_code));
     }
-    parts.retain(|part| !part.is_empty());
-    parts.join("\n")
+    join_blocks(blocks)
 }
 
 fn machine(result: &ResultFile) -> String {
@@ -50,34 +37,62 @@ fn machine(result: &ResultFile) -> String {
     paragraph(&line, WIDTH)
 }
 
-fn any_benchmark(result: &ResultFile) -> String {
+fn summary(result: &ResultFile, detail: Detail) -> String {
+    let Some(first) = result.measurements.first() else { return "Nothing was measured.\n".to_owned() };
+    // A benchmark's own tables have a place only for the metrics that this release knows, and take their unit from
+    // the clock.
+    let is_all_known = result.environment.clock != Clock::Unknown
+        && result.measurements.iter().all(|figure| figure.known_metric().is_some());
+    match first.known_benchmark() {
+        Some(benchmark) if is_all_known => match benchmark {
+            BenchmarkName::Chain => chain::summary(result, detail.every_length),
+            BenchmarkName::Profile => profile::summary(result),
+            BenchmarkName::Spread => spread::summary(result),
+            BenchmarkName::Syscall => syscall::summary(result),
+            BenchmarkName::Net => net::summary(result),
+        },
+        _ => every_figure(result),
+    }
+}
+
+/// A table that suits any result, with each figure under its own name.
+fn every_figure(result: &ResultFile) -> String {
     let mut table = Table::new(["measurement", "value", "unit"]);
-    for measurement in &result.measurements {
-        table.row([measurement.name(), number::figure(measurement), measurement.unit.to_string()]);
+    for figure in &result.measurements {
+        table.row([figure.name().into(), Cell::figure(number::figure(figure)), figure.unit.to_string().into()]);
     }
     table.text()
 }
 
 fn footnotes(result: &ResultFile) -> String {
-    let mut notes: Vec<String> =
-        result.skipped.iter().map(|skip| format!("Skipped {}: {}", skip.kind, skip.reason)).collect();
-    match &result.method {
-        Some(_) if result.environment.clock == Clock::Instructions => notes.push(COUNTS_CAVEAT.to_owned()),
-        Some(method) => {
-            let cpu = method.cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
-            let loads = if method.loads > 0 { format!("{} in ", counted(method.loads, "load")) } else { String::new() };
-            notes.push(format!("Estimator: {}; ± is a 95% interval.", method.estimator));
-            notes.push(format!("Sampled {loads}{:.1} s{cpu}; {}.", method.seconds, method.stopped));
-        }
-        None => {}
+    let mut notes = Vec::new();
+    for skipped in &result.skipped {
+        notes.push(format!("Skipped {}: {}", skipped.kind, skipped.reason));
     }
-    notes.iter().map(|note| paragraph(note, WIDTH)).collect()
+    if let Some(method) = &result.method {
+        if result.environment.clock == Clock::Instructions {
+            notes.push(COUNTS_CAVEAT.to_owned());
+        } else {
+            notes.push(format!("Estimator: {}; ± is a 95% interval.", method.estimator));
+            notes.push(sampling_note(method));
+        }
+    }
+    paragraphs(&notes)
 }
 
-fn code(result: &ResultFile) -> impl Iterator<Item = String> {
-    result.proofs.iter().map(|proof| {
-        let lines: String = proof.code.iter().map(|line| printable(line) + "\n").collect();
-        let lines = if lines.is_empty() { "(the kernel shows no machine code)\n" } else { &lines };
-        format!("Machine code of one {} hop:\n{lines}", printable(&proof.kind))
-    })
+fn sampling_note(method: &Method) -> String {
+    let loads = if method.loads > 0 { format!("{} in ", counted(method.loads, "load")) } else { String::new() };
+    let cpu = method.cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
+    format!("Sampled {loads}{:.1} s{cpu}; {}.", method.seconds, method.stopped)
+}
+
+fn machine_code(proof: &Proof) -> String {
+    let mut text = format!("Machine code of one {} hop:\n", printable(&proof.kind));
+    if proof.code.is_empty() {
+        text += "(the kernel shows no machine code)\n";
+    }
+    for line in &proof.code {
+        text += &format!("{}\n", printable(line));
+    }
+    text
 }

@@ -4,11 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::Deserialize;
+use serde::Serialize;
 use serde_json::Value;
 
 use super::result_file::{FORMAT, ResultFile};
 use crate::util::files;
+use crate::util::text::natural;
+
+/// No reading comes near this size. Numbers below it can be squared and summed without overflow.
+const LARGEST_READING: f64 = 1e100;
 
 impl ResultFile {
     /// Reads a file that holds one result, or an array of them.
@@ -28,41 +32,49 @@ impl ResultFile {
     }
 
     pub(crate) fn parse(text: &str) -> Result<Vec<ResultFile>> {
-        let results = match text.trim_start().bytes().next() {
+        let parsed = match text.trim_start().bytes().next() {
             None => bail!("the file is empty; measure again with -o FILE"),
-            Some(b'[') => serde_json::from_str(text),
-            Some(b'{') => serde_json::from_str(text).map(|one| vec![one]),
+            Some(b'[') => serde_json::from_str::<Vec<ResultFile>>(text),
+            Some(b'{') => serde_json::from_str(text).map(|result| vec![result]),
             Some(_) => bail!("it is not JSON, so not a result file; for a table of figures, use `tailcost import`"),
         };
-        let results: Vec<ResultFile> = results.or_else(|error| diagnose(text, error))?;
+        let results = match parsed {
+            Ok(results) => results,
+            Err(error) => {
+                // A later format may have any shape, so the file is called damaged only if nothing else is wrong.
+                check_json_and_format(text)?;
+                bail!("the result is damaged: {error}");
+            }
+        };
         ensure!(!results.is_empty(), "the file holds an empty list of results");
         for result in &results {
             check_format(result.format.into())?;
-            result.check()?;
+            result.check_measurements()?;
         }
         Ok(results)
     }
 
-    /// Refuses contents that would be misread.
-    fn check(&self) -> Result<()> {
+    /// Refuses measurements that would be misread.
+    fn check_measurements(&self) -> Result<()> {
         let mut seen = BTreeSet::new();
-        for measurement in &self.measurements {
-            let name = || measurement.name();
-            ensure!(seen.insert(measurement.identity(&[])), "it holds `{}` twice; remove one", name());
-            let ordered = measurement.low.zip(measurement.high).is_none_or(|(low, high)| low <= high);
-            ensure!(ordered, "`{}` has `low` above `high`", name());
-            let mut numbers = measurement.samples.iter().chain([&measurement.value]);
+        for figure in &self.measurements {
+            ensure!(seen.insert(figure.identity(&[])), "it holds `{}` twice; remove one", figure.name());
+            if let Some((low, high)) = figure.estimate().interval {
+                ensure!(low <= high, "`{}` has `low` above `high`", figure.name());
+            }
+            let is_reading = |number: &f64| number.abs() < LARGEST_READING;
             ensure!(
-                numbers.all(|number| number.abs() < 1e100),
+                is_reading(&figure.value) && figure.samples.iter().all(is_reading),
                 "`{}` holds a number too large to be a reading",
-                name()
+                figure.name()
             );
         }
         Ok(())
     }
 }
 
-pub(crate) fn to_json(value: &impl serde::Serialize) -> String {
+/// Indented JSON that ends in a line break, as result files and `--json` have it.
+pub(crate) fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string_pretty(value).expect("every key is text") + "\n"
 }
 
@@ -75,69 +87,91 @@ fn check_format(format: u64) -> Result<()> {
     Ok(())
 }
 
-/// Names the cause of a failed parse. A newer format may have any shape, so it is looked for first.
-fn diagnose<T>(text: &str, error: serde_json::Error) -> Result<T> {
-    let whole = match serde_json::from_str::<Value>(text) {
-        Ok(whole) => whole,
+/// Checks that `text` is JSON, and that each result in it names a format that this release reads.
+fn check_json_and_format(text: &str) -> Result<()> {
+    let results = match serde_json::from_str(text) {
+        Ok(Value::Array(results)) => results,
+        Ok(result) => vec![result],
         Err(error) if error.is_eof() => bail!("the file is cut off at line {}; copy or measure it again", error.line()),
         Err(error) => bail!("it is not valid JSON: {error}"),
     };
-    let items = whole.as_array().map_or(std::slice::from_ref(&whole), Vec::as_slice);
-    for item in items {
-        let format = item.get("format").context("it is JSON, but no result file: it has no `format` field")?;
-        u64::deserialize(format).map_or(Ok(()), check_format)?;
+    for result in results {
+        let format = result.get("format").context("it is JSON, but no result file: it has no `format` field")?;
+        if let Some(format) = format.as_u64() {
+            check_format(format)?;
+        }
     }
-    bail!("the result is damaged: {error}")
+    Ok(())
 }
 
 /// A result and where it came from.
 #[derive(Clone, Debug)]
 pub(crate) struct NamedResult {
-    /// The file's name, which pairs it with its twin in another folder.
+    /// The file's name without its ending, or the label of a member of an array. `compare` pairs results by it.
     pub name: String,
     pub result: ResultFile,
 }
 
-/// Reads a file, or every `.json` file in a folder. The members of an array are named by their labels.
-pub(crate) fn read_all(path: &Path) -> Result<Vec<NamedResult>> {
-    let mut paths = vec![path.to_owned()];
-    if path.is_dir() {
-        let entries = path.read_dir().with_context(|| format!("cannot list {}", path.display()))?;
-        paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<PathBuf>>>()?;
-        let hidden = |path: &Path| files::name_of(path).starts_with('.');
-        paths.retain(|path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("json")) && !hidden(path));
-        paths.sort_by(|a, b| crate::util::text::natural(&files::name_of(a), &files::name_of(b)));
-        ensure!(!paths.is_empty(), "{} holds no .json result files", path.display());
+/// The `.json` files in a folder that are not hidden, in natural order.
+fn result_files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in folder.read_dir().with_context(|| format!("cannot list {}", folder.display()))? {
+        let path = entry?.path();
+        if files::is_json(&path) && !files::name_of(&path).starts_with('.') {
+            paths.push(path);
+        }
     }
+    ensure!(!paths.is_empty(), "{} holds no .json result files", folder.display());
+    paths.sort_by(|a, b| natural(&files::name_of(a), &files::name_of(b)));
+    Ok(paths)
+}
+
+/// Reads a file, or every `.json` file in a folder. A result that has no label gets its file's name.
+pub(crate) fn read_all(path: &Path) -> Result<Vec<NamedResult>> {
+    let paths = if path.is_dir() { result_files_in(path)? } else { vec![path.to_owned()] };
     let mut all = Vec::new();
     for path in paths {
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let results = ResultFile::read(&path)?;
-        let several = results.len() > 1;
+        let has_several = results.len() > 1;
         for mut result in results {
-            let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
             if result.label.is_empty() {
-                result.label = stem.clone();
+                result.label = stem.to_string();
             }
-            all.push(NamedResult { name: if several { result.label.clone() } else { stem }, result });
+            let name = if has_several { result.label.clone() } else { stem.to_string() };
+            all.push(NamedResult { name, result });
         }
     }
     Ok(all)
 }
 
-/// Reads files and folders, and makes the labels differ: by mitigation, else by file name, else by number.
+/// Reads files and folders. Results that share a label get a suffix that tells them apart: the mitigation, or else the
+/// file's name, or else a number.
 pub(crate) fn read_labelled(paths: &[PathBuf]) -> Result<Vec<ResultFile>> {
-    let mut all: Vec<NamedResult> =
-        paths.iter().map(|path| read_all(path)).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-    let suffixes: [fn(usize, &NamedResult) -> String; 3] =
-        [|_, one| one.result.environment.mitigation(), |_, one| one.name.clone(), |nth, _| (nth + 1).to_string()];
-    for suffix in suffixes {
-        let mut namesakes = BTreeMap::<String, Vec<(usize, String)>>::new();
-        for (nth, one) in all.iter().enumerate() {
-            namesakes.entry(one.result.label.clone()).or_default().push((nth, suffix(nth, one)));
-        }
-        for group in namesakes.values().filter(|group| group.iter().any(|(_, suffix)| *suffix != group[0].1)) {
-            group.iter().for_each(|(nth, suffix)| all[*nth].result.label += &format!(" ({suffix})"));
+    let mut all = Vec::new();
+    for path in paths {
+        all.extend(read_all(path)?);
+    }
+    let names: Vec<String> = all.iter().map(|named| named.name.clone()).collect();
+    let mitigations: Vec<String> = all.iter().map(|named| named.result.environment.mitigation()).collect();
+    let numbers: Vec<String> = (1..=all.len()).map(|number| number.to_string()).collect();
+
+    let mut results: Vec<ResultFile> = all.into_iter().map(|named| named.result).collect();
+    for suffixes in [mitigations, names, numbers] {
+        add_suffixes_to_shared_labels(&mut results, &suffixes);
+    }
+    Ok(results)
+}
+
+/// `suffixes` has one for each result. Results of one label get theirs, unless those are all the same too.
+fn add_suffixes_to_shared_labels(results: &mut [ResultFile], suffixes: &[String]) {
+    let mut suffixes_by_label = BTreeMap::<String, BTreeSet<&String>>::new();
+    for (result, suffix) in results.iter().zip(suffixes) {
+        suffixes_by_label.entry(result.label.clone()).or_default().insert(suffix);
+    }
+    for (result, suffix) in results.iter_mut().zip(suffixes) {
+        if suffixes_by_label[&result.label].len() > 1 {
+            result.label += &format!(" ({suffix})");
         }
     }
-    Ok(all.into_iter().map(|one| one.result).collect())
 }

@@ -1,46 +1,72 @@
-//! Estimators, intervals and tests. They know nothing of BPF.
+//! Estimators, confidence intervals and tests. They know nothing of BPF.
 //!
 //! Noise on a shared machine only ever adds time, and code placement gives some loads a cost of their own.
-//! So a load is summed up by a low quantile of its batches, and loads by a trimmed mean, whose interval stays
-//! honest with a few odd loads among them.
+//! So a load is summed up by a low quantile of its batches, and loads by a trimmed mean, whose confidence interval
+//! keeps its coverage with a few outliers among them.
 
 pub mod spread;
 
+use serde::ser::{Serialize, SerializeMap, Serializer};
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-/// The share of replicates dropped from each end.
-const TRIM: f64 = 0.2;
+/// The share of replicates that the trimmed mean drops from each end.
+const TRIMMED_SHARE: f64 = 0.2;
+/// With fewer values than this, trimming would leave too few to judge the standard error by, so none are dropped.
+const FEWEST_TO_TRIM: usize = 8;
+/// The quantile at the upper end of a two-sided 95% confidence interval.
+const UPPER_QUANTILE: f64 = 0.975;
 
-/// A value, with its 95% interval where there is one.
+/// A point estimate, with the lower and upper ends of its 95% confidence interval where it has one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Estimate {
     pub value: f64,
     pub interval: Option<(f64, f64)>,
 }
 
-/// As in a result file: `value`, `low` and `high`.
-impl serde::Serialize for Estimate {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let ends = self.interval.into_iter().flat_map(|(low, high)| [("low", low), ("high", high)]);
-        serializer.collect_map([("value", self.value)].into_iter().chain(ends))
+/// An estimate has the fields that it has in a result file: `value`, `low` and `high`.
+impl Serialize for Estimate {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_map(None)?;
+        fields.serialize_entry("value", &self.value)?;
+        if let Some((low, high)) = self.interval {
+            fields.serialize_entry("low", &low)?;
+            fields.serialize_entry("high", &high)?;
+        }
+        fields.end()
     }
 }
 
 impl Estimate {
+    /// A value that has no confidence interval.
     pub fn bare(value: f64) -> Estimate {
         Estimate { value, interval: None }
     }
 
-    pub fn with_error(value: f64, standard_error: f64, freedom: f64) -> Estimate {
-        let t = StudentsT::new(0.0, 1.0, freedom).map_or(0.0, |t| t.inverse_cdf(0.975));
-        Estimate { value, interval: Some((value - t * standard_error, value + t * standard_error)) }
+    /// A value in the middle of its confidence interval.
+    pub fn with_half_width(value: f64, half_width: f64) -> Estimate {
+        Estimate { value, interval: Some((value - half_width, value + half_width)) }
+    }
+
+    /// A value with the confidence interval of Student's t distribution.
+    pub fn with_error(value: f64, standard_error: f64, degrees_of_freedom: f64) -> Estimate {
+        let critical_value = match StudentsT::new(0.0, 1.0, degrees_of_freedom) {
+            Ok(distribution) => distribution.inverse_cdf(UPPER_QUANTILE),
+            // Samples that do not vary at all have 0/0 degrees of freedom, and get an interval of no width.
+            Err(_) => 0.0,
+        };
+        Estimate::with_half_width(value, critical_value * standard_error)
     }
 
     pub fn half_width(&self) -> Option<f64> {
         self.interval.map(|(low, high)| (high - low) / 2.0)
     }
 
-    /// Times a positive factor.
+    /// The lower and upper ends of the interval. Both are the value if there is no interval.
+    pub fn bounds(&self) -> (f64, f64) {
+        self.interval.unwrap_or((self.value, self.value))
+    }
+
+    /// This estimate times `factor`, which must be positive.
     pub fn scaled(self, factor: f64) -> Estimate {
         Estimate {
             value: self.value * factor,
@@ -52,6 +78,7 @@ impl Estimate {
         Estimate { value: -self.value, interval: self.interval.map(|(low, high)| (-high, -low)) }
     }
 
+    /// Whether the interval holds zero. A difference whose interval does is not significant.
     pub fn spans_zero(&self) -> bool {
         self.interval.is_some_and(|(low, high)| low <= 0.0 && high >= 0.0)
     }
@@ -63,7 +90,7 @@ pub fn sorted(values: &[f64]) -> Vec<f64> {
     values
 }
 
-/// The nearest-rank quantile of sorted values: always one of them, so exact counts stay exact.
+/// The nearest-rank quantile of sorted values. It is always one of them, so exact counts stay exact.
 pub fn quantile_of_sorted(sorted: &[f64], q: f64) -> f64 {
     let rank = (q * sorted.len() as f64).ceil() as usize;
     sorted[rank.clamp(1, sorted.len()) - 1]
@@ -82,77 +109,94 @@ pub fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
-/// The sample variance; 0 for fewer than two values.
+/// The sample variance. It is 0 for fewer than two values.
 pub fn variance(values: &[f64]) -> f64 {
-    let centre = mean(values);
-    values.iter().map(|value| (value - centre).powi(2)).sum::<f64>() / (values.len().max(2) - 1) as f64
+    let mean = mean(values);
+    let sum_of_squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
+    sum_of_squares / (values.len().max(2) - 1) as f64
 }
 
-struct Trimmed {
-    mean: f64,
-    squared_error: f64,
-    freedom: f64,
+/// A trimmed mean, with what Yuen's test needs to know of it.
+struct TrimmedMean {
+    value: f64,
+    squared_standard_error: f64,
+    degrees_of_freedom: f64,
 }
 
-impl Trimmed {
-    fn of(values: &[f64]) -> Trimmed {
+impl TrimmedMean {
+    fn of(values: &[f64]) -> TrimmedMean {
         let sorted = sorted(values);
-        // Under eight values, what trimming leaves is too little to judge the error by.
-        let cut = if sorted.len() < 8 { 0 } else { (TRIM * sorted.len() as f64) as usize };
-        let kept = &sorted[cut..sorted.len() - cut];
-        let (least, most, h) = (kept[0], kept[kept.len() - 1], kept.len() as f64);
-        let winsorized: Vec<f64> = sorted.iter().map(|value| value.max(least).min(most)).collect();
-        let squared_error = variance(&winsorized) * (sorted.len() - 1) as f64 / (h * (h - 1.0));
-        if least == most {
-            return Trimmed { mean: least, squared_error: 0.0, freedom: h - 1.0 };
+        let count = sorted.len();
+        let dropped_each_end = if count < FEWEST_TO_TRIM { 0 } else { (TRIMMED_SHARE * count as f64) as usize };
+        let kept = &sorted[dropped_each_end..count - dropped_each_end];
+        let kept_count = kept.len() as f64;
+        let degrees_of_freedom = kept_count - 1.0;
+
+        let lowest = kept[0];
+        let highest = kept[kept.len() - 1];
+        if lowest == highest {
+            // Summing equal values would give an exact count a rounding error.
+            return TrimmedMean { value: lowest, squared_standard_error: 0.0, degrees_of_freedom };
         }
-        Trimmed { mean: mean(kept), squared_error, freedom: h - 1.0 }
+        let winsorized: Vec<f64> = sorted.iter().map(|value| value.max(lowest).min(highest)).collect();
+        let squared_standard_error = variance(&winsorized) * (count - 1) as f64 / (kept_count * degrees_of_freedom);
+        TrimmedMean { value: mean(kept), squared_standard_error, degrees_of_freedom }
     }
 }
 
 /// The 20% trimmed mean of one or more replicates, with Yuen's standard error.
 pub fn trimmed_mean(values: &[f64]) -> Estimate {
-    match values {
-        [only] => Estimate::bare(*only),
-        _ => {
-            let trimmed = Trimmed::of(values);
-            Estimate::with_error(trimmed.mean, trimmed.squared_error.sqrt(), trimmed.freedom)
-        }
+    if let [only] = values {
+        return Estimate::bare(*only);
     }
+    let mean = TrimmedMean::of(values);
+    Estimate::with_error(mean.value, mean.squared_standard_error.sqrt(), mean.degrees_of_freedom)
 }
 
-/// The mean of one or more values, with Student's interval.
+/// The arithmetic mean of one or more values, with Student's confidence interval.
 pub fn plain_mean(values: &[f64]) -> Estimate {
-    match values.len() as f64 {
-        ..2.0 => Estimate::bare(mean(values)),
-        n => Estimate::with_error(mean(values), (variance(values) / n).sqrt(), n - 1.0),
+    if values.len() < 2 {
+        return Estimate::bare(mean(values));
     }
+    let count = values.len() as f64;
+    Estimate::with_error(mean(values), (variance(values) / count).sqrt(), count - 1.0)
 }
 
-/// The trimmed mean of `new` less that of `old`, with the interval of Yuen's test for unequal variances.
+/// The trimmed mean of `new` less that of `old`, with the confidence interval of Yuen's test for unequal variances.
 pub fn difference(old: &[f64], new: &[f64]) -> Estimate {
-    let (a, b) = (Trimmed::of(old), Trimmed::of(new));
+    let old_mean = TrimmedMean::of(old);
+    let new_mean = TrimmedMean::of(new);
+    let value = new_mean.value - old_mean.value;
     if old.len() < 2 || new.len() < 2 {
-        return Estimate::bare(b.mean - a.mean);
-    }
-    let squared_error = a.squared_error + b.squared_error;
-    let freedom = squared_error.powi(2) / (a.squared_error.powi(2) / a.freedom + b.squared_error.powi(2) / b.freedom);
-    Estimate::with_error(b.mean - a.mean, squared_error.sqrt(), freedom)
-}
-
-/// The standard deviation of two or more values, with a jackknife interval on its logarithm. The chi-squared
-/// interval would assume that loads are normal, and they are not.
-pub fn deviation(values: &[f64]) -> Estimate {
-    let value = variance(values).sqrt();
-    let without = |left_out: usize| [&values[..left_out], &values[left_out + 1..]].concat();
-    let logs: Vec<f64> = (0..values.len()).map(|left_out| variance(&without(left_out)).ln() / 2.0).collect();
-    if !logs.iter().all(|log| log.is_finite()) {
         return Estimate::bare(value);
     }
-    let n = values.len() as f64;
-    let log = Estimate::with_error(value.ln(), (variance(&logs) / n).sqrt() * (n - 1.0), n - 1.0);
-    let interval = log.interval.map(|(low, high)| (low.exp(), high.exp()));
-    Estimate { value, interval: interval.filter(|(_, high)| high.is_finite()) }
+    let squared_standard_error = old_mean.squared_standard_error + new_mean.squared_standard_error;
+    // The degrees of freedom come from the Welch-Satterthwaite equation.
+    let term = |mean: &TrimmedMean| mean.squared_standard_error.powi(2) / mean.degrees_of_freedom;
+    let degrees_of_freedom = squared_standard_error.powi(2) / (term(&old_mean) + term(&new_mean));
+    Estimate::with_error(value, squared_standard_error.sqrt(), degrees_of_freedom)
+}
+
+/// The standard deviation of two or more values, with a jackknife confidence interval on its logarithm. The
+/// chi-squared interval would assume that loads are normally distributed, and they are not.
+pub fn deviation(values: &[f64]) -> Estimate {
+    let value = variance(values).sqrt();
+    let mut leave_one_out_logs = Vec::new();
+    for left_out in 0..values.len() {
+        let others = [&values[..left_out], &values[left_out + 1..]].concat();
+        let log_deviation = variance(&others).ln() / 2.0;
+        if !log_deviation.is_finite() {
+            return Estimate::bare(value);
+        }
+        leave_one_out_logs.push(log_deviation);
+    }
+    let count = values.len() as f64;
+    let standard_error = (variance(&leave_one_out_logs) / count).sqrt() * (count - 1.0);
+    let (log_low, log_high) = Estimate::with_error(value.ln(), standard_error, count - 1.0).bounds();
+    if !log_high.exp().is_finite() {
+        return Estimate::bare(value);
+    }
+    Estimate { value, interval: Some((log_low.exp(), log_high.exp())) }
 }
 
 #[cfg(test)]
@@ -173,6 +217,7 @@ pub mod seeded {
             self.0.random_bool(p)
         }
 
+        /// The sum of 12 uniform values has a mean of 6 and a variance of 1, and is close to normal.
         pub fn normal(&mut self, mean: f64, sd: f64) -> f64 {
             mean + sd * ((0..12).map(|_| self.0.random::<f64>()).sum::<f64>() - 6.0)
         }
@@ -190,9 +235,16 @@ mod tests {
     use super::seeded::Noise;
     use super::*;
 
+    /// The share of trials whose confidence interval holds `truth`.
     fn coverage(truth: f64, mut estimate: impl FnMut() -> Estimate) -> f64 {
-        let covers = |e: Estimate| e.interval.is_some_and(|(low, high)| low <= truth && truth <= high);
-        (0..2000).filter(|_| covers(estimate())).count() as f64 / 2000.0
+        const TRIALS: u32 = 2000;
+        let mut covered = 0;
+        for _ in 0..TRIALS {
+            if estimate().interval.is_some_and(|(low, high)| low <= truth && truth <= high) {
+                covered += 1;
+            }
+        }
+        f64::from(covered) / f64::from(TRIALS)
     }
 
     #[test]

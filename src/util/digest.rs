@@ -2,7 +2,8 @@
 
 use sha2::{Digest, Sha256};
 
-/// A SHA-256 digest in hex that tells apart any two lists of parts.
+/// The SHA-256 digest of a list of parts, in hex. Each part's length is hashed too, so `["ab", "c"]` and `["a", "bc"]`
+/// have different digests.
 pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
     let mut hash = Sha256::new();
     for part in parts {

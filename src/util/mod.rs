@@ -1,6 +1,7 @@
 //! Files, text, digests, and the progress and cancellation of long work. Nothing here knows of BPF.
 
 pub mod digest;
+pub mod encoding;
 pub mod files;
 pub mod monitor;
 #[cfg(test)]

@@ -1,13 +1,25 @@
-//! Keeping users' text harmless, and ordering it.
+//! Small jobs on text: making it harmless, ordering it, quoting it and listing it.
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
-/// One line with no escape codes and no marks that reorder what follows.
+/// An error message lists at most this many names.
+const MOST_LISTED_NAMES: usize = 12;
+/// A label is cut to this many characters in a file name, which leaves room for a suffix within `NAME_MAX`.
+const MOST_STEM_CHARS: usize = 100;
+
+/// Whether a terminal would obey `c` and not show it.
+fn is_control(c: char) -> bool {
+    let separates_lines = matches!(c, '\u{2028}' | '\u{2029}');
+    let sets_text_direction = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    c.is_control() || separates_lines || sets_text_direction
+}
+
+/// `text` as one line, with control characters spelled out so that a terminal cannot obey them.
 pub fn printable(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+        if is_control(c) {
             line.extend(c.escape_default());
         } else {
             line.push(c);
@@ -21,17 +33,16 @@ pub fn printable_lines(text: &str) -> String {
     text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
 }
 
-/// Orders numbers by value, so that 5.9 comes before 5.10.
+/// Natural sort order, in which numbers go by their value: 5.9 comes before 5.10.
 pub fn natural(a: &str, b: &str) -> Ordering {
     natord::compare(a, b)
 }
 
-/// Words as a shell would need them typed.
+/// A command line that can be pasted into a shell.
 pub fn shell_line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let plain =
-        |word: &str| !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=.,:/@%".contains(c));
-    let quoted = |word: &str| if plain(word) { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) };
-    words.into_iter().map(|word| quoted(word.as_ref())).collect::<Vec<_>>().join(" ")
+    let words: Vec<_> = words.into_iter().collect();
+    let quoter = shlex::Quoter::new().allow_nul(true);
+    quoter.join(words.iter().map(AsRef::as_ref)).expect("quoting fails only on a NUL, which is allowed")
 }
 
 /// The last `count` lines that are not blank.
@@ -40,13 +51,16 @@ pub fn last_lines(text: &str, count: usize) -> String {
     lines[lines.len().saturating_sub(count)..].join("\n")
 }
 
-/// A whole number in decimal or, after `0x`, in hex.
+/// Parses a whole number in decimal or, after `0x`, in hex.
 pub fn integer(text: &str) -> Option<i128> {
     let text = text.trim();
-    text.strip_prefix("0x").map_or(text.parse().ok(), |hex| i128::from_str_radix(hex, 16).ok())
+    match text.strip_prefix("0x") {
+        Some(hex) => i128::from_str_radix(hex, 16).ok(),
+        None => text.parse().ok(),
+    }
 }
 
-/// `count` with its noun.
+/// `count` with its noun, such as "1 hop" or "2 hops".
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     match count.try_into().unwrap_or_default() {
         1 => format!("1 {noun}"),
@@ -57,28 +71,55 @@ pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
 /// A short list of names for an error message.
 pub fn some_names<'a>(names: impl Iterator<Item = &'a str>) -> String {
     let names: Vec<&str> = names.collect();
-    let more = if names.len() > 12 { format!(" and {} more", names.len() - 12) } else { String::new() };
-    if names.is_empty() { "none".to_owned() } else { names[..names.len().min(12)].join(", ") + &more }
+    if names.is_empty() {
+        "none".to_owned()
+    } else if names.len() <= MOST_LISTED_NAMES {
+        names.join(", ")
+    } else {
+        format!("{} and {} more", names[..MOST_LISTED_NAMES].join(", "), names.len() - MOST_LISTED_NAMES)
+    }
 }
 
 /// `items` without repeats, in order of first appearance.
 pub fn distinct<T: Ord + Clone>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut seen = BTreeSet::new();
-    items.into_iter().filter(|item| seen.insert(item.clone())).collect()
+    let mut kept = Vec::new();
+    for item in items {
+        if seen.insert(item.clone()) {
+            kept.push(item);
+        }
+    }
+    kept
 }
 
-/// Hands out file names that stay in their folder and differ even where case does not count.
+/// Hands out file names that stay in their folder, and that differ even on a file system that ignores case.
 #[derive(Default)]
-pub struct FileNames(BTreeSet<String>);
+pub struct FileNames {
+    /// The stems that were handed out, in lower case.
+    taken: BTreeSet<String>,
+}
 
 impl FileNames {
+    /// A file name without its ending that resembles `label`. A second one of the same name gets `-2`, and so on.
     pub fn stem_for(&mut self, label: &str) -> String {
-        let safe = |c: char| if c.is_ascii_alphanumeric() || "._-+=".contains(c) { c } else { '_' };
-        let stem: String = label.chars().map(safe).take(100).collect();
-        let stem = stem.trim_start_matches(['.', '-', '_']);
-        let stem = if stem.is_empty() { "result" } else { stem };
-        let mut candidates = std::iter::once(stem.to_owned()).chain((2..).map(|n| format!("{stem}-{n}")));
-        candidates.find(|name| self.0.insert(name.to_lowercase())).expect("the candidates never end")
+        let base = safe_stem(label);
+        let mut stem = base.clone();
+        let mut copy = 1;
+        while !self.taken.insert(stem.to_lowercase()) {
+            copy += 1;
+            stem = format!("{base}-{copy}");
+        }
+        stem
+    }
+}
+
+/// `label` as a name that is no path, no hidden file and no option.
+fn safe_stem(label: &str) -> String {
+    let safe = |c: char| if c.is_ascii_alphanumeric() || "._-+=".contains(c) { c } else { '_' };
+    let stem: String = label.chars().map(safe).take(MOST_STEM_CHARS).collect();
+    match stem.trim_start_matches(['.', '-', '_']) {
+        "" => "result".to_owned(),
+        stem => stem.to_owned(),
     }
 }
 
@@ -89,6 +130,15 @@ mod tests {
     #[test]
     fn escape_codes_are_shown_not_obeyed() {
         assert_eq!(printable("a\x1b[2J\nb\u{202e}"), "a\\u{1b}[2J\\nb\\u{202e}");
+    }
+
+    #[test]
+    fn a_shell_reads_back_the_words_of_a_line() {
+        let words = ["chain", "--hops", "0,1,32", "--packet=a/b.pcap", "it's $HOME", ""];
+        assert_eq!(shell_line(&words[..4]), "chain --hops '0,1,32' '--packet=a/b.pcap'");
+        let script = format!("printf '%s\\n' {}", shell_line(words));
+        let printed = std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
+        assert_eq!(String::from_utf8(printed).unwrap(), words.join("\n") + "\n");
     }
 
     #[test]

@@ -15,3 +15,4 @@ mod real_load;
 mod report;
 mod snapshots;
 mod support;
+mod unknown;

@@ -1,44 +1,73 @@
 //! The JSON of two services that track benchmarks over time.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, json};
 
 use crate::model::Unit;
 use crate::results::file::to_json;
 use crate::results::{Measurement, ResultFile};
 
+/// A figure, with the name that a service tracks it by.
+struct NamedFigure<'a> {
+    name: String,
+    label: &'a str,
+    figure: &'a Measurement,
+}
+
 /// A lone result's names leave its label out, so that they last from one kernel to the next.
-fn named(results: &[ResultFile]) -> impl Iterator<Item = (String, &ResultFile, &Measurement)> {
-    results.iter().flat_map(move |result| {
-        let prefix = if results.len() > 1 { format!("{}: ", result.label) } else { String::new() };
-        result.measurements.iter().map(move |figure| (format!("{prefix}{}", figure.name()), result, figure))
-    })
+fn named_figures(results: &[ResultFile]) -> Vec<NamedFigure<'_>> {
+    let mut figures = Vec::new();
+    for result in results {
+        let label = &result.label;
+        for figure in &result.measurements {
+            let name = if results.len() > 1 { format!("{label}: {}", figure.name()) } else { figure.name() };
+            figures.push(NamedFigure { name, label, figure });
+        }
+    }
+    figures
+}
+
+/// Bencher's name for what a unit measures.
+fn bencher_measure(unit: &Unit) -> &'static str {
+    match unit {
+        Unit::Nanoseconds => "latency",
+        Unit::Instructions => "instructions",
+        Unit::Percent => "percent",
+        unit if unit.is_rate() => "throughput",
+        _ => "count",
+    }
 }
 
 pub fn bencher(results: &[ResultFile]) -> String {
-    let entry = |(name, _, figure): (String, _, &Measurement)| {
-        let measure = match &figure.unit {
-            Unit::Nanoseconds => "latency",
-            Unit::Instructions => "instructions",
-            Unit::Percent => "percent",
-            unit if unit.is_rate() => "throughput",
-            _ => "count",
-        };
-        let bounds = [("value", Some(figure.value)), ("lower_value", figure.low), ("upper_value", figure.high)];
-        let metric: Map<String, Value> =
-            bounds.into_iter().filter_map(|(key, number)| Some((key.to_owned(), number?.into()))).collect();
-        (name, json!({ measure: metric }))
-    };
-    to_json(&named(results).map(entry).collect::<Map<String, Value>>())
+    let mut benchmarks = Map::new();
+    for NamedFigure { name, figure, .. } in named_figures(results) {
+        let mut values = json!({ "value": figure.value });
+        if let Some(low) = figure.low {
+            values["lower_value"] = low.into();
+        }
+        if let Some(high) = figure.high {
+            values["upper_value"] = high.into();
+        }
+        benchmarks.insert(name, json!({ bencher_measure(&figure.unit): values }));
+    }
+    to_json(&benchmarks)
 }
 
-/// That action reads a whole file in one direction, so throughputs would raise their alarms the wrong way round.
+/// github-action-benchmark reads a whole file in one direction, so a throughput would raise its alarm the wrong way.
+pub fn suits_github(figure: &Measurement) -> bool {
+    !figure.higher_is_better()
+}
+
 pub fn github(results: &[ResultFile]) -> String {
-    let entry = |(name, result, figure): (String, &ResultFile, &Measurement)| {
-        let mut entry = json!({ "name": name, "unit": figure.unit, "value": figure.value, "extra": result.label });
-        if let Some(half) = figure.estimate().half_width() {
-            entry["range"] = format!("± {half:.3}").into();
+    let mut entries = Vec::new();
+    for NamedFigure { name, label, figure } in named_figures(results) {
+        if !suits_github(figure) {
+            continue;
         }
-        entry
-    };
-    to_json(&named(results).filter(|(.., figure)| !figure.higher_is_better()).map(entry).collect::<Vec<Value>>())
+        let mut entry = json!({ "name": name, "unit": figure.unit, "value": figure.value, "extra": label });
+        if let Some(half_width) = figure.estimate().half_width() {
+            entry["range"] = format!("± {half_width:.3}").into();
+        }
+        entries.push(entry);
+    }
+    to_json(&entries)
 }

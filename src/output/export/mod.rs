@@ -12,23 +12,37 @@ use crate::results::{Measurement, ResultFile};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Format {
-    /// A row for each figure
     Csv,
-    /// A table
     Markdown,
-    /// Go's benchmark text, a line for each sample
+    /// Go's benchmark text format.
     Benchstat,
-    /// Bencher Metric Format
+    /// Bencher Metric Format.
     Bencher,
-    /// github-action-benchmark's customSmallerIsBetter, so without throughputs
+    /// The `customSmallerIsBetter` format of github-action-benchmark.
     GithubBenchmark,
+}
+
+/// Drops the figures of all other metrics. The names are text, so that they can select an unknown metric.
+pub fn keep_metrics(results: &mut [ResultFile], metrics: &[String]) -> Result<()> {
+    for metric in metrics {
+        ensure!(
+            results.iter().any(|result| result.figures_named(metric).next().is_some()),
+            "no result has the metric {metric:?}; leave --metric out to see them all"
+        );
+    }
+    for result in results {
+        result.measurements.retain(|figure| metrics.contains(&figure.metric));
+    }
+    Ok(())
 }
 
 /// The labels of `results` must differ.
 pub fn export(results: &[ResultFile], format: Format) -> Result<String> {
-    let exported = |figure: &Measurement| format != Format::GithubBenchmark || !figure.higher_is_better();
-    let any = results.iter().flat_map(|result| &result.measurements).any(exported);
-    ensure!(any, "there is no figure to export; github-benchmark takes no throughputs");
+    let is_exported = |figure: &Measurement| format != Format::GithubBenchmark || json::suits_github(figure);
+    ensure!(
+        results.iter().flat_map(|result| &result.measurements).any(is_exported),
+        "there is no figure to export; github-benchmark takes no throughputs"
+    );
     Ok(match format {
         Format::Csv => tabular::csv(results)?,
         Format::Markdown => tabular::markdown(results),

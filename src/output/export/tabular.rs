@@ -3,49 +3,71 @@
 use anyhow::Result;
 
 use crate::output::number;
-use crate::output::table::Table;
-use crate::results::ResultFile;
+use crate::output::table::{Cell, Table};
+use crate::results::{Measurement, ResultFile};
 use crate::util::text::{distinct, printable};
 
-/// Text that a spreadsheet will not run as a formula.
-fn inert(text: &str) -> String {
+/// The headings of the cells that [`record`] gives. A column for each parameter follows them.
+const HEADINGS: [&str; 14] = [
+    "label",
+    "kernel",
+    "arch",
+    "cpu",
+    "spectre_v2",
+    "clock",
+    "benchmark",
+    "metric",
+    "form",
+    "unit",
+    "value",
+    "low",
+    "high",
+    "samples",
+];
+
+/// Escapes text that a spreadsheet would run as a formula.
+fn escape(text: &str) -> String {
     let text = printable(text);
     if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }
 
+fn or_empty(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+fn record(result: &ResultFile, figure: &Measurement) -> Vec<String> {
+    let machine = &result.environment;
+    vec![
+        escape(&result.label),
+        escape(&machine.kernel),
+        escape(&machine.arch),
+        escape(&machine.cpu),
+        escape(&machine.spectre_v2),
+        escape(machine.clock_name()),
+        escape(&figure.benchmark),
+        escape(&figure.metric),
+        or_empty(figure.form),
+        escape(&figure.unit.to_string()),
+        figure.value.to_string(),
+        or_empty(figure.low),
+        or_empty(figure.high),
+        figure.samples.len().to_string(),
+    ]
+}
+
 pub fn csv(results: &[ResultFile]) -> Result<String> {
-    let figures = || results.iter().flat_map(|result| result.measurements.iter().map(move |figure| (result, figure)));
-    let params = distinct(figures().flat_map(|(_, figure)| figure.params.iter().map(|(name, _)| name)));
-    let texts = ["label", "kernel", "arch", "cpu", "spectre_v2", "clock", "benchmark", "metric", "form", "unit"];
+    let figures = results.iter().flat_map(|result| &result.measurements);
+    let params = distinct(figures.flat_map(|figure| figure.params.iter()).map(|(name, _)| name));
     let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(
-        texts.iter().chain(&["value", "low", "high", "samples"]).chain(&params).map(|heading| inert(heading)),
-    )?;
-    for (result, figure) in figures() {
-        let machine = &result.environment;
-        let (clock, unit, form) = (
-            machine.clock.to_string(),
-            figure.unit.to_string(),
-            figure.form.map(|form| form.to_string()).unwrap_or_default(),
-        );
-        let texts = [
-            &result.label,
-            &machine.kernel,
-            &machine.arch,
-            &machine.cpu,
-            &machine.spectre_v2,
-            &clock,
-            &figure.benchmark,
-            &figure.metric,
-            &form,
-            &unit,
-        ];
-        let numbers = [Some(figure.value), figure.low, figure.high, Some(figure.samples.len() as f64)]
-            .map(|number| number.map(|number| number.to_string()));
-        let params = params.iter().map(|name| figure.params.text(name).map(|value| inert(&value)));
-        writer.write_record(
-            texts.map(|text| Some(inert(text))).into_iter().chain(numbers).chain(params).map(Option::unwrap_or_default),
-        )?;
+    writer.write_record(HEADINGS.iter().chain(&params).map(|heading| escape(heading)))?;
+    for result in results {
+        for figure in &result.measurements {
+            let mut cells = record(result, figure);
+            for param in &params {
+                cells.push(escape(&or_empty(figure.params.text(param))));
+            }
+            writer.write_record(cells)?;
+        }
     }
     Ok(String::from_utf8(writer.into_inner()?)?)
 }
@@ -53,9 +75,14 @@ pub fn csv(results: &[ResultFile]) -> Result<String> {
 pub fn markdown(results: &[ResultFile]) -> String {
     let mut table = Table::new(["label", "measurement", "value", "unit"]);
     for result in results {
-        result.measurements.iter().for_each(|figure| {
-            table.row([result.label.clone(), figure.name(), number::figure(figure), figure.unit.to_string()])
-        });
+        for figure in &result.measurements {
+            table.row([
+                Cell::from(&result.label),
+                figure.name().into(),
+                Cell::figure(number::figure(figure)),
+                figure.unit.to_string().into(),
+            ]);
+        }
     }
     table.markdown()
 }

@@ -1,132 +1,186 @@
 //! A table with a `length` column and a column of ns for each kernel, as spreadsheets and people write them.
 
-use anyhow::{Context, Result, bail, ensure};
+use std::collections::BTreeSet;
 
-use super::Sweep;
+use anyhow::{Context, Result, ensure};
+
+use super::numbers::NumberFormat;
+use super::sweep::Sweep;
 use crate::model::Hops;
 
+const LENGTH_HEADING: &str = "length";
 const DELIMITERS: &[u8] = b",;\t|";
+/// The ways to write a missing figure, in lower case.
 const MISSING: [&str; 9] = ["", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null"];
+/// A column whose heading ends in one of these units, in brackets, would be misread as ns.
+const OTHER_UNITS: [&str; 5] = ["us", "µs", "ms", "s", "cycles"];
+/// Each column becomes a file, so their number is bounded.
 const MOST_COLUMNS: usize = 1000;
 
-/// One line's cells. Each line is read alone, so that a stray quote in a title cannot swallow the table.
-fn cells(line: &str, delimiter: u8) -> Vec<String> {
-    // A quote opens a cell only right after the delimiter.
-    let line = line.replace(&format!("{} \"", char::from(delimiter)), &format!("{}\"", char::from(delimiter)));
-    let mut reader = csv::ReaderBuilder::new()
-        .has_headers(false)
-        .delimiter(delimiter)
-        .from_reader(line.trim_start_matches(' ').as_bytes());
-    reader
-        .records()
-        .next()
-        .and_then(Result::ok)
-        .map(|record| record.iter().map(|cell| cell.trim().to_owned()).collect())
-        .unwrap_or_default()
+/// One kernel's figures.
+pub struct Column {
+    pub heading: String,
+    pub sweep: Sweep,
 }
 
-/// The delimiter, the headings, and which of them is `length`.
-fn header(line: &str) -> Option<(u8, Vec<String>, usize)> {
-    DELIMITERS.iter().filter(|_| line.to_lowercase().contains("length")).find_map(|delimiter| {
-        let headings = cells(line, *delimiter);
-        let length = headings.iter().position(|heading| heading.eq_ignore_ascii_case("length"))?;
-        (headings.iter().filter(|heading| !heading.is_empty()).count() > 1).then_some((*delimiter, headings, length))
-    })
-}
-
-/// Whether the mark in `1,234` or `1.234` could as well separate thousands.
-fn could_be_grouped(cell: &str, mark: char) -> bool {
-    cell.split_once(mark)
-        .is_some_and(|(whole, rest)| (1..=3).contains(&whole.len()) && !whole.starts_with('0') && rest.len() == 3)
-}
-
-fn without_unit(cell: &str) -> &str {
-    cell.strip_suffix("ns").unwrap_or(cell).trim_end()
-}
-
-/// `decimal` has the marks that the table shows to be decimal ones.
-fn number(cell: &str, decimal: &[char]) -> Result<f64> {
-    let digits = without_unit(cell);
-    if let Some(mark) = ['.', ','].into_iter().find(|mark| could_be_grouped(digits, *mark) && decimal != [*mark]) {
-        bail!(
-            "in {cell:?} the {mark:?} could mark decimals or thousands; save the numbers with no thousands separator, and not with three decimals"
-        );
-    }
-    let number = digits.replace(',', ".").parse().ok().filter(|ns| (0.0..1e12).contains(ns));
-    number.with_context(|| {
-        format!("{cell:?} is not a number of ns; write it with no thousands separator, or leave the cell empty")
-    })
-}
-
-fn check_headings(headings: &[String]) -> Result<()> {
-    ensure!(headings.len() <= MOST_COLUMNS, "it has more than the limit of {MOST_COLUMNS} columns");
-    for (nth, heading) in headings.iter().enumerate().filter(|(_, heading)| !heading.is_empty()) {
-        ensure!(
-            !headings[..nth].iter().any(|other| other.eq_ignore_ascii_case(heading)),
-            "the heading {heading:?} is there twice; rename one"
-        );
-        let other_unit = ["us", "µs", "ms", "s", "cycles"]
-            .iter()
-            .any(|unit| heading.ends_with(&format!("({unit})")) || heading.ends_with(&format!("[{unit}]")));
-        ensure!(!other_unit, "the column {heading:?} is not in ns; convert it");
-    }
-    Ok(())
-}
-
-pub fn parse(text: &str) -> Result<Vec<(String, Sweep)>> {
-    let mut lines = text.lines().zip(1usize..);
-    let found = lines.find_map(|(line, number)| Some((header(line)?, number)));
-    let ((delimiter, headings, length), header_line) = found
+/// Reads the columns that have figures. Whatever is above the header is a title, and is skipped.
+pub fn parse(text: &str) -> Result<Vec<Column>> {
+    let header = Header::find(text)
         .context("no line has a `length` heading and another, with commas, semicolons, tabs or bars between them")?;
-    check_headings(&headings).with_context(|| format!("line {header_line}"))?;
-    let blank = |cell: &String| cell.chars().all(|c| c == '-' || c == ':');
-    let rows = lines
-        .filter(|(line, _)| !line.trim().is_empty() && !line.starts_with("# ") && !line.starts_with("```"))
-        .map(|(line, number)| (cells(line, delimiter), number));
-    // One row more than there are lengths is enough to find a repeat.
-    let rows: Vec<(Vec<String>, usize)> =
-        rows.filter(|(row, _)| !row.iter().all(blank)).take(Hops::all().count() + 1).collect();
-
-    let shows_decimals = |mark: &char| {
-        rows.iter()
-            .flat_map(|(row, _)| row)
-            .any(|cell| cell.contains(*mark) && !could_be_grouped(without_unit(cell), *mark))
-    };
-    let mut decimal: Vec<char> = ['.', ','].into_iter().filter(shows_decimals).collect();
-    decimal.extend((decimal.is_empty() && delimiter == b',').then_some('.'));
-
-    // A named column without a single digit holds remarks.
-    let has_digit = |column: usize| {
-        rows.iter().filter_map(|(row, _)| row.get(column)).any(|cell| cell.chars().any(char::is_numeric))
-    };
-    let figures: Vec<bool> = (0..headings.len()).map(|column| column != length && has_digit(column)).collect();
-    let mut sweeps = vec![Sweep::new(); headings.len()];
-    let mut seen = Vec::new();
-    for (row, line) in &rows {
-        let mut read = || {
-            let cell = row.get(length).map_or("", String::as_str);
-            let count = number(cell, &decimal).ok().filter(|count| count.fract() == 0.0);
-            let hops = Hops::new(
-                count.with_context(|| format!("the length {cell:?} is not a whole number; remove totals and notes"))?
-                    as u32,
-            )?;
-            ensure!(!seen.contains(&hops), "length {hops} is there twice; keep one row");
-            seen.push(hops);
-            for (column, cell) in row.iter().enumerate().filter(|(column, cell)| {
-                figures.get(*column) != Some(&false) && !MISSING.contains(&&*cell.to_lowercase())
-            }) {
-                let heading = headings
-                    .get(column)
-                    .context("it has more cells than the header; with decimal commas, separate cells by semicolons")?;
-                ensure!(!heading.is_empty(), "column {} has a figure and no heading; name or remove it", column + 1);
-                sweeps[column].insert(hops, number(cell, &decimal).with_context(|| format!("column {heading:?}"))?);
-            }
-            Ok(())
-        };
-        read().with_context(|| format!("line {line}"))?;
+    header.check().with_context(|| format!("line {}", header.line_number))?;
+    let rows = rows_under(&header, text);
+    let mut reader = RowReader::new(&header, &rows);
+    for row in &rows {
+        reader.read(row).with_context(|| format!("line {}", row.line_number))?;
     }
-    let columns: Vec<(String, Sweep)> =
-        headings.into_iter().zip(sweeps).filter(|(_, sweep)| !sweep.is_empty()).collect();
-    ensure!(!columns.is_empty(), "there are no figures under the header on line {header_line}");
+    let mut columns = reader.columns;
+    columns.retain(|column| !column.sweep.is_empty());
+    ensure!(!columns.is_empty(), "there are no figures under the header on line {}", header.line_number);
     Ok(columns)
+}
+
+/// Splits one line. Each line is read alone, so that a stray quote in a title cannot swallow the table.
+fn split_cells(line: &str, delimiter: u8) -> Vec<String> {
+    // A quote opens a cell only right after the delimiter, and people type a space there.
+    let separator = char::from(delimiter);
+    let line = line.trim_start_matches(' ').replace(&format!("{separator} \""), &format!("{separator}\""));
+    let mut reader = csv::ReaderBuilder::new().has_headers(false).delimiter(delimiter).from_reader(line.as_bytes());
+    match reader.records().next() {
+        Some(Ok(record)) => record.iter().map(|cell| cell.trim().to_owned()).collect(),
+        _ => Vec::new(),
+    }
+}
+
+struct Header {
+    line_number: usize,
+    delimiter: u8,
+    headings: Vec<String>,
+    length_column: usize,
+}
+
+impl Header {
+    /// The first line that some delimiter splits into a `length` heading and at least one other.
+    fn find(text: &str) -> Option<Header> {
+        for (line, line_number) in text.lines().zip(1..) {
+            if !line.to_lowercase().contains(LENGTH_HEADING) {
+                continue;
+            }
+            for &delimiter in DELIMITERS {
+                let headings = split_cells(line, delimiter);
+                if let Some(length_column) = headings.iter().position(|text| text.eq_ignore_ascii_case(LENGTH_HEADING))
+                    && headings.iter().filter(|heading| !heading.is_empty()).count() > 1
+                {
+                    return Some(Header { line_number, delimiter, headings, length_column });
+                }
+            }
+        }
+        None
+    }
+
+    fn check(&self) -> Result<()> {
+        ensure!(self.headings.len() <= MOST_COLUMNS, "it has more than the limit of {MOST_COLUMNS} columns");
+        let mut seen = BTreeSet::new();
+        for heading in self.headings.iter().filter(|heading| !heading.is_empty()) {
+            ensure!(seen.insert(heading.to_ascii_lowercase()), "the heading {heading:?} is there twice; rename one");
+            for unit in OTHER_UNITS {
+                let has_unit = heading.ends_with(&format!("({unit})")) || heading.ends_with(&format!("[{unit}]"));
+                ensure!(!has_unit, "the column {heading:?} is not in ns; convert it");
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Row {
+    line_number: usize,
+    cells: Vec<String>,
+}
+
+impl Row {
+    /// A short row is empty in its last columns.
+    fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", String::as_str)
+    }
+
+    /// Whether it has only empty cells, or is the rule under the header of a Markdown table.
+    fn is_blank(&self) -> bool {
+        self.cells.iter().all(|cell| cell.chars().all(|c| c == '-' || c == ':'))
+    }
+}
+
+/// The rows, without blank ones, comments and the fences of a code block.
+fn rows_under(header: &Header, text: &str) -> Vec<Row> {
+    let mut rows = Vec::new();
+    for (line, line_number) in text.lines().zip(1..).skip(header.line_number) {
+        if line.trim().is_empty() || line.starts_with("# ") || line.starts_with("```") {
+            continue;
+        }
+        let row = Row { line_number, cells: split_cells(line, header.delimiter) };
+        if !row.is_blank() {
+            rows.push(row);
+        }
+        // With more rows than there are lengths, one of them is wrong, so the rest of a huge file is not needed.
+        if rows.len() > Hops::all().count() {
+            break;
+        }
+    }
+    rows
+}
+
+/// Adds the figures of one row after another to their columns.
+struct RowReader {
+    length_column: usize,
+    numbers: NumberFormat,
+    /// The columns that hold no figures: the lengths, and remarks.
+    skipped_columns: BTreeSet<usize>,
+    seen_lengths: BTreeSet<Hops>,
+    /// There is one for each heading.
+    columns: Vec<Column>,
+}
+
+impl RowReader {
+    fn new(header: &Header, rows: &[Row]) -> RowReader {
+        let mut skipped_columns = BTreeSet::from([header.length_column]);
+        let mut columns = Vec::new();
+        for (index, heading) in header.headings.iter().enumerate() {
+            let has_digit = rows.iter().any(|row| row.cell(index).chars().any(char::is_numeric));
+            if !has_digit {
+                skipped_columns.insert(index);
+            }
+            columns.push(Column { heading: heading.clone(), sweep: Sweep::new() });
+        }
+        let cells: Vec<&str> = rows.iter().flat_map(|row| &row.cells).map(String::as_str).collect();
+        RowReader {
+            length_column: header.length_column,
+            numbers: NumberFormat::of(&cells, header.delimiter),
+            skipped_columns,
+            seen_lengths: BTreeSet::new(),
+            columns,
+        }
+    }
+
+    fn read(&mut self, row: &Row) -> Result<()> {
+        let hops = self.length_of(row)?;
+        ensure!(self.seen_lengths.insert(hops), "length {hops} is there twice; keep one row");
+        for (index, cell) in row.cells.iter().enumerate() {
+            if self.skipped_columns.contains(&index) || MISSING.contains(&cell.to_lowercase().as_str()) {
+                continue;
+            }
+            let Column { heading, sweep } = self
+                .columns
+                .get_mut(index)
+                .context("it has more cells than the header; with decimal commas, separate cells by semicolons")?;
+            ensure!(!heading.is_empty(), "column {} has a figure and no heading; name or remove it", index + 1);
+            sweep.insert(hops, self.numbers.parse(cell).with_context(|| format!("column {heading:?}"))?);
+        }
+        Ok(())
+    }
+
+    fn length_of(&self, row: &Row) -> Result<Hops> {
+        let cell = row.cell(self.length_column);
+        let count = self.numbers.parse(cell).ok().filter(|count| count.fract() == 0.0);
+        let count =
+            count.with_context(|| format!("the length {cell:?} is not a whole number; remove totals and notes"))?;
+        Hops::new(count as u32)
+    }
 }

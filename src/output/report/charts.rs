@@ -1,216 +1,258 @@
-//! Which pictures a set of results deserves, as plain data.
+//! Which charts a set of results gets.
 
-use crate::model::{Metric, Param};
-use crate::output::chain;
-use crate::results::{Measurement, ResultFile, Setting};
+use super::chart::{Chart, Point, Position, Series, Shape, SliderStep};
+use crate::model::{BenchmarkName, Clock, Hops, Metric, Param};
+use crate::output::select;
+use crate::results::{Histogram, Measurement, ResultFile, Setting};
 use crate::stats::Estimate;
 use crate::util::text::{distinct, printable};
 
-#[derive(Clone, Debug)]
-pub enum Position {
-    Number(f64),
-    Name(String),
-}
+/// These figures get the first bar charts, in this order. Any other headline or unknown metric gets one after them.
+const BAR_CHARTS: [(BenchmarkName, Metric); 6] = [
+    (BenchmarkName::Syscall, Metric::PerHop),
+    (BenchmarkName::Syscall, Metric::Throughput),
+    (BenchmarkName::Net, Metric::PerHop),
+    (BenchmarkName::Net, Metric::PerPacket),
+    (BenchmarkName::Profile, Metric::PerRun),
+    (BenchmarkName::Spread, Metric::Sd),
+];
 
-#[derive(Clone, Debug)]
-pub struct Series {
-    pub name: String,
-    pub points: Vec<(Position, Estimate)>,
-}
-
-#[derive(Debug)]
-pub enum Shape {
-    Lines,
-    Histogram,
-    Bars,
-    /// Horizontal bars, a segment for each series.
-    Stacked,
-    /// Bars, with the series to show at each chain length.
-    Slider {
-        steps: Vec<(u64, Vec<Series>)>,
-        active: usize,
-    },
-}
-
-#[derive(Debug)]
-pub struct Chart {
-    pub title: String,
-    pub x_title: String,
-    pub y_title: String,
-    pub shape: Shape,
-    pub series: Vec<Series>,
-}
-
-/// The main chart comes first. Times and instruction counts never share one.
+/// The charts that have something to show, the main one first.
 pub fn charts(results: &[ResultFile]) -> Vec<Chart> {
     let mut charts = Vec::new();
-    for clock in distinct(results.iter().map(|result| result.environment.clock)) {
-        let results: Vec<&ResultFile> = results.iter().filter(|result| result.environment.clock == clock).collect();
-        let unit = clock.unit().to_string();
-        charts.extend([against_length(&results, &unit), by_kernel(&results, &unit), histograms(&results, &unit)]);
-        charts.extend(results.iter().flat_map(|result| shares(result)));
-        let metrics = [
-            ("syscall", "per_hop"),
-            ("syscall", "throughput"),
-            ("net", "per_hop"),
-            ("net", "per_packet"),
-            ("profile", "per_run"),
-            ("spread", "sd"),
-        ];
-        let headlines = results
-            .iter()
-            .flat_map(|result| result.headlines())
-            .map(|figure| (figure.benchmark.as_str(), figure.metric.as_str()));
-        charts.extend(
-            distinct(metrics.into_iter().chain(headlines))
-                .into_iter()
-                .filter(|(_, metric)| *metric != "share")
-                .map(|metric| bars(&results, metric)),
-        );
+    for results in select::by_clock(results) {
+        charts.extend(charts_of_one_clock(&results));
     }
-    charts.retain(|chart| chart.series.iter().any(|series| !series.points.is_empty()));
+    charts.retain(|chart| chart.points().next().is_some());
     charts
 }
 
-fn runs(result: &ResultFile) -> impl Iterator<Item = &Measurement> {
-    result.figures(Metric::PerRun).filter(|figure| figure.benchmark == "chain")
+fn charts_of_one_clock(results: &[&ResultFile]) -> Vec<Chart> {
+    let per_run = format!("{} {}", unit_of_runs(results), Metric::PerRun.label());
+    let mut charts =
+        vec![against_length(results, &per_run), by_kernel(results, &per_run), histograms(results, &per_run)];
+    for result in results {
+        charts.extend(shares(result));
+    }
+    for (benchmark, metric) in bar_subjects(results) {
+        charts.push(bars(results, benchmark, metric));
+    }
+
+    // The unit tells the known clocks apart, but an unknown one may count in ns too.
+    let machine = &results[0].environment;
+    if machine.clock == Clock::Unknown {
+        for chart in &mut charts {
+            chart.title += &format!(", by the {} clock", printable(machine.clock_name()));
+        }
+    }
+    charts
 }
 
+/// The unit of a run's cost. Under an unknown clock, only the figures can tell it.
+fn unit_of_runs(results: &[&ResultFile]) -> String {
+    let clock = results[0].environment.clock;
+    let mut figures = results.iter().flat_map(|result| &result.measurements);
+    if clock == Clock::Unknown
+        && let Some(figure) = figures.find(|figure| figure.is(Metric::PerRun) || figure.is(Metric::Mean))
+    {
+        return printable(&figure.unit.to_string());
+    }
+    clock.unit().to_string()
+}
+
+/// The cost of a run of each built-in chain, at each length.
+fn chain_runs(result: &ResultFile) -> impl Iterator<Item = &Measurement> {
+    result.figures(Metric::PerRun).filter(|figure| figure.known_benchmark() == Some(BenchmarkName::Chain))
+}
+
+/// The name of what ran, without its length.
 fn workload(figure: &Measurement) -> String {
     figure.params.without(Param::Hops).summary()
 }
 
-/// Joins the parts of a name that tell series apart.
-fn joined<const N: usize>(parts: [(bool, &str); N]) -> String {
-    printable(&parts.iter().filter(|(varies, _)| *varies).map(|(_, part)| *part).collect::<Vec<_>>().join(", "))
+fn workloads(results: &[&ResultFile]) -> Vec<String> {
+    distinct(results.iter().flat_map(|result| chain_runs(result)).map(workload))
 }
 
-fn against_length(results: &[&ResultFile], unit: &str) -> Chart {
-    let workloads = distinct(results.iter().flat_map(|result| runs(result)).map(workload));
+fn against_length(results: &[&ResultFile], y_title: &str) -> Chart {
+    let workloads = workloads(results);
     let mut series = Vec::new();
     for result in results {
         for name in &workloads {
-            let point = |figure: &Measurement| Some((figure.params.hops()?, figure.estimate()));
-            let mut points: Vec<(u64, Estimate)> =
-                runs(result).filter(|figure| workload(figure) == *name).filter_map(point).collect();
-            points.sort_by_key(|(hops, _)| *hops);
-            let name = joined([(results.len() > 1, &result.label), (workloads.len() > 1 || results.len() == 1, name)]);
-            series.push(Series {
-                name,
-                points: points.into_iter().map(|(hops, cost)| (Position::Number(hops as f64), cost)).collect(),
-            });
+            let mut figures: Vec<&Measurement> = chain_runs(result).filter(|run| workload(run) == *name).collect();
+            figures.sort_by_key(|figure| figure.params.hops());
+            let mut points = Vec::new();
+            for figure in figures {
+                if let Some(hops) = figure.params.hops() {
+                    points.push(Point { x: Position::Number(hops as f64), y: figure.estimate() });
+                }
+            }
+            // A series is named by what tells it from the others.
+            let name = match (results.len(), workloads.len()) {
+                (1, _) => name.clone(),
+                (_, 1) => result.label.clone(),
+                _ => format!("{}, {name}", result.label),
+            };
+            if !points.is_empty() {
+                series.push(Series { name: printable(&name), points });
+            }
         }
     }
-    series.retain(|series| !series.points.is_empty());
     Chart {
-        title: "Cost against chain length".into(),
-        x_title: "hops".into(),
-        y_title: format!("{unit} per run"),
+        title: "Cost against chain length".to_owned(),
+        x_title: Param::Hops.to_string(),
+        y_title: y_title.to_owned(),
         shape: Shape::Lines,
         series,
     }
 }
 
-fn by_kernel(results: &[&ResultFile], unit: &str) -> Chart {
-    // Guests that differ only in their command line can report one Spectre v2 mode.
-    let mitigation =
-        |result: &ResultFile| match result.environment.setting(Setting::Cmdline).filter(|words| !words.is_empty()) {
-            Some(words) => format!("{} ({words})", result.environment.mitigation()),
-            None => result.environment.mitigation(),
-        };
-    let results: Vec<&ResultFile> = results.iter().copied().filter(|result| runs(result).next().is_some()).collect();
-    // Hosts that run one kernel under one mitigation would hide each other, so they go by their labels.
-    let by_release =
-        distinct(results.iter().map(|result| (&result.environment.kernel, mitigation(result)))).len() == results.len();
-    let workloads = distinct(results.iter().flat_map(|result| runs(result)).map(workload));
-    let groups =
-        distinct(results.iter().flat_map(|result| runs(result).map(|figure| (mitigation(result), workload(figure)))));
-    let at = |hops: u64| -> Vec<Series> {
-        let series = |(mode, name): &(String, String)| {
-            let point = |result: &&ResultFile| {
-                let figure =
-                    runs(result).find(|figure| figure.params.hops() == Some(hops) && workload(figure) == *name)?;
-                Some((
-                    Position::Name(printable(if by_release { &result.environment.kernel } else { &result.label })),
-                    figure.estimate(),
-                ))
-            };
-            let points = results.iter().filter(|result| mitigation(result) == *mode).filter_map(point).collect();
-            Series { name: joined([(true, mode), (workloads.len() > 1, name)]), points }
-        };
-        groups.iter().map(series).collect()
-    };
-    let mut lengths = distinct(results.iter().flat_map(|result| chain::lengths(result, "per_run")));
-    lengths.sort_unstable();
-    let active = lengths.iter().rposition(|hops| *hops <= 32).unwrap_or(0);
-    let series = lengths.get(active).map(|hops| at(*hops)).unwrap_or_default();
-    let shape = Shape::Slider { steps: lengths.iter().map(|hops| (*hops, at(*hops))).collect(), active };
-    Chart {
-        title: "Cost by kernel and mitigation".into(),
-        x_title: String::new(),
-        y_title: format!("{unit} per run"),
-        shape,
-        series,
+/// The Spectre v2 mode with the kernel's command line, since guests that differ only in that can report one mode.
+fn mitigation(result: &ResultFile) -> String {
+    let mode = result.environment.mitigation();
+    match result.environment.setting(Setting::Cmdline) {
+        Some(words) if !words.is_empty() => format!("{mode} ({words})"),
+        _ => mode,
     }
 }
 
-fn bars(results: &[&ResultFile], (benchmark, metric): (&str, &str)) -> Chart {
-    let mut unit = String::new();
+fn by_kernel(results: &[&ResultFile], y_title: &str) -> Chart {
+    let mut results = results.to_vec();
+    results.retain(|result| chain_runs(result).next().is_some());
+    let mut lengths = distinct(results.iter().flat_map(|result| select::lengths(result, Metric::PerRun)));
+    lengths.sort_unstable();
+
+    let steps: Vec<SliderStep> =
+        lengths.iter().map(|&hops| SliderStep { hops, series: kernels_at_length(&results, hops) }).collect();
+    let active = lengths.iter().rposition(|&hops| hops <= Hops::LONG.get().into()).unwrap_or(0);
+    Chart {
+        title: "Cost by kernel and mitigation".to_owned(),
+        x_title: String::new(),
+        y_title: y_title.to_owned(),
+        series: steps.get(active).map(|step| step.series.clone()).unwrap_or_default(),
+        shape: Shape::Slider { steps, active },
+    }
+}
+
+/// A series for each mitigation and workload, with a bar for each kernel. Every length gets the same series.
+fn kernels_at_length(results: &[&ResultFile], hops: u64) -> Vec<Series> {
+    // Hosts that run one kernel under one mitigation would hide each other, so they go by their labels.
+    let configurations = distinct(results.iter().map(|result| (&result.environment.kernel, mitigation(result))));
+    let goes_by_release = configurations.len() == results.len();
+    let has_several_workloads = workloads(results).len() > 1;
+
+    let mut groups = Vec::new();
+    for result in results {
+        for figure in chain_runs(result) {
+            groups.push((mitigation(result), workload(figure)));
+        }
+    }
+    let mut series = Vec::new();
+    for (mode, name) in distinct(groups) {
+        let mut points = Vec::new();
+        for result in results.iter().filter(|result| mitigation(result) == mode) {
+            if let Some(run) = chain_runs(result).find(|run| run.params.hops() == Some(hops) && workload(run) == name) {
+                let category = if goes_by_release { &result.environment.kernel } else { &result.label };
+                points.push(Point { x: Position::Category(printable(category)), y: run.estimate() });
+            }
+        }
+        let name = if has_several_workloads { format!("{mode}, {name}") } else { mode };
+        series.push(Series { name: printable(&name), points });
+    }
+    series
+}
+
+fn histograms(results: &[&ResultFile], x_title: &str) -> Chart {
     let mut series = Vec::new();
     for result in results {
-        let figures: Vec<&Measurement> =
-            result.figures_named(metric).filter(|figure| figure.benchmark == benchmark).collect();
-        figures.first().into_iter().for_each(|figure| unit = figure.unit.to_string());
-        let points = figures
-            .iter()
-            .map(|figure| (Position::Name(printable(&figure.params.summary())), figure.estimate()))
-            .collect();
-        series.extend((!figures.is_empty()).then(|| Series { name: printable(&result.label), points }));
+        for histogram in &result.histograms {
+            let workload = histogram.params.summary();
+            let name = if results.len() > 1 { format!("{}, {workload}", result.label) } else { workload };
+            series.push(Series { name: printable(&name), points: bins(histogram) });
+        }
     }
     Chart {
-        title: printable(&format!("{benchmark}: {}", metric.replace('_', " "))),
-        x_title: String::new(),
-        y_title: unit,
-        shape: Shape::Bars,
-        series,
-    }
-}
-
-fn histograms(results: &[&ResultFile], unit: &str) -> Chart {
-    let mut series = Vec::new();
-    for (result, histogram) in
-        results.iter().flat_map(|result| result.histograms.iter().map(move |histogram| (result, histogram)))
-    {
-        let runs = histogram.counts.iter().fold(histogram.beyond as f64, |sum, count| sum + *count as f64).max(1.0);
-        let bin = |(nth, count): (usize, &u64)| {
-            (
-                Position::Number(histogram.start + (nth as f64 + 0.5) * histogram.width),
-                Estimate::bare(100.0 * *count as f64 / runs),
-            )
-        };
-        let name = joined([(results.len() > 1, &result.label), (true, &histogram.params.summary())]);
-        series.push(Series { name, points: histogram.counts.iter().enumerate().map(bin).collect() });
-    }
-    Chart {
-        title: "The spread of single runs".into(),
-        x_title: format!("{unit} per run"),
-        y_title: "% of runs".into(),
+        title: "The spread of single runs".to_owned(),
+        x_title: x_title.to_owned(),
+        y_title: "% of runs".to_owned(),
         shape: Shape::Histogram,
         series,
     }
 }
 
+/// The middle of each bin, with its percentage of the runs that no interrupt hit.
+fn bins(histogram: &Histogram) -> Vec<Point> {
+    let in_bins: f64 = histogram.counts.iter().map(|&count| count as f64).sum();
+    let runs = (in_bins + histogram.beyond as f64).max(1.0);
+    let mut points = Vec::new();
+    for (index, &count) in histogram.counts.iter().enumerate() {
+        let middle = histogram.start + (index as f64 + 0.5) * histogram.width;
+        points.push(Point { x: Position::Number(middle), y: Estimate::bare(100.0 * count as f64 / runs) });
+    }
+    points
+}
+
 /// Each chain as one bar, cut into its programs in the order that they run.
 fn shares(result: &ResultFile) -> Vec<Chart> {
-    let chain = |figure: &Measurement| printable(&figure.params.without(Param::Program).summary());
-    let chart = |name: String| {
-        let segment = |figure: &Measurement| Series {
-            name: printable(&figure.params.get(Param::Program).unwrap_or_default()),
-            points: vec![(Position::Name(String::new()), figure.estimate())],
-        };
-        let series = result.figures(Metric::Share).filter(|figure| chain(figure) == name).map(segment).collect();
-        let title = format!("Where the time goes: {name} on {}", printable(&result.label));
-        Chart { title, x_title: String::new(), y_title: "% of the chain's time".into(), shape: Shape::Stacked, series }
+    let chain_of = |share: &Measurement| printable(&share.params.without(Param::Program).summary());
+    let mut charts = Vec::new();
+    for chain in distinct(result.figures(Metric::Share).map(chain_of)) {
+        let mut series = Vec::new();
+        for share in result.figures(Metric::Share).filter(|share| chain_of(share) == chain) {
+            series.push(Series {
+                name: printable(&share.params.get(Param::Program).unwrap_or_default()),
+                points: vec![Point { x: Position::Category(String::new()), y: share.estimate() }],
+            });
+        }
+        charts.push(Chart {
+            title: format!("Where the time goes: {chain} on {}", printable(&result.label)),
+            x_title: String::new(),
+            y_title: "% of the chain's time".to_owned(),
+            shape: Shape::Stacked,
+            series,
+        });
+    }
+    charts
+}
+
+/// The benchmark and the metric of each bar chart. They are text, since either may be unknown.
+fn bar_subjects<'a>(results: &[&'a ResultFile]) -> Vec<(&'a str, &'a str)> {
+    let mut subjects = Vec::new();
+    for (benchmark, metric) in BAR_CHARTS {
+        subjects.push((benchmark.into(), metric.name()));
+    }
+    for figure in results.iter().flat_map(|result| &result.measurements) {
+        // Shares have a chart of their own.
+        if (figure.is_headline() && !figure.is(Metric::Share)) || figure.known_metric().is_none() {
+            subjects.push((figure.benchmark.as_str(), figure.metric.as_str()));
+        }
+    }
+    distinct(subjects)
+}
+
+/// A series for each result, with a bar for each workload.
+fn bars(results: &[&ResultFile], benchmark: &str, metric: &str) -> Chart {
+    let mut unit = String::new();
+    let mut series = Vec::new();
+    for result in results {
+        let mut points = Vec::new();
+        for figure in result.figures_named(metric).filter(|figure| figure.benchmark == benchmark) {
+            unit = printable(&figure.unit.to_string());
+            points.push(Point { x: Position::Category(printable(&figure.params.summary())), y: figure.estimate() });
+        }
+        if !points.is_empty() {
+            series.push(Series { name: printable(&result.label), points });
+        }
+    }
+    let metric = match metric.parse::<Metric>() {
+        Ok(known) => known.name().replace('_', " "),
+        Err(_) => metric.to_owned(),
     };
-    distinct(result.figures(Metric::Share).map(chain)).into_iter().map(chart).collect()
+    Chart {
+        title: printable(&format!("{benchmark}: {metric}")),
+        x_title: String::new(),
+        y_title: unit,
+        shape: Shape::Bars,
+        series,
+    }
 }

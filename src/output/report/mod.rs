@@ -1,23 +1,36 @@
 //! The report: one HTML page that needs no network, or its main plot as SVG.
 
+mod chart;
 mod charts;
+mod colours;
+mod html;
 mod page;
 mod plotly;
 mod summary;
 mod svg;
 
-pub use page::html;
-pub use svg::svg;
+use anyhow::{Context, Result, ensure};
 
-/// Told apart with the common kinds of colour blindness, and legible on white and on near-black.
-const COLOURS: [(u8, u8, u8); 9] = [
-    (0x2f, 0x86, 0xd6),
-    (0xe6, 0x8a, 0x00),
-    (0x12, 0xa3, 0x7a),
-    (0xd9, 0x48, 0x3b),
-    (0x9a, 0x6b, 0xd6),
-    (0xa8, 0x7a, 0x52),
-    (0xe0, 0x6f, 0xb4),
-    (0x84, 0x8c, 0x96),
-    (0x9b, 0xa8, 0x1e),
-];
+use crate::results::ResultFile;
+
+/// More series than this make no picture.
+const MOST_RESULTS: usize = 250;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Html,
+    Svg,
+}
+
+pub fn draw(results: &[ResultFile], format: Format) -> Result<String> {
+    ensure!(
+        results.len() <= MOST_RESULTS,
+        "{} results are more than the {MOST_RESULTS} that a report draws; choose some, or use `export`",
+        results.len()
+    );
+    let charts = charts::charts(results);
+    match format {
+        Format::Html => Ok(page::page(results, &charts)),
+        Format::Svg => svg::svg(charts.first().context("the results hold no figure to plot")?),
+    }
+}

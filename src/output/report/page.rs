@@ -1,10 +1,15 @@
 //! The HTML page.
 
-use super::{charts, plotly, summary};
+use super::chart::Chart;
+use super::{html, plotly, summary};
 use crate::output::number;
-use crate::output::table::Table;
+use crate::output::table::{Cell, Table};
 use crate::results::ResultFile;
-use crate::util::text::{distinct, printable};
+use crate::util::text::distinct;
+
+/// The browser is told to load nothing, so that no text in a result can make the page use the network.
+const CONTENT_SECURITY_POLICY: &str =
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:";
 
 const STYLE: &str = "
 :root { color-scheme: light dark; --ink: #1c2128; --paper: #fff; --rule: #d5dae0 }
@@ -20,94 +25,98 @@ th, td { text-align: left; vertical-align: top; padding: 3px 14px 3px 0; border-
 .modebar-btn path { fill: #888 !important }
 ";
 
-fn escape(text: &str) -> String {
-    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+pub fn page(results: &[ResultFile], charts: &[Chart]) -> String {
+    let library = plotly::script();
+    let summary = html::list(&summary::sentences(results));
+    let charts: String = charts.iter().enumerate().map(|(index, chart)| chart_section(index, chart)).collect();
+    let warnings = warnings(results);
+    let headlines = html::table(&headlines(results));
+    let environment = environment(results);
+    format!(
+        "<!doctype html>\n\
+         <html lang=en><head><meta charset=utf-8><meta name=viewport content=\"width=device-width\">\
+         <meta http-equiv=Content-Security-Policy content=\"{CONTENT_SECURITY_POLICY}\">\
+         <title>tailcost report</title><style>{STYLE}</style>{library}</head>\n\
+         <body><h1>The cost of tail calls</h1>{summary}{charts}\n\
+         <h2>Warnings</h2>{warnings}\
+         <h2>Headline figures</h2>{headlines}\
+         <h2>Environment</h2>{environment}</body></html>\n"
+    )
 }
 
-fn list(items: &[String]) -> String {
-    format!("<ul>{}</ul>", items.iter().map(|item| format!("<li>{}</li>", escape(item))).collect::<String>())
+fn chart_section(index: usize, chart: &Chart) -> String {
+    let title = html::escape(&chart.title);
+    // Inside a script only `<` can end the element, and JSON has an escape for it.
+    let figure = plotly::figure(chart).to_string().replace('<', "\\u003c");
+    format!("\n<h2>{title}</h2><div id=chart{index}></div><script>Plotly.newPlot(\"chart{index}\", {figure})</script>")
 }
 
-fn table(table: &Table) -> String {
-    let classes: Vec<&str> =
-        (0..table.rows()[0].len()).map(|column| if table.is_numeric(column) { " class=figure" } else { "" }).collect();
-    let row = |(nth, cells): (usize, &Vec<String>)| {
-        let tag = if nth == 0 { "th" } else { "td" };
-        format!(
-            "<tr>{}</tr>",
-            cells
-                .iter()
-                .zip(&classes)
-                .map(|(cell, class)| format!("<{tag}{class}>{}</{tag}>", escape(cell)))
-                .collect::<String>()
-        )
-    };
-    format!("<div class=wide><table>{}</table></div>", table.rows().iter().enumerate().map(row).collect::<String>())
+fn warnings(results: &[ResultFile]) -> String {
+    let mut items = Vec::new();
+    for result in results {
+        for warning in &result.warnings {
+            items.push(format!("{}: {}", result.label, warning.message));
+        }
+        for skipped in &result.skipped {
+            items.push(format!("{}: skipped {}: {}", result.label, skipped.kind, skipped.reason));
+        }
+    }
+    if items.is_empty() { "<p>None.</p>".to_owned() } else { html::list(&items) }
 }
 
 fn headlines(results: &[ResultFile]) -> Table {
     let mut table = Table::new(["result", "measurement", "form", "value", "unit"]);
-    for (result, figure) in results.iter().flat_map(|result| result.headlines().map(move |figure| (result, figure))) {
-        let form = figure.form.map(|form| form.to_string()).unwrap_or_default();
-        table.row([result.label.clone(), figure.name(), form, number::figure(figure), figure.unit.to_string()]);
+    for result in results {
+        for figure in result.headlines() {
+            table.row([
+                Cell::from(&result.label),
+                figure.name().into(),
+                figure.form.map(|form| form.to_string()).unwrap_or_default().into(),
+                Cell::figure(number::figure(figure)),
+                figure.unit.to_string().into(),
+            ]);
+        }
     }
     table
 }
 
-/// What all results share, and a table of what they do not.
-fn environment(results: &[ResultFile]) -> String {
-    let facts = |result: &ResultFile| {
-        let method = result.method.iter().map(|method| ("estimator".to_owned(), method.estimator.clone()));
-        result
-            .environment
-            .facts()
-            .into_iter()
-            .chain(method)
-            .chain([("tool".to_owned(), result.tool.clone())])
-            .collect::<Vec<_>>()
-    };
-    let facts: Vec<Vec<(String, String)>> = results.iter().map(facts).collect();
-    let (shared, own): (Vec<_>, Vec<_>) =
-        facts.iter().flatten().partition(|fact| facts.iter().all(|other| other.contains(fact)));
-    let names = distinct(own.iter().map(|(name, _)| name.as_str()));
-    let mut differing = Table::new(["result"].iter().chain(&names).copied());
-    for (result, facts) in results.iter().zip(&facts) {
-        let value = |name: &&str| facts.iter().find(|(known, _)| known == name).map_or("", |(_, value)| value.as_str());
-        differing.row([result.label.as_str()].into_iter().chain(names.iter().map(value)));
+/// The name and value of each fact about a result's machine and method.
+fn facts(result: &ResultFile) -> Vec<(String, String)> {
+    let mut facts = result.environment.facts();
+    if let Some(method) = &result.method {
+        facts.push(("estimator".to_owned(), method.estimator.clone()));
     }
-    let shared: Vec<String> = distinct(shared).iter().map(|(name, value)| format!("{name}: {value}")).collect();
-    list(&shared) + &if names.is_empty() { String::new() } else { table(&differing) }
+    facts.push(("tool".to_owned(), result.tool.clone()));
+    facts
 }
 
-pub fn html(results: &[ResultFile]) -> String {
-    let mut body = format!("<h1>The cost of tail calls</h1>{}", list(&summary::sentences(results)));
-    for (nth, chart) in charts::charts(results).iter().enumerate() {
-        // Inside a script only `<` can end the element, and JSON has an escape for it.
-        let figure = plotly::figure(chart).to_string().replace('<', "\\u003c");
-        body += &format!(
-            "\n<h2>{}</h2><div id=chart{nth}></div><script>Plotly.newPlot(\"chart{nth}\", {figure})</script>",
-            escape(&chart.title)
-        );
+/// A list of the facts that all results share, and a table of the others.
+fn environment(results: &[ResultFile]) -> String {
+    let facts_of_each: Vec<_> = results.iter().map(facts).collect();
+    let mut shared = Vec::new();
+    let mut differing_names = Vec::new();
+    for fact in distinct(facts_of_each.iter().flatten()) {
+        let (name, value) = fact;
+        if facts_of_each.iter().all(|facts| facts.contains(fact)) {
+            shared.push(format!("{name}: {value}"));
+        } else if !differing_names.contains(&name.as_str()) {
+            differing_names.push(name.as_str());
+        }
     }
-    let doubts = |result: &ResultFile| {
-        let skips = result.skipped.iter().map(|skip| format!("skipped {}: {}", skip.kind, skip.reason));
-        result
-            .warnings
-            .iter()
-            .map(|warning| warning.message.clone())
-            .chain(skips)
-            .map(|text| format!("{}: {text}", result.label))
-            .collect::<Vec<_>>()
-    };
-    let doubts: Vec<String> = results.iter().flat_map(doubts).collect();
-    let doubts = if doubts.is_empty() { "<p>None.</p>".to_owned() } else { list(&doubts) };
-    format!(
-        "<!doctype html>\n<html lang=en><head><meta charset=utf-8><meta name=viewport content=\"width=device-width\">\
-         <meta http-equiv=Content-Security-Policy content=\"default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:\">\
-         <title>tailcost report</title><style>{STYLE}</style>{}</head>\n<body>{body}\n<h2>Warnings</h2>{doubts}\
-         <h2>Headline figures</h2>{}<h2>Environment</h2>{}</body></html>\n",
-        plotly::script(),
-        table(&headlines(results)),
-        environment(results)
-    )
+    if differing_names.is_empty() {
+        return html::list(&shared);
+    }
+
+    let mut headings = vec!["result"];
+    headings.extend(&differing_names);
+    let mut table = Table::new(headings);
+    for (result, facts) in results.iter().zip(&facts_of_each) {
+        let mut cells = vec![Cell::from(&result.label)];
+        for &wanted in &differing_names {
+            let value = facts.iter().find(|(name, _)| name == wanted).map_or("", |(_, value)| value);
+            cells.push(Cell::reported(value));
+        }
+        table.row(cells);
+    }
+    html::list(&shared) + &html::table(&table)
 }

@@ -1,12 +1,31 @@
 //! Charts as figures for plotly.js. Sliders, hovering and hiding are all its own, so the page has no code of ours.
 
+use plotters::style::RGBColor;
 use serde_json::{Value, json};
 
-use super::COLOURS;
-use super::charts::{Chart, Position, Series, Shape};
+use super::chart::{Chart, Position, Series, Shape, SliderStep};
+use super::colours;
 
+/// These tell apart the series that share a colour: dashes for lines, and patterns for bars.
 const DASHES: [&str; 4] = ["solid", "dash", "dot", "dashdot"];
 const PATTERNS: [&str; 4] = ["", "/", ".", "x"];
+
+const OPAQUE: f64 = 1.0;
+/// Confidence bands and histograms overlap, so they let each other show through.
+const BAND_OPACITY: f64 = 0.2;
+const HISTOGRAM_OPACITY: f64 = 0.25;
+/// This grey is legible on a light page and on a dark one. The grid has a fainter one.
+const GREY: &str = "#888";
+const FAINT_GREY: &str = "#8884";
+const TRANSPARENT: &str = "rgba(0,0,0,0)";
+
+// These heights are in pixels. A chart grows with its legend, from the least height to the greatest.
+const HEIGHT_BESIDE_LEGEND: usize = 150;
+const LEGEND_ENTRY_HEIGHT: usize = 20;
+const LEAST_HEIGHT: usize = 460;
+const GREATEST_HEIGHT: usize = 800;
+const STACKED_HEIGHT: usize = 240;
+const SLIDER_CHART_HEIGHT: usize = 520;
 
 /// The library in its script element, as `build.rs` packed it.
 pub fn script() -> String {
@@ -14,116 +33,193 @@ pub fn script() -> String {
     std::io::read_to_string(flate2::read::GzDecoder::new(&packed[..])).expect("the build packed valid text")
 }
 
-/// plotly.js reads tags and templates in its text.
-fn inert(text: &str) -> String {
+/// The argument of `Plotly.newPlot`.
+pub fn figure(chart: &Chart) -> Value {
+    let mut traces = Vec::new();
+    for (index, series) in chart.series.iter().enumerate() {
+        if matches!(chart.shape, Shape::Lines) {
+            traces.push(confidence_band(index, series));
+        }
+        traces.push(trace(&chart.shape, index, series));
+    }
+    json!({ "data": traces, "layout": layout(chart), "config": { "responsive": true, "displaylogo": false } })
+}
+
+/// Escapes the tags and templates that plotly.js would read in its text.
+fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace("%{", "%&#123;")
 }
 
-fn colour(nth: usize, opacity: f64) -> String {
-    let (red, green, blue) = COLOURS[nth % COLOURS.len()];
+fn colour(series_index: usize, opacity: f64) -> String {
+    let RGBColor(red, green, blue) = colours::colour(series_index);
     format!("rgba({red},{green},{blue},{opacity})")
 }
 
-fn xs(series: &Series) -> Vec<Value> {
-    let x = |(position, _): &(Position, _)| match position {
+fn x_value(position: &Position) -> Value {
+    match position {
         Position::Number(number) => json!(number),
-        Position::Name(name) => json!(inert(name)),
-    };
-    series.points.iter().map(x).collect()
+        Position::Category(name) => json!(escape(name)),
+    }
 }
 
-fn ys(series: &Series) -> Vec<f64> {
-    series.points.iter().map(|(_, estimate)| estimate.value).collect()
+fn x_values(series: &Series) -> Value {
+    series.points.iter().map(|point| x_value(&point.x)).collect()
 }
 
-/// The lower ends of the intervals, and the upper ones.
-fn bounds(series: &Series) -> (Vec<f64>, Vec<f64>) {
-    series.points.iter().map(|(_, estimate)| estimate.interval.unwrap_or((estimate.value, estimate.value))).unzip()
+fn y_values(series: &Series) -> Value {
+    series.points.iter().map(|point| point.y.value).collect()
 }
 
-fn intervals(series: &Series) -> Vec<String> {
-    series
-        .points
-        .iter()
-        .map(|(_, estimate)| {
-            estimate.interval.map(|(low, high)| format!(" ({low:.2} to {high:.2})")).unwrap_or_default()
-        })
-        .collect()
+/// The text that follows each point's value when the mouse is over it.
+fn interval_texts(series: &Series) -> Value {
+    let mut texts = Vec::new();
+    for point in &series.points {
+        texts.push(match point.y.interval {
+            Some((low, high)) => format!(" ({low:.2} to {high:.2})"),
+            None => String::new(),
+        });
+    }
+    texts.into()
 }
 
 fn error_bars(series: &Series) -> Value {
-    let (lows, highs) = bounds(series);
-    let from_value =
-        |ends: Vec<f64>| ends.iter().zip(ys(series)).map(|(end, value)| (end - value).abs()).collect::<Vec<f64>>();
-    let visible = lows != highs;
-    json!({ "array": from_value(highs), "arrayminus": from_value(lows), "visible": visible, "color": "#888", "thickness": 1.2 })
+    let mut above = Vec::new();
+    let mut below = Vec::new();
+    let mut is_visible = false;
+    for point in &series.points {
+        let (low, high) = point.y.bounds();
+        above.push((high - point.y.value).abs());
+        below.push((low - point.y.value).abs());
+        is_visible |= low != high;
+    }
+    json!({ "array": above, "arrayminus": below, "visible": is_visible, "color": GREY, "thickness": 1.2 })
 }
 
-fn traces(shape: &Shape, nth: usize, series: &Series) -> Vec<Value> {
-    let style = nth / COLOURS.len() % DASHES.len();
+/// A polygon that runs along the upper ends of the intervals, and back along the lower ones.
+fn confidence_band(index: usize, series: &Series) -> Value {
+    let mut xs = Vec::new();
+    let mut ys = Vec::new();
+    for point in &series.points {
+        let (_, high) = point.y.bounds();
+        xs.push(x_value(&point.x));
+        ys.push(high);
+    }
+    for point in series.points.iter().rev() {
+        let (low, _) = point.y.bounds();
+        xs.push(x_value(&point.x));
+        ys.push(low);
+    }
+    json!({
+        "x": xs,
+        "y": ys,
+        "fill": "toself",
+        "fillcolor": colour(index, BAND_OPACITY),
+        "mode": "none",
+        "legendgroup": index,
+        "showlegend": false,
+        "hoverinfo": "skip",
+    })
+}
+
+fn trace(shape: &Shape, index: usize, series: &Series) -> Value {
+    let round = colours::round(index);
     let mut trace = json!({
-        "name": inert(&series.name), "legendgroup": nth, "x": xs(series), "y": ys(series), "customdata": intervals(series),
+        "name": escape(&series.name),
+        "legendgroup": index,
+        "x": x_values(series),
+        "y": y_values(series),
+        "customdata": interval_texts(series),
         "hovertemplate": "%{fullData.name}<br>%{x}: %{y:,.2f}%{customdata}<extra></extra>",
-        "marker": { "color": colour(nth, 1.0), "size": 4, "pattern": { "shape": PATTERNS[style] } },
-        "line": { "color": colour(nth, 1.0), "dash": DASHES[style], "width": 2 },
+        "marker": {
+            "color": colour(index, OPAQUE),
+            "size": 4,
+            "pattern": { "shape": PATTERNS[round % PATTERNS.len()] },
+        },
+        "line": { "color": colour(index, OPAQUE), "dash": DASHES[round % DASHES.len()], "width": 2 },
     });
-    let mut band = None;
-    let particular = match shape {
-        Shape::Lines => {
-            let (lows, highs) = bounds(series);
-            let outline: (Vec<Value>, Vec<f64>) =
-                xs(series).into_iter().zip(highs).chain(xs(series).into_iter().zip(lows).rev()).unzip();
-            band = Some(json!({
-                "x": outline.0, "y": outline.1, "fill": "toself", "fillcolor": colour(nth, 0.2), "mode": "none",
-                "legendgroup": nth, "showlegend": false, "hoverinfo": "skip",
-            }));
-            json!({ "mode": "lines+markers" })
-        }
+    match shape {
+        Shape::Lines => trace["mode"] = json!("lines+markers"),
         Shape::Histogram => {
-            json!({ "mode": "lines", "line": { "shape": "hvh", "color": colour(nth, 1.0) }, "fill": "tozeroy", "fillcolor": colour(nth, 0.25) })
+            trace["mode"] = json!("lines");
+            // The line takes its steps halfway between the points, which are the middles of the bins.
+            trace["line"] = json!({ "shape": "hvh", "color": colour(index, OPAQUE) });
+            trace["fill"] = json!("tozeroy");
+            trace["fillcolor"] = json!(colour(index, HISTOGRAM_OPACITY));
         }
-        Shape::Bars | Shape::Slider { .. } => json!({ "type": "bar", "error_y": error_bars(series) }),
-        Shape::Stacked => json!({
-            "type": "bar", "orientation": "h", "x": ys(series), "y": xs(series), "textposition": "inside", "insidetextanchor": "middle",
-            "texttemplate": "%{fullData.name}<br>%{x:.1f}%", "hovertemplate": "%{fullData.name}: %{x:.1f}%%{customdata}<extra></extra>",
-        }),
-    };
-    particular.as_object().into_iter().flatten().for_each(|(key, value)| trace[key] = value.clone());
-    band.into_iter().chain([trace]).collect()
+        Shape::Bars | Shape::Slider { .. } => {
+            trace["type"] = json!("bar");
+            trace["error_y"] = error_bars(series);
+        }
+        Shape::Stacked => {
+            trace["type"] = json!("bar");
+            trace["orientation"] = json!("h");
+            trace["x"] = y_values(series);
+            trace["y"] = x_values(series);
+            trace["textposition"] = json!("inside");
+            trace["insidetextanchor"] = json!("middle");
+            trace["texttemplate"] = json!("%{fullData.name}<br>%{x:.1f}%");
+            trace["hovertemplate"] = json!("%{fullData.name}: %{x:.1f}%%{customdata}<extra></extra>");
+        }
+    }
+    trace
 }
 
-pub fn figure(chart: &Chart) -> Value {
-    let axis = |title: &str| json!({ "title": { "text": inert(title) }, "automargin": true, "gridcolor": "#8884", "zerolinecolor": "#888", "rangemode": "tozero" });
+fn axis(title: &str) -> Value {
+    json!({
+        "title": { "text": escape(title) },
+        "automargin": true,
+        "gridcolor": FAINT_GREY,
+        "zerolinecolor": GREY,
+        "rangemode": "tozero",
+    })
+}
+
+fn layout(chart: &Chart) -> Value {
+    let height = HEIGHT_BESIDE_LEGEND + LEGEND_ENTRY_HEIGHT * chart.series.len();
     let mut layout = json!({
-        "xaxis": axis(&chart.x_title), "yaxis": axis(&chart.y_title), "height": (150 + 20 * chart.series.len()).clamp(460, 800), "showlegend": true, "hovermode": "closest",
-        "margin": { "t": 30, "r": 10 }, "paper_bgcolor": "rgba(0,0,0,0)", "plot_bgcolor": "rgba(0,0,0,0)",
-        "legend": { "tracegroupgap": 0 }, "font": { "family": "system-ui, sans-serif", "size": 13 },
+        "xaxis": axis(&chart.x_title),
+        "yaxis": axis(&chart.y_title),
+        "height": height.clamp(LEAST_HEIGHT, GREATEST_HEIGHT),
+        "showlegend": true,
+        "hovermode": "closest",
+        "margin": { "t": 30, "r": 10 },
+        "paper_bgcolor": TRANSPARENT,
+        "plot_bgcolor": TRANSPARENT,
+        "legend": { "tracegroupgap": 0 },
+        "font": { "family": "system-ui, sans-serif", "size": 13 },
     });
     match &chart.shape {
         Shape::Lines => {}
         Shape::Histogram => layout["xaxis"]["rangemode"] = json!("normal"),
         Shape::Bars => layout["xaxis"]["type"] = json!("category"),
         Shape::Stacked => {
-            (layout["xaxis"], layout["yaxis"]) =
-                (axis(&chart.y_title), json!({ "visible": false, "type": "category" }));
-            (layout["barmode"], layout["height"], layout["legend"]["traceorder"]) =
-                (json!("stack"), json!(240), json!("normal"));
+            layout["xaxis"] = axis(&chart.y_title);
+            layout["yaxis"] = json!({ "visible": false, "type": "category" });
+            layout["barmode"] = json!("stack");
+            layout["height"] = json!(STACKED_HEIGHT);
+            layout["legend"]["traceorder"] = json!("normal");
         }
         Shape::Slider { steps, active } => {
-            let step = |(hops, series): &(u64, Vec<Series>)| {
-                let each = |part: fn(&Series) -> Value| series.iter().map(part).collect::<Value>();
-                let change = json!({
-                    "x": each(|one| json!(xs(one))), "y": each(|one| json!(ys(one))),
-                    "customdata": each(|one| json!(intervals(one))), "error_y": each(error_bars),
-                });
-                json!({ "label": hops.to_string(), "method": "restyle", "args": [change] })
-            };
-            let steps: Vec<Value> = steps.iter().map(step).collect();
-            layout["sliders"] = json!([{ "steps": steps, "active": active, "currentvalue": { "prefix": "Chain length: " }, "pad": { "t": 50 } }]);
-            (layout["xaxis"]["type"], layout["height"]) = (json!("category"), json!(520));
+            layout["sliders"] = json!([{
+                "steps": steps.iter().map(slider_step).collect::<Value>(),
+                "active": active,
+                "currentvalue": { "prefix": "Chain length: " },
+                "pad": { "t": 50 },
+            }]);
+            layout["xaxis"]["type"] = json!("category");
+            layout["height"] = json!(SLIDER_CHART_HEIGHT);
         }
     }
-    let data: Vec<Value> =
-        chart.series.iter().enumerate().flat_map(|(nth, series)| traces(&chart.shape, nth, series)).collect();
-    json!({ "data": data, "layout": layout, "config": { "responsive": true, "displaylogo": false } })
+    layout
+}
+
+/// A step replaces the data of every trace, so each of its fields lists a value for each series.
+fn slider_step(SliderStep { hops, series }: &SliderStep) -> Value {
+    let data = json!({
+        "x": series.iter().map(x_values).collect::<Value>(),
+        "y": series.iter().map(y_values).collect::<Value>(),
+        "customdata": series.iter().map(interval_texts).collect::<Value>(),
+        "error_y": series.iter().map(error_bars).collect::<Value>(),
+    });
+    json!({ "label": hops.to_string(), "method": "restyle", "args": [data] })
 }

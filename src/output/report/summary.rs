@@ -1,55 +1,89 @@
 //! What a set of results says, in plain sentences.
 
-use crate::model::{Clock, Param};
+use crate::model::{BenchmarkName, Clock, Metric, Param, Unit};
 use crate::output::number::{self, figure_with_unit};
-use crate::output::terminal::COUNTS_CAVEAT;
+use crate::output::prose::COUNTS_CAVEAT;
 use crate::results::{Measurement, ResultFile};
 use crate::util::text::distinct;
 
-fn subject(figure: &Measurement) -> String {
-    let what = figure.params.without(Param::Hops).summary();
-    match (figure.benchmark.as_str(), figure.metric.as_str()) {
-        ("chain", _) => format!("One hop ({what}) costs"),
-        ("syscall", _) => format!("Under system calls, one hop ({what}) costs"),
-        ("net", "per_hop") => format!("Under traffic, one hop ({what}) costs"),
-        ("net", _) => format!("Under traffic, one packet through {what} costs"),
-        ("profile", "share") => format!("The share of {what} is"),
-        _ => format!("One run of {} costs", figure.params.summary()),
+/// A headline figure, and the result that has it.
+struct Headline<'a> {
+    result: &'a ResultFile,
+    figure: &'a Measurement,
+}
+
+/// Headlines that agree in all of this can be compared, and share a sentence.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Topic<'a> {
+    name: String,
+    unit: &'a Unit,
+    clock: &'a str,
+}
+
+impl Headline<'_> {
+    fn topic(&self) -> Topic<'_> {
+        Topic { name: self.figure.name(), unit: &self.figure.unit, clock: self.result.environment.clock_name() }
+    }
+
+    fn value_and_label(&self) -> String {
+        format!("{} on {}", figure_with_unit(self.figure), self.result.label)
     }
 }
 
 pub fn sentences(results: &[ResultFile]) -> Vec<String> {
-    let all: Vec<(&ResultFile, &Measurement)> =
-        results.iter().flat_map(|result| result.headlines().map(move |figure| (result, figure))).collect();
-    let mut sentences = Vec::new();
-    for (name, unit) in distinct(all.iter().map(|(_, figure)| (figure.name(), &figure.unit))) {
-        let mut found: Vec<_> =
-            all.iter().filter(|(_, figure)| figure.unit == *unit && figure.name() == name).collect();
-        found.sort_by(|a, b| a.1.value.total_cmp(&b.1.value));
-        let (least, most) = (found[0], found[found.len() - 1]);
-        let on = |(result, figure): &(&ResultFile, &Measurement)| {
-            format!("{} on {}", figure_with_unit(figure), result.label)
-        };
-        sentences.push(match found.len() {
-            1 => format!("{} {}.", subject(least.1), on(least)),
-            count if least.1.value == most.1.value => {
-                format!("{} {} {unit} in all {count} results.", subject(least.1), number::value(least.1.value, unit))
-            }
-            _ if least.1.value > 0.0 => format!(
-                "{} from {} to {}, {:.1} times as much.",
-                subject(least.1),
-                on(least),
-                on(most),
-                most.1.value / least.1.value
-            ),
-            _ => format!("{} from {} to {}.", subject(least.1), on(least), on(most)),
-        });
+    let mut headlines = Vec::new();
+    for result in results {
+        headlines.extend(result.headlines().map(|figure| Headline { result, figure }));
     }
-    if all.iter().any(|(_, figure)| figure.low.is_some()) {
+    let mut sentences = Vec::new();
+    for topic in distinct(headlines.iter().map(Headline::topic)) {
+        let mut of_topic: Vec<&Headline> = headlines.iter().filter(|headline| headline.topic() == topic).collect();
+        of_topic.sort_by(|a, b| a.figure.value.total_cmp(&b.figure.value));
+        sentences.push(sentence(&of_topic));
+    }
+    if headlines.iter().any(|headline| headline.figure.low.is_some()) {
         sentences.push("Each ± and each band is a 95% interval.".to_owned());
     }
     if results.iter().any(|result| result.environment.clock == Clock::Instructions) {
         sentences.push(COUNTS_CAVEAT.to_owned());
     }
     sentences
+}
+
+/// `headlines` are those of one topic, lowest first. There is at least one.
+fn sentence(headlines: &[&Headline]) -> String {
+    let count = headlines.len();
+    let lowest = headlines[0];
+    let highest = headlines[count - 1];
+    let Measurement { value, unit, .. } = lowest.figure;
+
+    let mut sentence = opening(lowest.figure);
+    if count == 1 {
+        sentence += &format!(" {}", lowest.value_and_label());
+    } else if *value == highest.figure.value {
+        sentence += &format!(" {} {unit} in all {count} results", number::value(*value, unit));
+    } else {
+        sentence += &format!(" from {} to {}", lowest.value_and_label(), highest.value_and_label());
+        if *value > 0.0 {
+            sentence += &format!(", {:.1} times as much", highest.figure.value / value);
+        }
+    }
+    let machine = &lowest.result.environment;
+    if machine.clock == Clock::Unknown {
+        sentence += &format!(", by the {} clock", machine.clock_name());
+    }
+    sentence + "."
+}
+
+/// The subject and the verb of the sentence about a headline.
+fn opening(figure: &Measurement) -> String {
+    let workload = figure.params.without(Param::Hops).summary();
+    match (figure.known_benchmark(), figure.known_metric()) {
+        (Some(BenchmarkName::Chain), _) => format!("One hop ({workload}) costs"),
+        (Some(BenchmarkName::Syscall), _) => format!("Under system calls, one hop ({workload}) costs"),
+        (Some(BenchmarkName::Net), Some(Metric::PerHop)) => format!("Under traffic, one hop ({workload}) costs"),
+        (Some(BenchmarkName::Net), _) => format!("Under traffic, one packet through {workload} costs"),
+        (Some(BenchmarkName::Profile), Some(Metric::Share)) => format!("The share of {workload} is"),
+        _ => format!("One run of {} costs", figure.params.summary()),
+    }
 }

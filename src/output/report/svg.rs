@@ -1,96 +1,237 @@
-//! The main chart alone, as SVG.
+//! One chart as SVG. It has bars if its positions are categories, and lines if they are numbers.
 
-use anyhow::{Context, Result};
+use std::ops::Range;
+
+use anyhow::Result;
+use plotters::coord::Shift;
+use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 
-use super::COLOURS;
-use super::charts::{self, Position, Series};
-use crate::results::ResultFile;
+use super::chart::{Chart, Position, Series};
+use super::colours;
 use crate::stats::Estimate;
 use crate::util::text::distinct;
 
-pub fn svg(results: &[ResultFile]) -> Result<String> {
-    let chart = charts::charts(results).into_iter().next().context("the results hold no figure to plot")?;
-    let positions = || chart.series.iter().flat_map(|series| &series.points);
-    let names = distinct(
-        positions().filter_map(|(position, _)| if let Position::Name(name) = position { Some(name) } else { None }),
-    );
-    // Bars of one name stand side by side round a whole number.
-    let bar = 0.8 / chart.series.len() as f64;
-    let place = |nth: usize, series: &Series| -> Vec<(f64, Estimate)> {
-        let x = |position: &Position| match position {
-            Position::Number(number) => *number,
-            Position::Name(name) => {
-                names.iter().position(|known| *known == name).unwrap_or(0) as f64 - 0.4 + bar * (nth as f64 + 0.5)
-            }
-        };
-        series.points.iter().map(|(position, estimate)| (x(position), *estimate)).collect()
-    };
-    let placed: Vec<Vec<(f64, Estimate)>> =
-        chart.series.iter().enumerate().map(|(nth, series)| place(nth, series)).collect();
-    let ends = |estimate: &Estimate| estimate.interval.unwrap_or((estimate.value, estimate.value));
-    let span = |values: Vec<f64>| {
-        values.into_iter().fold((0.0f64, 1e-9f64), |(low, high), value| (low.min(value), high.max(value)))
-    };
-    let (bottom, top) =
-        span(placed.iter().flatten().flat_map(|(_, estimate)| <[f64; 2]>::from(ends(estimate))).collect());
-    let (left, right) = if names.is_empty() {
-        span(placed.iter().flatten().map(|(x, _)| *x).collect())
-    } else {
-        (-0.5, names.len() as f64 - 0.5)
-    };
+// The sizes from here to the fonts are in pixels.
+const PLOT_WIDTH: u32 = 800;
+const LEAST_HEIGHT: u32 = 500;
+const MARGIN: u32 = 15;
+const X_LABELS_HEIGHT: u32 = 45;
+const Y_LABELS_WIDTH: u32 = 80;
+const LINE_WIDTH: u32 = 2;
+const DASH_LENGTH: i32 = 8;
+/// The gaps between dashes widen by this much each time that the colours run out.
+const GAP_PER_ROUND: i32 = 4;
 
-    let mut text = String::new();
-    let legend_width =
-        70 + 7 * chart.series.iter().map(|series| series.name.chars().count().min(80) as u32).max().unwrap_or(0);
-    let area = SVGBackend::with_string(&mut text, (800 + legend_width, (60 + 20 * chart.series.len() as u32).max(500)))
-        .into_drawing_area();
-    area.fill(&WHITE)?;
-    let (plot_area, legend) = area.split_horizontally(800);
-    let mut plot = ChartBuilder::on(&plot_area);
-    let plot = plot.caption(&chart.title, ("sans-serif", 22)).margin(15).x_label_area_size(45).y_label_area_size(80);
-    let mut plot = plot.build_cartesian_2d(left..right, bottom..top * 1.05)?;
-    let label = |x: &f64| match names.get(x.round() as usize) {
-        Some(name) if (x - x.round()).abs() < 1e-6 => (*name).clone(),
-        None if names.is_empty() => format!("{x:.0}"),
-        _ => String::new(),
-    };
-    let mut mesh = plot.configure_mesh();
-    mesh.x_desc(&chart.x_title).y_desc(&chart.y_title).x_label_formatter(&label).x_labels(names.len().max(10));
-    mesh.light_line_style(TRANSPARENT).label_style(("sans-serif", 15)).draw()?;
-    for (nth, (series, points)) in chart.series.iter().zip(&placed).enumerate() {
-        let (red, green, blue) = COLOURS[nth % COLOURS.len()];
-        let (colour, y) = (RGBColor(red, green, blue), 50 + 20 * nth as i32);
-        // Once the colours run out, dashes tell the series apart.
-        let (stroke, gap) = (colour.stroke_width(2), 4 * (nth / COLOURS.len()) as i32);
-        if names.is_empty() {
-            let outline = points
-                .iter()
-                .map(|(x, estimate)| (*x, ends(estimate).1))
-                .chain(points.iter().rev().map(|(x, estimate)| (*x, ends(estimate).0)));
-            plot.draw_series([Polygon::new(outline.collect::<Vec<_>>(), colour.mix(0.2))])?;
-            let line = points.iter().map(|(x, estimate)| (*x, estimate.value));
-            if gap == 0 {
-                plot.draw_series(LineSeries::new(line, stroke))?
-            } else {
-                plot.draw_series(DashedLineSeries::new(line, 8, gap, stroke))?
+const LEGEND_TOP: u32 = 50;
+const LEGEND_BOTTOM_MARGIN: u32 = 10;
+const LEGEND_ENTRY_HEIGHT: u32 = 20;
+/// An entry starts with a sample of its line, level with the middle of its name.
+const SAMPLE_LENGTH: i32 = 30;
+const SAMPLE_DROP: i32 = 6;
+const WIDEST_SAMPLE_GAP: i32 = 12;
+const NAME_LEFT: i32 = 38;
+/// The legend has this width for the samples and its right margin, and more for each character of the longest name.
+const LEGEND_BASE_WIDTH: u32 = 70;
+const CHARACTER_WIDTH: u32 = 7;
+
+const TITLE_FONT: (&str, u32) = ("sans-serif", 22);
+const LABEL_FONT: (&str, u32) = ("sans-serif", 15);
+
+/// The legend does not grow for a name longer than this.
+const MOST_NAME_CHARS: usize = 80;
+/// The x axis may have this many labels, or one for each category if those are more.
+const X_LABELS: usize = 10;
+/// The bars of one category take this share of the space between categories.
+const BAR_GROUP_WIDTH: f64 = 0.8;
+/// The y axis reaches a little higher than the data, so that the top point is clear of the frame.
+const HEADROOM: f64 = 1.05;
+/// An axis reaches at least this far, so that it has a length even if all values are zero.
+const SHORTEST_AXIS: f64 = 1e-9;
+/// A tick that is this close to a whole number is on it, but for a rounding error.
+const TICK_TOLERANCE: f64 = 1e-6;
+const BAND_OPACITY: f64 = 0.2;
+
+type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+type Plot<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
+
+/// A point whose position has been turned into a number.
+struct PlacedPoint {
+    x: f64,
+    y: Estimate,
+}
+
+/// Where things go on the x axis. Each category has a whole number, round which its bars stand side by side.
+struct XAxis<'a> {
+    categories: Vec<&'a str>,
+    bar_width: f64,
+}
+
+impl XAxis<'_> {
+    fn of(chart: &Chart) -> XAxis<'_> {
+        let mut categories = Vec::new();
+        for point in chart.points() {
+            if let Position::Category(name) = &point.x {
+                categories.push(name.as_str());
+            }
+        }
+        XAxis { categories: distinct(categories), bar_width: BAR_GROUP_WIDTH / chart.series.len() as f64 }
+    }
+
+    fn has_categories(&self) -> bool {
+        !self.categories.is_empty()
+    }
+
+    fn place(&self, series_index: usize, series: &Series) -> Vec<PlacedPoint> {
+        let mut points = Vec::new();
+        for point in &series.points {
+            let x = match &point.x {
+                Position::Number(number) => *number,
+                Position::Category(name) => {
+                    let middle = self.categories.iter().position(|known| known == name).unwrap_or(0) as f64;
+                    middle - BAR_GROUP_WIDTH / 2.0 + self.bar_width * (series_index as f64 + 0.5)
+                }
             };
+            points.push(PlacedPoint { x, y: point.y });
+        }
+        points
+    }
+
+    fn range(&self, series: &[Vec<PlacedPoint>]) -> Range<f64> {
+        if self.has_categories() {
+            return -0.5..self.categories.len() as f64 - 0.5;
+        }
+        let mut range = 0.0..SHORTEST_AXIS;
+        for point in series.iter().flatten() {
+            widen(&mut range, point.x);
+        }
+        range
+    }
+
+    fn label(&self, x: f64) -> String {
+        if !self.has_categories() {
+            return format!("{x:.0}");
+        }
+        match self.categories.get(x.round() as usize) {
+            Some(name) if (x - x.round()).abs() < TICK_TOLERANCE => name.to_string(),
+            _ => String::new(),
+        }
+    }
+}
+
+fn widen(range: &mut Range<f64>, value: f64) {
+    range.start = range.start.min(value);
+    range.end = range.end.max(value);
+}
+
+/// The range that holds zero and every interval.
+fn y_range(chart: &Chart) -> Range<f64> {
+    let mut range = 0.0..SHORTEST_AXIS;
+    for point in chart.points() {
+        let (low, high) = point.y.bounds();
+        widen(&mut range, low);
+        widen(&mut range, high);
+    }
+    range.start..range.end * HEADROOM
+}
+
+pub fn svg(chart: &Chart) -> Result<String> {
+    let longest_name = chart.series.iter().map(|series| series.name.chars().count()).max().unwrap_or(0);
+    let legend_width = LEGEND_BASE_WIDTH + CHARACTER_WIDTH * longest_name.min(MOST_NAME_CHARS) as u32;
+    let legend_height = LEGEND_TOP + LEGEND_ENTRY_HEIGHT * chart.series.len() as u32 + LEGEND_BOTTOM_MARGIN;
+    let size = (PLOT_WIDTH + legend_width, legend_height.max(LEAST_HEIGHT));
+    let mut text = String::new();
+    draw(chart, SVGBackend::with_string(&mut text, size).into_drawing_area())?;
+    Ok(text)
+}
+
+fn draw(chart: &Chart, area: Area) -> Result<()> {
+    let x_axis = XAxis::of(chart);
+    let placed: Vec<Vec<PlacedPoint>> =
+        chart.series.iter().enumerate().map(|(index, series)| x_axis.place(index, series)).collect();
+
+    area.fill(&WHITE)?;
+    let (plot_area, legend) = area.split_horizontally(PLOT_WIDTH);
+    let mut plot = ChartBuilder::on(&plot_area)
+        .caption(&chart.title, TITLE_FONT)
+        .margin(MARGIN)
+        .x_label_area_size(X_LABELS_HEIGHT)
+        .y_label_area_size(Y_LABELS_WIDTH)
+        .build_cartesian_2d(x_axis.range(&placed), y_range(chart))?;
+    plot.configure_mesh()
+        .x_desc(&chart.x_title)
+        .y_desc(&chart.y_title)
+        .x_label_formatter(&|x| x_axis.label(*x))
+        .x_labels(x_axis.categories.len().max(X_LABELS))
+        .light_line_style(TRANSPARENT)
+        .label_style(LABEL_FONT)
+        .draw()?;
+
+    for (index, (series, points)) in chart.series.iter().zip(&placed).enumerate() {
+        if x_axis.has_categories() {
+            draw_bars(&mut plot, index, points, x_axis.bar_width)?;
         } else {
-            plot.draw_series(points.iter().map(|(x, estimate)| {
-                Rectangle::new([(x - bar / 2.0, 0.0), (x + bar / 2.0, estimate.value)], colour.filled())
-            }))?;
-            plot.draw_series(
-                points
-                    .iter()
-                    .map(|(x, estimate)| PathElement::new([(*x, ends(estimate).0), (*x, ends(estimate).1)], BLACK)),
-            )?;
+            draw_line(&mut plot, index, points)?;
         }
-        for (from, to) in [(0, 15 - gap.min(12) / 2), (15 + gap.min(12) / 2, 30)] {
-            legend.draw(&PathElement::new([(from, y + 6), (to, y + 6)], stroke))?;
-        }
-        legend.draw(&Text::new(series.name.as_str(), (38, y), ("sans-serif", 15)))?;
+        draw_legend_entry(&legend, index, &series.name)?;
     }
     area.present()?;
-    drop((plot, plot_area, legend, area));
-    Ok(text)
+    Ok(())
+}
+
+fn stroke(series_index: usize) -> ShapeStyle {
+    colours::colour(series_index).stroke_width(LINE_WIDTH)
+}
+
+/// The gap between the dashes of a series. It is 0 for a solid line.
+fn dash_gap(series_index: usize) -> i32 {
+    GAP_PER_ROUND * colours::round(series_index) as i32
+}
+
+/// Draws a line over its confidence band.
+fn draw_line(plot: &mut Plot, series_index: usize, points: &[PlacedPoint]) -> Result<()> {
+    let mut outline = Vec::new();
+    for point in points {
+        let (_, high) = point.y.bounds();
+        outline.push((point.x, high));
+    }
+    for point in points.iter().rev() {
+        let (low, _) = point.y.bounds();
+        outline.push((point.x, low));
+    }
+    plot.draw_series([Polygon::new(outline, colours::colour(series_index).mix(BAND_OPACITY))])?;
+
+    let line = points.iter().map(|point| (point.x, point.y.value));
+    match dash_gap(series_index) {
+        0 => plot.draw_series(LineSeries::new(line, stroke(series_index)))?,
+        gap => plot.draw_series(DashedLineSeries::new(line, DASH_LENGTH, gap, stroke(series_index)))?,
+    };
+    Ok(())
+}
+
+/// Draws bars, and their error bars over them.
+fn draw_bars(plot: &mut Plot, series_index: usize, points: &[PlacedPoint], bar_width: f64) -> Result<()> {
+    let mut bars = Vec::new();
+    let mut error_bars = Vec::new();
+    for &PlacedPoint { x, y } in points {
+        let corners = [(x - bar_width / 2.0, 0.0), (x + bar_width / 2.0, y.value)];
+        bars.push(Rectangle::new(corners, colours::colour(series_index).filled()));
+        let (low, high) = y.bounds();
+        error_bars.push(PathElement::new([(x, low), (x, high)], BLACK));
+    }
+    plot.draw_series(bars)?;
+    plot.draw_series(error_bars)?;
+    Ok(())
+}
+
+/// Draws a sample of the line, with the gap of its dashes in the middle, and then the name.
+fn draw_legend_entry(legend: &Area, series_index: usize, name: &str) -> Result<()> {
+    let top = (LEGEND_TOP + LEGEND_ENTRY_HEIGHT * series_index as u32) as i32;
+    let y = top + SAMPLE_DROP;
+    let middle = SAMPLE_LENGTH / 2;
+    let half_gap = dash_gap(series_index).min(WIDEST_SAMPLE_GAP) / 2;
+    legend.draw(&PathElement::new([(0, y), (middle - half_gap, y)], stroke(series_index)))?;
+    legend.draw(&PathElement::new([(middle + half_gap, y), (SAMPLE_LENGTH, y)], stroke(series_index)))?;
+    legend.draw(&Text::new(name, (NAME_LEFT, top), LABEL_FONT))?;
+    Ok(())
 }

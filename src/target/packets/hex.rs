@@ -1,103 +1,194 @@
 //! Hex as Wireshark, xxd, hexdump -C and tcpdump -xx print it, with or without offsets.
 
-use anyhow::{Context, Result, ensure};
+use std::ops::{Range, RangeInclusive};
 
+use anyhow::{Context, Result, bail, ensure};
+use etherparse::EtherType;
+
+/// Text has at least this share of ASCII. The rest allows for marks such as the dots in Wireshark's dumps.
+const LEAST_ASCII_SHARE: f64 = 0.75;
+/// The offsets of a dump have from four digits (Wireshark, tcpdump) to eight (xxd, hexdump).
+const OFFSET_DIGITS: RangeInclusive<usize> = 4..=8;
+/// Wireshark and hexdump print this many bytes on a line.
+const BYTES_PER_LINE: usize = 16;
+
+/// Where an Ethernet header holds the ethertype.
+const ETHERTYPE_BYTES: Range<usize> = 12..14;
+const MPLS_UNICAST: EtherType = EtherType(0x8847);
+const COMMON_ETHERTYPES: [EtherType; 6] = [
+    EtherType::IPV4,
+    EtherType::IPV6,
+    EtherType::ARP,
+    EtherType::VLAN_TAGGED_FRAME,
+    EtherType::PROVIDER_BRIDGING,
+    MPLS_UNICAST,
+];
+
+/// Whether `text` was written as text, and is not a raw frame that happens to decode.
 pub fn is_text(text: &str) -> bool {
+    let has_control_characters = text.chars().any(|c| c.is_control() && !c.is_whitespace());
     let ascii = text.chars().filter(char::is_ascii).count();
-    text.chars().all(|c| c.is_whitespace() || !c.is_control()) && 4 * ascii >= 3 * text.chars().count()
+    !has_control_characters && ascii as f64 >= LEAST_ASCII_SHARE * text.chars().count() as f64
 }
 
-pub fn bytes(digits: &str) -> Result<Vec<u8>> {
-    if let Some(stray) = digits.chars().find(|digit| !digit.is_ascii_hexdigit()) {
-        anyhow::bail!("{stray:?} is not a hex digit");
+/// Parses bytes that were typed on the command line, with or without spaces or colons between them.
+pub fn hex_bytes(text: &str) -> Result<Vec<u8>> {
+    parse_digits(&text.replace([' ', ':'], ""))
+}
+
+/// Parses the frames in hex text.
+pub fn parse(text: &str) -> Result<Vec<Vec<u8>>> {
+    if text.lines().any(starts_dump) { parse_dumps(text) } else { parse_without_offsets(text) }
+}
+
+fn parse_digits(digits: &str) -> Result<Vec<u8>> {
+    if let Some(other) = digits.chars().find(|digit| !digit.is_ascii_hexdigit()) {
+        bail!("{other:?} is not a hex digit");
     }
     ensure!(digits.len().is_multiple_of(2), "there is an odd number of hex digits");
-    (0..digits.len()).step_by(2).map(|at| Ok(u8::from_str_radix(&digits[at..at + 2], 16)?)).collect()
-}
-
-/// A line of a dump: its offset, whether a colon follows that, and the rest.
-fn dump_line(line: &str) -> Option<(usize, bool, &str)> {
-    let (first, rest) = line.trim().split_once([' ', '\t']).unwrap_or((line.trim(), ""));
-    let digits = first.trim_start_matches("0x").trim_end_matches(':');
-    Some((
-        usize::from_str_radix(digits, 16).ok().filter(|_| (4..=8).contains(&digits.len()))?,
-        first.ends_with(':'),
-        rest.trim_start(),
-    ))
-}
-
-fn opens_dump(line: &str) -> bool {
-    // Bare groups of four digits can start with zeros too, but an offset is never as wide as the group after it.
-    let widths: Vec<usize> = line.split_whitespace().take(2).map(str::len).collect();
-    dump_line(line)
-        .is_some_and(|(offset, colon, rest)| offset == 0 && !rest.is_empty() && (colon || widths[0] != widths[1]))
-}
-
-/// Each dump that starts again at offset 0 is another packet.
-fn dumps(text: &str) -> Result<Vec<Vec<u8>>> {
-    let mut packets: Vec<Vec<u8>> = Vec::new();
-    for (line, number) in text.lines().zip(1..).skip_while(|(line, _)| !opens_dump(line)) {
-        // Other lines are titles between packets. A lost line of bytes shows in the next offset.
-        let Some((offset, colon, rest)) = dump_line(line) else { continue };
-        packets.extend((offset == 0).then(Vec::new));
-        let packet = packets.last_mut().expect("the first line has offset 0");
-        let mut read = || {
-            ensure!(
-                offset == packet.len(),
-                "its offset is {offset:#x}, after {:#x} bytes; copy every line (hexdump needs -v)",
-                packet.len()
-            );
-            // The column of characters is set off by more space than the bytes are.
-            let groups = rest
-                .split(if colon { "  " } else { "   " })
-                .next()
-                .unwrap_or_default()
-                .split('|')
-                .next()
-                .unwrap_or_default();
-            for group in groups.split_whitespace().take(if colon { usize::MAX } else { 16 }) {
-                ensure!(
-                    colon || group.len() <= 2,
-                    "it shows words in the machine's byte order; use `hexdump -C` or xxd"
-                );
-                packet.extend(bytes(group)?);
-            }
-            Ok(())
-        };
-        read().with_context(|| format!("line {number}"))?;
+    let mut bytes = Vec::new();
+    for start in (0..digits.len()).step_by(2) {
+        bytes.push(u8::from_str_radix(&digits[start..start + 2], 16)?);
     }
-    Ok(packets)
+    Ok(bytes)
 }
 
-pub fn parse(text: &str) -> Result<Vec<Vec<u8>>> {
-    if text.lines().any(opens_dump) {
-        return dumps(text);
+/// The part of `text` before the first `separator`, or all of it if it has none.
+fn before<'a>(text: &'a str, separator: &str) -> &'a str {
+    match text.split_once(separator) {
+        Some((start, _)) => start,
+        None => text,
     }
-    ensure!(text.matches("= {").count() <= 1, "it holds several C arrays; keep one, or save a capture");
-    let array = text
-        .split_once('{')
-        .map(|(before, rest)| (before.matches('\n').count(), rest.rsplit_once('}').map_or(rest, |(inside, _)| inside)));
-    let (lines_before, body) = array.unwrap_or((0, text));
-    let mut lines: Vec<Vec<u8>> = Vec::new();
-    for (line, number) in body.lines().zip(lines_before + 1..) {
-        let line = line
-            .split("/*")
-            .next()
-            .unwrap_or_default()
-            .split('#')
-            .next()
-            .unwrap_or_default()
-            .replace("\\x", " ")
-            .replace("0x", " ");
-        let mut packet = Vec::new();
-        for group in line.split(|c: char| c.is_whitespace() || ",:-\"'\\".contains(c)) {
-            packet.extend(bytes(group).with_context(|| format!("line {number}"))?);
+}
+
+/// How a dump sets out its bytes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum DumpStyle {
+    /// xxd and tcpdump put a colon after the offset, and print the bytes in groups.
+    Groups,
+    /// Wireshark and `hexdump -C` have no colon, and print each byte alone.
+    SingleBytes,
+}
+
+/// A line that starts with an offset.
+struct DumpLine<'a> {
+    offset: usize,
+    style: DumpStyle,
+    /// The bytes in hex, and perhaps a column that shows them as characters.
+    rest: &'a str,
+}
+
+impl DumpLine<'_> {
+    fn parse(line: &str) -> Option<DumpLine<'_>> {
+        let line = line.trim();
+        let (first_word, rest) = line.split_once([' ', '\t']).unwrap_or((line, ""));
+        let digits = first_word.trim_start_matches("0x").trim_end_matches(':');
+        if !OFFSET_DIGITS.contains(&digits.len()) {
+            return None;
         }
-        lines.extend((!packet.is_empty()).then_some(packet));
+        let offset = usize::from_str_radix(digits, 16).ok()?;
+        let style = if first_word.ends_with(':') { DumpStyle::Groups } else { DumpStyle::SingleBytes };
+        Some(DumpLine { offset, style, rest: rest.trim_start() })
+    }
+
+    /// The hex without the column of characters, which is set off by more space than the bytes are, or by a bar.
+    fn hex_column(&self) -> &str {
+        let gap = match self.style {
+            DumpStyle::Groups => "  ",
+            DumpStyle::SingleBytes => "   ",
+        };
+        before(before(self.rest, gap), "|")
+    }
+
+    fn append_to(&self, frame: &mut Vec<u8>) -> Result<()> {
+        ensure!(
+            self.offset == frame.len(),
+            "its offset is {:#x}, after {:#x} bytes; copy every line (hexdump needs -v)",
+            self.offset,
+            frame.len()
+        );
+        let words = self.hex_column().split_whitespace();
+        match self.style {
+            DumpStyle::Groups => {
+                for group in words {
+                    frame.extend(parse_digits(group)?);
+                }
+            }
+            DumpStyle::SingleBytes => {
+                for byte in words.take(BYTES_PER_LINE) {
+                    ensure!(byte.len() <= 2, "it shows words in the machine's byte order; use `hexdump -C` or xxd");
+                    frame.extend(parse_digits(byte)?);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether `line` is the first line of a dump.
+fn starts_dump(line: &str) -> bool {
+    let Some(dump_line) = DumpLine::parse(line) else { return false };
+    if dump_line.offset != 0 || dump_line.rest.is_empty() {
+        return false;
+    }
+    // Bare groups of four digits can start with zeros too, but an offset is never as wide as the word after it.
+    let mut widths = line.split_whitespace().map(str::len);
+    let first_width = widths.next();
+    let second_width = widths.next();
+    dump_line.style == DumpStyle::Groups || first_width != second_width
+}
+
+/// Parses dumps with offsets. Each one that starts again at offset 0 is another frame.
+fn parse_dumps(text: &str) -> Result<Vec<Vec<u8>>> {
+    let mut frames: Vec<Vec<u8>> = Vec::new();
+    for (line, line_number) in text.lines().zip(1..).skip_while(|(line, _)| !starts_dump(line)) {
+        // A line with no offset is a title between frames. If it was a line of bytes, the next offset shows the loss.
+        let Some(line) = DumpLine::parse(line) else { continue };
+        if line.offset == 0 {
+            frames.push(Vec::new());
+        }
+        let frame = frames.last_mut().expect("the first line has offset 0");
+        line.append_to(frame).with_context(|| format!("line {line_number}"))?;
+    }
+    Ok(frames)
+}
+
+/// Parses bare hex, a string with `\x` escapes, or a C array.
+fn parse_without_offsets(text: &str) -> Result<Vec<Vec<u8>>> {
+    ensure!(text.matches("= {").count() <= 1, "it holds several C arrays; keep one, or save a capture");
+    let mut body = text;
+    let mut first_line_number = 1;
+    if let Some((declaration, array)) = text.split_once('{') {
+        first_line_number += declaration.matches('\n').count();
+        body = match array.rsplit_once('}') {
+            Some((elements, _)) => elements,
+            None => array,
+        };
+    }
+
+    let mut lines = Vec::new();
+    for (line, line_number) in body.lines().zip(first_line_number..) {
+        let bytes = parse_bare_line(line).with_context(|| format!("line {line_number}"))?;
+        if !bytes.is_empty() {
+            lines.push(bytes);
+        }
     }
     // A long frame is wrapped over lines, but where every line has a common ethertype in its place, each is a frame.
-    let is_frame = |line: &Vec<u8>| {
-        matches!(line.get(12..14), Some([0x08, 0x00 | 0x06] | [0x86, 0xdd] | [0x81, 0x00] | [0x88, 0x47 | 0xa8]))
-    };
-    Ok(if lines.iter().all(is_frame) { lines } else { vec![lines.concat()] })
+    if lines.iter().all(|line| has_common_ethertype(line)) { Ok(lines) } else { Ok(vec![lines.concat()]) }
+}
+
+/// Parses the bytes on a line, past its comment, prefixes and punctuation.
+fn parse_bare_line(line: &str) -> Result<Vec<u8>> {
+    let without_comment = before(before(line, "/*"), "#");
+    let without_prefixes = without_comment.replace("\\x", " ").replace("0x", " ");
+    let mut bytes = Vec::new();
+    for group in without_prefixes.split(|c: char| c.is_whitespace() || ",:-\"'\\".contains(c)) {
+        bytes.extend(parse_digits(group)?);
+    }
+    Ok(bytes)
+}
+
+fn has_common_ethertype(frame: &[u8]) -> bool {
+    let Some(&[high, low]) = frame.get(ETHERTYPE_BYTES) else { return false };
+    COMMON_ETHERTYPES.contains(&EtherType(u16::from_be_bytes([high, low])))
 }

@@ -1,0 +1,66 @@
+//! Telling a change in the machine's own speed from a change in what was measured.
+//!
+//! Each result holds the time of a reference loop in user space, which no BPF program or JIT can affect.
+
+use super::change::Verdict;
+use super::row::Row;
+use crate::model::{Percent, WarningCode};
+use crate::results::{Reference, ResultFile};
+
+/// Says so if the machine changed speed from one run to the other.
+pub fn drift(old: Option<&Reference>, new: Option<&Reference>) -> Option<String> {
+    let old = old?;
+    let new = new?;
+    if old.name != new.name {
+        return None;
+    }
+    let change = Percent::of(new.value - old.value, old.value);
+    let size = Percent(change.0.abs());
+    if size > Reference::DRIFT_LIMIT {
+        let direction = if change.0 > 0.0 { "slower" } else { "faster" };
+        return Some(format!(
+            "the machine itself changed speed (a reference loop ran {size} {direction}); \
+             measure both again on one quiet machine"
+        ));
+    }
+    None
+}
+
+/// How far the machine's speed moved within a run that warned of it. It is none for pooled runs, whose confidence
+/// intervals include that movement already.
+fn drift_within(result: &ResultFile) -> Option<Percent> {
+    let warned = result.warnings.iter().any(|warning| warning.is(WarningCode::MachineDrift));
+    let pooled = result.method.as_ref().is_some_and(|method| method.boots > 1);
+    if !warned || pooled {
+        return None;
+    }
+    result.reference.as_ref().map(Reference::range)
+}
+
+/// Makes each verdict that the machine could have caused inconclusive. It gives the reason if one of them gates.
+pub fn withdraw_doubtful_verdicts(old: &ResultFile, new: &ResultFile, rows: &mut [Row]) -> Option<String> {
+    if let Some(reason) = drift(old.reference.as_ref(), new.reference.as_ref()) {
+        for row in rows {
+            row.verdict = Verdict::Inconclusive;
+        }
+        return Some(reason);
+    }
+
+    let largest_drift = [old, new].into_iter().filter_map(drift_within).max_by(|a, b| a.0.total_cmp(&b.0))?;
+    let mut withdrew_gating_verdict = false;
+    for row in rows {
+        let is_over_threshold = matches!(row.verdict, Verdict::Slower | Verdict::Faster);
+        let is_within_drift = row.change_percent.is_some_and(|change| change.value.abs() <= largest_drift.0);
+        if is_over_threshold && is_within_drift {
+            row.verdict = Verdict::Inconclusive;
+            withdrew_gating_verdict |= row.gates;
+        }
+    }
+    if !withdrew_gating_verdict {
+        return None;
+    }
+    Some(format!(
+        "the machine changed speed within a run by more than the figure did (a reference loop moved by \
+         {largest_drift}); measure both again on a quiet machine"
+    ))
+}

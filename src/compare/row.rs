@@ -1,0 +1,86 @@
+//! Comparing one measurement with its counterpart in another result.
+
+use anyhow::{Result, bail, ensure};
+use serde::Serialize;
+
+use super::change::{self, Basis, Threshold, Verdict};
+use crate::model::{Clock, Unit};
+use crate::results::{Measurement, Params};
+use crate::stats::Estimate;
+
+/// What the user asks of a comparison. Names stay text, since a file may hold ones that this release does not know.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub threshold: Option<Threshold>,
+    /// The metrics that decide the verdict. If there are none, the headlines do.
+    pub metrics: Vec<String>,
+    /// The parameters that may differ between the sides.
+    pub ignore: Vec<String>,
+}
+
+impl Options {
+    /// Whether `figure` has a part in the verdict.
+    pub fn gates_on(&self, figure: &Measurement) -> bool {
+        if self.metrics.is_empty() { figure.is_headline() } else { self.metrics.contains(&figure.metric) }
+    }
+
+    fn threshold_for(&self, old: &Measurement, new: &Measurement, clock: Clock) -> Result<Threshold> {
+        match &self.threshold {
+            Some(given) if given.applies_to(&new.unit) => Ok(given.clone()),
+            Some(given) if self.gates_on(new) => {
+                bail!("--threshold {given} does not fit `{}`, which is in {}; give a percentage", new.name(), new.unit)
+            }
+            _ => Ok(Threshold::usual(old, new, clock)),
+        }
+    }
+}
+
+/// One measurement on both sides, and the verdict on its change.
+#[derive(Clone, Debug, Serialize)]
+pub struct Row {
+    pub name: String,
+    pub benchmark: String,
+    pub metric: String,
+    pub params: Params,
+    pub unit: Unit,
+    pub old: Estimate,
+    pub new: Estimate,
+    pub change: Estimate,
+    /// The change in percent of the old value. It is none if that is zero.
+    pub change_percent: Option<Estimate>,
+    pub threshold: String,
+    pub basis: Basis,
+    pub verdict: Verdict,
+    /// Whether this row has a part in the verdict of its comparison.
+    pub gates: bool,
+}
+
+impl Row {
+    pub fn new(old: &Measurement, new: &Measurement, clock: Clock, options: &Options) -> Result<Row> {
+        ensure!(
+            old.unit == new.unit,
+            "`{}` is in {} on one side and in {} on the other",
+            new.name(),
+            old.unit,
+            new.unit
+        );
+        let threshold = options.threshold_for(old, new, clock)?;
+        let (change, basis) = change::difference(old, new, clock);
+        let change_percent = if old.value == 0.0 { None } else { Some(change.scaled(100.0 / old.value.abs())) };
+        Ok(Row {
+            name: new.name(),
+            benchmark: new.benchmark.clone(),
+            metric: new.metric.clone(),
+            params: new.params.clone(),
+            unit: new.unit.clone(),
+            old: old.estimate(),
+            new: new.estimate(),
+            change,
+            change_percent,
+            threshold: threshold.to_string(),
+            basis,
+            verdict: change::judge(change, basis, old, &threshold),
+            gates: options.gates_on(new),
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! The sentence that ends `profile --vs`.
+
+use super::number;
+use super::prose::{WIDTH, paragraph};
+use crate::compare::builds::BuildComparison;
+
+pub fn text(comparison: &BuildComparison) -> String {
+    paragraph(&sentence(comparison), WIDTH)
+}
+
+fn sentence(comparison: &BuildComparison) -> String {
+    let BuildComparison { change, change_percent, unit, threshold, verdict } = comparison;
+    let finding = if change.spans_zero() {
+        let (low, high) = change.bounds();
+        format!("cannot be told from this one: they differ by less than {} {unit}", number::value(high.max(-low), unit))
+    } else {
+        let size = number::signed(*change, unit);
+        format!("differs by {size} {unit} a run, or {}", number::percent_change(*change_percent))
+    };
+    format!("The other build {finding}. Verdict at a threshold of {threshold}: {verdict}.")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compare::builds::verdict;
+    use crate::compare::change::{Threshold, Verdict};
+    use crate::model::{BenchmarkName, Clock, Metric};
+    use crate::results::{MeasurementBuilder, Params, ResultFile};
+    use crate::stats::Estimate;
+
+    /// A result whose first build takes 200 ns a run.
+    fn two_builds(difference: f64, half_width: f64) -> ResultFile {
+        let builder = MeasurementBuilder::new(BenchmarkName::Profile, Params::default(), Clock::Hardware);
+        let measurements = vec![
+            builder.of_value(Metric::PerRun, 200.0),
+            builder.of_estimate(Metric::VsDifference, Estimate::with_half_width(difference, half_width)),
+        ];
+        ResultFile { measurements, ..ResultFile::default() }
+    }
+
+    #[test]
+    fn a_significant_difference_is_given_in_ns_and_in_percent() {
+        let comparison = BuildComparison::of(&two_builds(30.0, 2.0), None).unwrap();
+        assert_eq!(
+            sentence(&comparison),
+            "The other build differs by +30.00 ± 2.00 ns a run, or +15.0% ± 1.0%. \
+             Verdict at a threshold of 5%: slower."
+        );
+    }
+
+    #[test]
+    fn a_difference_within_the_noise_is_given_as_a_bound() {
+        let threshold: Threshold = "2ns".parse().unwrap();
+        let comparison = BuildComparison::of(&two_builds(-1.0, 4.0), Some(&threshold)).unwrap();
+        assert_eq!(
+            sentence(&comparison),
+            "The other build cannot be told from this one: they differ by less than 5.00 ns. \
+             Verdict at a threshold of 2ns: inconclusive."
+        );
+    }
+
+    #[test]
+    fn one_build_passes_unless_it_has_no_figure() {
+        let mut result = two_builds(30.0, 2.0);
+        assert_eq!(verdict(&result, None), Verdict::Slower);
+        result.measurements.pop();
+        assert_eq!(verdict(&result, None), Verdict::NoChange);
+        result.measurements.clear();
+        assert_eq!(verdict(&result, None), Verdict::Inconclusive);
+    }
+}

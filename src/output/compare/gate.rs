@@ -1,0 +1,80 @@
+//! All that `compare` found: each pair of results or the vote of the hosts, and then the verdict.
+
+use super::format::Format;
+use super::pair::{self, Detail};
+use crate::compare::change::Verdict;
+use crate::compare::gate::Gate;
+use crate::compare::vote::{Group, Outlier};
+use crate::output::number;
+use crate::output::prose::join_blocks;
+use crate::output::table::{Cell, Table};
+use crate::stats::Estimate;
+use crate::util::text::distinct;
+
+/// The hosts of a fleet can differ in many ways, and only this many are listed above their vote.
+const MOST_DIFFERENCES: usize = 10;
+
+pub fn gate(gate: &Gate, format: Format, detail: Detail) -> String {
+    let hosts_voted = !gate.groups.is_empty();
+    let mut blocks = Vec::new();
+    if !hosts_voted || detail == Detail::All {
+        for comparison in &gate.comparisons {
+            blocks.extend(pair::blocks(comparison, format, detail));
+        }
+    }
+    if hosts_voted {
+        blocks.extend(vote(gate, format));
+    }
+    // A result that was not judged at all is always named.
+    blocks.push(format.list(&pair::unmatched(&gate.only_old, &gate.only_new, Detail::All)));
+    let verdict = if gate.verdict == Verdict::Slower { "regression".to_owned() } else { gate.verdict.to_string() };
+    blocks.push(format.paragraph(&format!("Verdict: {verdict}.")));
+    join_blocks(blocks)
+}
+
+fn vote(gate: &Gate, format: Format) -> Vec<String> {
+    let differences = gate.comparisons.iter().flat_map(|comparison| &comparison.environment);
+    let mut differences = distinct(differences.map(pair::difference));
+    differences.truncate(MOST_DIFFERENCES);
+    let mut blocks = vec![format.list(&differences), format.table(&groups(&gate.groups))];
+    if !gate.outliers.is_empty() {
+        blocks.push(format.table(&outliers(&gate.outliers)));
+    }
+    blocks.push(format.paragraph("Each CPU model's verdict is that of most of its hosts. Outliers do not decide."));
+    blocks
+}
+
+fn change_cell(percent: Option<Estimate>) -> Cell {
+    match percent {
+        Some(percent) => Cell::figure(number::percent_change(percent)),
+        None => Cell::missing(),
+    }
+}
+
+fn groups(groups: &[Group]) -> Table {
+    let mut table = Table::new(["CPU", "measurement", "hosts", "inconclusive", "change", "verdict"]);
+    for group in groups {
+        table.row([
+            Cell::from(&group.cpu),
+            Cell::from(&group.name),
+            Cell::figure(group.hosts),
+            Cell::figure(group.inconclusive),
+            change_cell(group.change_percent),
+            group.verdict.to_string().into(),
+        ]);
+    }
+    table
+}
+
+fn outliers(outliers: &[Outlier]) -> Table {
+    let mut table = Table::new(["outlier", "measurement", "change", "verdict"]);
+    for outlier in outliers {
+        table.row([
+            Cell::from(&outlier.host),
+            Cell::from(&outlier.name),
+            change_cell(outlier.change_percent),
+            outlier.verdict.to_string().into(),
+        ]);
+    }
+    table
+}

@@ -1,0 +1,127 @@
+//! The comparison of two results.
+
+use super::format::Format;
+use crate::compare::change::{Basis, Verdict};
+use crate::compare::pair::{Comparison, Difference};
+use crate::compare::row::Row;
+use crate::model::{Param, Unit};
+use crate::output::number;
+use crate::output::prose::COUNTS_CAVEAT;
+use crate::output::table::{Cell, Table};
+use crate::util::text::{counted, distinct};
+
+/// A sweep of lengths can leave dozens of figures unmatched, so only this many are named without `--all`.
+const MOST_UNMATCHED_NAMES: usize = 4;
+
+const TOO_WIDE: &str =
+    "an interval is too wide to rule out a regression; measure for longer (--max-time), or raise --threshold";
+
+/// How much of a comparison is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    /// Only what decides the verdict.
+    Gating,
+    All,
+}
+
+pub(super) fn blocks(comparison: &Comparison, format: Format, detail: Detail) -> Vec<String> {
+    let (gating, others): (Vec<&Row>, Vec<&Row>) = comparison.measurements.iter().partition(|row| row.gates);
+    let mut blocks = vec![
+        format.paragraph(&format!("Old: {}. New: {}.", comparison.old, comparison.new)),
+        environment(&comparison.environment, format),
+        format.table(&table(&gating)),
+    ];
+    if detail == Detail::All && !others.is_empty() {
+        blocks.push(format.paragraph("These do not decide:"));
+        blocks.push(format.table(&table(&others)));
+    }
+    for code in &comparison.code {
+        // A change in the machine code explains a change in the count of its instructions.
+        let explains_verdict = counts_instructions(&gating) && has_changed(&code.kind, &gating);
+        if detail == Detail::All || explains_verdict {
+            blocks.push(format.code(code));
+        }
+    }
+    blocks.push(format.list(&notes(comparison, &gating, detail)));
+    if comparison.verdict == Verdict::Inconclusive {
+        let reason = comparison.reason.as_deref().unwrap_or(TOO_WIDE);
+        blocks.push(format.paragraph(&format!("Inconclusive: {reason}.")));
+    }
+    blocks
+}
+
+fn counts_instructions(rows: &[&Row]) -> bool {
+    rows.iter().any(|row| row.unit == Unit::Instructions)
+}
+
+fn has_changed(kind: &str, rows: &[&Row]) -> bool {
+    rows.iter().any(|row| row.params.get(Param::Kind).as_deref() == Some(kind) && row.change.value != 0.0)
+}
+
+fn environment(differences: &[Difference], format: Format) -> String {
+    if differences.is_empty() {
+        return format.paragraph("The environments are the same.");
+    }
+    let items: Vec<String> = differences.iter().map(difference).collect();
+    format.list(&items)
+}
+
+pub(super) fn difference(Difference { name, old, new }: &Difference) -> String {
+    format!("{name}: {old} → {new}")
+}
+
+fn table(rows: &[&Row]) -> Table {
+    let mut table = Table::new(["measurement", "unit", "old", "new", "change", "verdict"]);
+    for row in rows {
+        let change = match row.change_percent {
+            Some(percent) => number::percent_change(percent),
+            None => number::signed(row.change, &row.unit),
+        };
+        let caveat = if row.basis == Basis::ThresholdOnly { " (no samples)" } else { "" };
+        table.row([
+            Cell::from(&row.name),
+            row.unit.to_string().into(),
+            Cell::figure(number::estimate(row.old, &row.unit)),
+            Cell::figure(number::estimate(row.new, &row.unit)),
+            Cell::figure(change),
+            format!("{}{caveat}", row.verdict).into(),
+        ]);
+    }
+    table
+}
+
+fn notes(comparison: &Comparison, gating: &[&Row], detail: Detail) -> Vec<String> {
+    let thresholds = distinct(gating.iter().map(|row| row.threshold.as_str()));
+    let mut notes = vec![format!("Threshold: {}.", thresholds.join(", "))];
+    if gating.iter().any(|row| row.basis == Basis::ThresholdOnly) {
+        notes.push("Figures with no samples are judged by the threshold alone.".to_owned());
+    }
+    let hidden = comparison.measurements.len() - gating.len();
+    if detail == Detail::Gating && hidden > 0 {
+        notes.push(format!("--all shows {} that do not decide.", counted(hidden, "more figure")));
+    }
+    if counts_instructions(gating) {
+        notes.push(COUNTS_CAVEAT.to_owned());
+    }
+    notes.extend(unmatched(&comparison.only_old, &comparison.only_new, detail));
+    notes.extend_from_slice(&comparison.notes);
+    notes
+}
+
+/// A note for each side that has names which the other lacks.
+pub(super) fn unmatched(only_old: &[String], only_new: &[String], detail: Detail) -> Vec<String> {
+    let mut notes = Vec::new();
+    for (side, names) in [("old", only_old), ("new", only_new)] {
+        if names.is_empty() {
+            continue;
+        }
+        let list = if detail == Detail::All || names.len() <= MOST_UNMATCHED_NAMES {
+            names.join("; ")
+        } else {
+            let (named, rest) = names.split_at(MOST_UNMATCHED_NAMES);
+            format!("{}; and {} more", named.join("; "), rest.len())
+        };
+        notes.push(format!("Only on the {side} side, and not judged: {list}"));
+    }
+    notes
+}

@@ -1,0 +1,22 @@
+//! The column that shows the form of each kind's sites, and its footnotes.
+
+use super::prose::{WIDTH, paragraph};
+use super::table::Cell;
+use crate::results::ResultFile;
+use crate::util::text::distinct;
+
+/// A kind's form. One that is not as claimed has an asterisk, which points to a footnote.
+pub fn cell(result: &ResultFile, kind: &str) -> Cell {
+    let Some(proof) = result.proofs.iter().find(|proof| proof.kind == kind) else { return Cell::missing() };
+    match proof.form {
+        Some(form) if proof.cause.is_some() => format!("{form}*").into(),
+        Some(form) => form.to_string().into(),
+        None => Cell::missing(),
+    }
+}
+
+/// Why forms are not as claimed, with each cause given once.
+pub fn footnotes(result: &ResultFile) -> String {
+    let causes = distinct(result.proofs.iter().filter_map(|proof| proof.cause.as_ref()));
+    causes.iter().map(|cause| paragraph(&format!("* {cause}"), WIDTH)).collect()
+}
