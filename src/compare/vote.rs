@@ -121,7 +121,8 @@ fn as_vote(verdict: Verdict) -> Verdict {
     }
 }
 
-/// The verdict of most conclusive hosts. It is inconclusive if most hosts are, or if exactly half of the rest are slower.
+/// The verdict of most conclusive hosts. It is inconclusive if most hosts are, or if exactly half of the rest are
+/// slower.
 fn majority(ballots: &[&Ballot]) -> Verdict {
     let count = |verdict| ballots.iter().filter(|ballot| ballot.row.verdict == verdict).count();
     let conclusive = ballots.len() - count(Verdict::Inconclusive);

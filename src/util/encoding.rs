@@ -1,8 +1,8 @@
 //! Turning the bytes of a text file into text.
 //!
 //! `encoding_rs` decodes, but the encoding is chosen here, because no library call reads the same files. Neither
-//! `chardetng` 0.1 nor `charset-normalizer-rs` 1 recognises UTF-16 without a byte-order mark, and the latter takes short
-//! files in Windows-1252 for Cyrillic or Chinese.
+//! `chardetng` 0.1 nor `charset-normalizer-rs` 1 recognises UTF-16 without a byte-order mark, and the latter takes
+//! short files in Windows-1252 for Cyrillic or Chinese.
 
 use anyhow::{Result, ensure};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
