@@ -6,22 +6,21 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
 
+use crate::bpf::prog_type::ProgType;
+use crate::compare::builds::{self, BuildComparison};
+use crate::compare::change::Threshold;
+use crate::kernel::host;
+use crate::measure::profile::{self, live};
+use crate::output;
+use crate::output::terminal::{self, Detail};
+use crate::results::ResultFile;
+use crate::target::setup::SlotSetting;
+use crate::target::user_chain::UserChain;
 use super::common::{self, OutputArgs, SamplingArgs};
 use super::console::Console;
 use super::exit::Exit;
 use super::live::LiveArgs;
 use super::object::{InputArgs, SetupArgs};
-use crate::bpf::prog_type::ProgType;
-use crate::compare::change::{self, Basis, Threshold, Verdict};
-use crate::kernel::host;
-use crate::measure::profile::{self, live};
-use crate::model::Metric;
-use crate::output::table::paragraph;
-use crate::output::terminal::{self, Detail, WIDTH};
-use crate::output::{compare, number};
-use crate::results::ResultFile;
-use crate::target::setup::SlotSetting;
-use crate::target::user_chain::UserChain;
 
 #[derive(Args, Debug)]
 #[command(group = ArgGroup::new("target").required(true), after_help = "Examples:
@@ -100,38 +99,19 @@ impl ProfileArgs {
         profile::run(&chain, options, &self.sampling.sampling(), console)
     }
 
-    /// The verdict on the other build, and a sentence that gives it.
-    fn judge(&self, result: &ResultFile) -> Option<(Verdict, String)> {
-        let (old, difference) = result.figures(Metric::PerRun).zip(result.figures(Metric::VsDifference)).next()?;
-        let threshold = self.threshold.clone().unwrap_or_else(|| Threshold::usual(old, old, result.environment.clock));
-        let (change, unit) = (difference.estimate(), &difference.unit);
-        let verdict = change::judge(change, Basis::Samples, old, &threshold);
-        let size = match change.interval.filter(|_| change.spans_zero()) {
-            Some((low, high)) => format!(
-                "cannot be told from this one: they differ by less than {} {unit}",
-                number::value(high.max(-low), unit)
-            ),
-            None => format!(
-                "differs by {} {unit} a run, or {}",
-                compare::signed(change, unit),
-                compare::percent(Some(change.scaled(100.0 / old.value)))
-            ),
-        };
-        Some((verdict, format!("The other build {size}. Verdict at a threshold of {threshold}: {verdict}.")))
+    fn text(&self, result: &ResultFile) -> String {
+        let mut text = terminal::result(result, Detail::default());
+        if let Some(comparison) = BuildComparison::of(result, self.threshold.as_ref()) {
+            text += &format!("\n{}", output::builds::text(&comparison));
+        }
+        text
     }
 
     pub fn run(&self, console: &Console) -> Result<Exit> {
         let delivery = self.output.prepare(console)?;
         let result = self.measure(console)?;
-        let unjudged = if result.measurements.is_empty() { Verdict::Inconclusive } else { Verdict::NoChange };
-        let verdict = self.judge(&result).map_or(unjudged, |(verdict, _)| verdict);
-        let exit = delivery.finish(result, |result| {
-            terminal::result(result, Detail::default())
-                + &self
-                    .judge(result)
-                    .map(|(_, sentence)| format!("\n{}", paragraph(&sentence, WIDTH)))
-                    .unwrap_or_default()
-        })?;
+        let verdict = builds::verdict(&result, self.threshold.as_ref());
+        let exit = delivery.finish(result, |result| self.text(result))?;
         Ok(if exit == Exit::Done { verdict.into() } else { exit })
     }
 }

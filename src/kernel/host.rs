@@ -76,8 +76,8 @@ fn has_cpu_flag(flag: &str) -> bool {
     read("/proc/cpuinfo").is_some_and(|info| info.split_whitespace().any(|word| word == flag))
 }
 
-/// Whether KVM can run guests here. Some x86 hosts offer a `/dev/kvm` that is done in software. It emulates the guest's kernel, so its times are
-/// no more real than QEMU's.
+/// Whether KVM can run guests here. Some x86 hosts offer a `/dev/kvm` that is done in software. It emulates the guest's
+/// kernel, so its times are no more real than QEMU's.
 pub fn has_kvm() -> bool {
     let in_hardware = Arch::host() != Arch::X86_64 || has_cpu_flag("vmx") || has_cpu_flag("svm");
     in_hardware && std::fs::OpenOptions::new().read(true).write(true).open("/dev/kvm").is_ok()

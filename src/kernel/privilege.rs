@@ -65,7 +65,8 @@ pub fn prepare(prog_type: BpfProgType) -> Result<()> {
             bail!("this kernel has no bpf() system call; build it with CONFIG_BPF_SYSCALL and CONFIG_BPF_JIT")
         }
         _ => bail!(
-            "this kernel cannot load {prog_type} programs ({refusal}); it needs CONFIG_NET, and CONFIG_BPF_EVENTS for tracing"
+            "this kernel cannot load {prog_type} programs ({refusal}); it needs CONFIG_NET, and \
+             CONFIG_BPF_EVENTS for tracing"
         ),
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident) => {
@@ -51,14 +51,17 @@ id! {
 impl CpuId {
     /// Reads a list such as `0,2-5`.
     pub fn list(text: &str) -> Result<Vec<CpuId>> {
-        let range = |part: &str| {
+        const USAGE: &str = "expected a list of CPUs, such as 0,2-5";
+        // No kernel has more CPUs than 16 bits can number, and so no range is long.
+        let number = |text: &str| text.trim().parse::<u16>().ok().context(USAGE);
+        let mut cpus = Vec::new();
+        for part in text.split(',') {
             let (from, to) = part.split_once('-').unwrap_or((part, part));
-            let (from, to): (u16, u16) =
-                from.trim().parse().ok().zip(to.trim().parse().ok()).filter(|(from, to)| from <= to)?;
-            Some((from..=to).map(|cpu| CpuId(cpu.into())))
-        };
-        let ranges: Option<Vec<_>> = text.split(',').map(range).collect();
-        Ok(ranges.context("expected a list of CPUs, such as 0,2-5")?.into_iter().flatten().collect())
+            let range = number(from)?..=number(to)?;
+            ensure!(!range.is_empty(), USAGE);
+            cpus.extend(range.map(|cpu| CpuId(cpu.into())));
+        }
+        Ok(cpus)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::results::Form;
+use super::form::Form;
 
 /// A way to get from one program to the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

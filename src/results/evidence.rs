@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Form;
 use super::params::Params;
-use crate::model::{Param, Percent, WarningCode};
+use crate::model::{Form, Param, Percent, WarningCode};
 use crate::stats;
 
 /// A doubt about the figures.
@@ -52,7 +51,7 @@ pub(crate) struct Method {
     /// Why sampling ended.
     pub stopped: String,
     pub seconds: f64,
-    /// As text, since JSON readers round large integers.
+    /// It is text, since JSON readers round large integers.
     pub seed: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu: Option<u32>,
@@ -76,7 +75,10 @@ impl Reference {
     /// How far it moved within one run.
     pub fn range(&self) -> Percent {
         let sorted = stats::sorted(&self.samples);
-        sorted.first().zip(sorted.last()).map_or(Percent(0.0), |(least, most)| Percent::of(most - least, *least))
+        match sorted[..] {
+            [least, .., most] => Percent::of(most - least, least),
+            _ => Percent(0.0),
+        }
     }
 }
 

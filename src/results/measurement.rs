@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::params::Params;
-use super::{Clock, Form, Unit};
-use crate::model::{BenchmarkName, Direction, Hops, Metric, Param};
+use crate::model::{BenchmarkName, Clock, Direction, Form, Hops, Metric, Param, Unit};
 use crate::stats::{self, Estimate};
 
 /// One figure. `benchmark`, `metric` and `params` together identify it across files.
@@ -47,7 +46,11 @@ pub struct Measurement {
 
 /// What identifies a measurement across files.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Identity(String, String, BTreeMap<String, String>);
+pub(crate) struct Identity {
+    benchmark: String,
+    metric: String,
+    params: BTreeMap<String, String>,
+}
 
 /// Drops digits far below any clock's resolution, which would only swell the file.
 fn tidy(value: f64) -> f64 {
@@ -56,35 +59,6 @@ fn tidy(value: f64) -> f64 {
 }
 
 impl Measurement {
-    pub(crate) fn new(benchmark: &str, metric: &str, params: Params, unit: Unit, estimate: Estimate) -> Measurement {
-        Measurement {
-            benchmark: benchmark.to_owned(),
-            metric: metric.to_owned(),
-            params,
-            unit,
-            value: tidy(estimate.value),
-            low: estimate.interval.map(|(low, _)| tidy(low)),
-            high: estimate.interval.map(|(_, high)| tidy(high)),
-            mean: None,
-            samples: Vec::new(),
-            form: None,
-            estimated: false,
-        }
-    }
-
-    /// The trimmed mean of `samples`; none if there are none.
-    pub(crate) fn of_samples(
-        benchmark: &str,
-        metric: &str,
-        params: Params,
-        unit: Unit,
-        samples: &[f64],
-    ) -> Option<Measurement> {
-        let samples: Vec<f64> = samples.iter().copied().filter(|sample| sample.is_finite()).map(tidy).collect();
-        let estimate = (!samples.is_empty()).then(|| stats::trimmed_mean(&samples))?;
-        Some(Measurement { samples, ..Measurement::new(benchmark, metric, params, unit, estimate) })
-    }
-
     pub(crate) fn with_mean(self, mean: f64) -> Measurement {
         Measurement { mean: Some(tidy(mean)), ..self }
     }
@@ -93,10 +67,11 @@ impl Measurement {
         Estimate { value: self.value, interval: self.low.zip(self.high) }
     }
 
+    /// The parameters named in `ignored` are no part of it.
     pub(crate) fn identity(&self, ignored: &[String]) -> Identity {
         let params = self.params.iter().filter(|(name, _)| !ignored.iter().any(|ignored| ignored == name));
         let params = params.map(|(name, value)| (name.to_owned(), value)).collect();
-        Identity(self.benchmark.clone(), self.metric.clone(), params)
+        Identity { benchmark: self.benchmark.clone(), metric: self.metric.clone(), params }
     }
 
     /// The benchmark, the metric and the parameters that are not at their defaults.

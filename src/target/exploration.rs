@@ -196,7 +196,8 @@ impl<'a> Exploration<'a> {
         let route =
             self.path_returning(other).map(|path| path.names(&self.chain.setup).join(" → ")).unwrap_or_default();
         bail!(
-            "the chain returned {}, not {}, by the path {route}; empty maps often lead there, so set them up with --map, --set or --ctx",
+            "the chain returned {}, not {}, by the path {route}; empty maps often lead there, so set them up \
+             with --map, --set or --ctx",
             self.verdict_name(other),
             self.verdict_name(expected)
         )
@@ -210,7 +211,8 @@ impl<'a> Exploration<'a> {
     pub fn check_still_on_path(&self, returned: u32) -> Result<()> {
         ensure!(
             self.path_varies || self.path_returning(returned).is_some(),
-            "no figure: after many runs the chain returned {}, which no traced run did; its own state, or chance, changes its path",
+            "no figure: after many runs the chain returned {}, which no traced run did; its own state, \
+             or chance, changes its path",
             self.verdict_name(returned)
         );
         Ok(())
@@ -250,7 +252,8 @@ impl<'a> Exploration<'a> {
         if self.path_varies {
             result.warn(
                 WarningCode::PathVaries,
-                "one packet takes different paths from run to run, so the figures are a mix; `tailcost spread` shows them apart",
+                "one packet takes different paths from run to run, so the figures are a mix; `tailcost spread` shows \
+                 them apart",
             );
         }
         let packets = &self.chain.packets;

@@ -169,7 +169,8 @@ impl Setup {
         let map = self.object().map_named(name)?;
         let shape = self.map(map).shape;
         ensure!(!shape.is_prog_array(), "{name} is a program array; fill it with --slot");
-        let (key_size, value_size) = (shape.key_size as usize, shape.value_size as usize);
+        let key_size = shape.key_size as usize;
+        let value_size = shape.value_size as usize;
         ensure!(key_size.max(value_size) <= LARGEST_VALUE, "the entries of {name} are over the limit of 1 MB");
         let key = scalar::encode(key, key_size).context("the key")?;
         let value = scalar::encode(value, value_size).context("the value")?;

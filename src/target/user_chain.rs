@@ -47,7 +47,8 @@ pub struct UserChain {
 
 /// Refuses a chain that no packet can drive.
 fn check_takes_packets(setup: &Setup) -> Result<()> {
-    let (name, prog_type) = (setup.name(setup.entry), setup.prog_type);
+    let name = setup.name(setup.entry);
+    let prog_type = setup.prog_type;
     ensure!(
         prog_type.takes_packets(),
         "{name} is a {prog_type} program, which the kernel cannot run on a test packet; load it with its own loader, \

@@ -38,7 +38,8 @@ pub struct WrappedChain<'a> {
 pub fn check_room(exploration: &Exploration) -> Result<()> {
     ensure!(
         !exploration.paths.iter().any(|known| known.path.is_at_hop_limit()),
-        "this chain takes all 33 hops, and the wrapper that measures it needs one, which would cut it short; `tailcost profile` needs none"
+        "this chain takes all 33 hops, and the wrapper that measures it needs one, which would cut it short; \
+         `tailcost profile` needs none"
     );
     Ok(())
 }

@@ -60,6 +60,38 @@ fn objects_for_other_loaders_are_repaired_and_set_up() {
 
 #[test]
 #[ignore = "needs root"]
+fn programs_keep_the_attach_type_and_the_flags_of_their_sections() {
+    need_root();
+    let sandbox = Sandbox::new();
+    let compile = |entry: &str, last: &str, verdict: u32| {
+        let flags = format!(r#"'-DENTRY_SECTION="{entry}"' '-DLAST_SECTION="{last}"' -DVERDICT={verdict}"#);
+        sandbox.compile_as("hooks", &flags, "hooks.o");
+    };
+    let assert_runs = |benchmark: &str, verdict: u32| {
+        let path = &sandbox.result(&format!("{benchmark} hooks.o {QUICK}"))["paths"][0];
+        assert_eq!((&path["programs"], &path["returned"]), (&json!(["entry", "last"]), &json!(verdict)));
+    };
+    // The verifier lets a cgroup_skb program return 3 only at egress.
+    compile("cgroup_skb/egress", "cgroup_skb/egress", 3);
+    assert_runs("profile", 3);
+    compile("cgroup_skb/ingress", "cgroup_skb/ingress", 3);
+    sandbox.run("tailcost profile hooks.o").refuses("the verifier refused");
+
+    // The wrapper of `spread` shares a prog array with the entry, so it must have the same attach type.
+    for (entry, last) in [("tcx/egress", "tcx/egress"), ("tcx/ingress", "tcx/egress"), ("xdp/devmap", "xdp/devmap")] {
+        compile(entry, last, 2);
+        assert_runs("spread", 2);
+    }
+
+    // A prog array takes only programs that agree on fragments, so the flag shows in the refusal.
+    compile("xdp.frags", "xdp.frags", 2);
+    assert_runs("profile", 2);
+    compile("xdp", "xdp.frags", 2);
+    sandbox.run("tailcost profile hooks.o").refuses("refused");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn what_cannot_run_says_why() {
     need_root();
     let sandbox = Sandbox::with_objects(&["hazards", "tagged"]);

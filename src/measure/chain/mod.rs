@@ -21,14 +21,14 @@ use crate::target::built_in::{COMPLETE_RUNS, ChainId};
 use crate::target::loadable::Loadable;
 use crate::util::monitor::Monitor;
 
-/// The default time for each kind. It is about one wave of all 34 lengths.
+/// The default time for each kind. It is enough for about two waves of all 34 lengths.
 const TIME_PER_KIND: Duration = Duration::from_millis(800);
 const TIME_PER_KIND_IF_SLOW_TO_SWITCH: Duration = Duration::from_millis(2000);
 /// Fewer kinds get the time of this many, which is the default run's.
 const FEWEST_KINDS_PAID_FOR: usize = 3;
 /// A load of a kind gets this many batches: ten at each of 34 lengths. With few lengths, each is watched for longer.
 const BATCHES_PER_LOAD: usize = 340;
-/// More batches than this no longer move a load's 10th percentile, and more loads are a better use of the time.
+/// Beyond this many batches of a length, the time goes to more loads, since loads are the replicates.
 const MOST_ROUNDS: usize = 100;
 
 fn schedule(options: &Options, batches: &ChainBatches) -> Schedule {

@@ -15,7 +15,7 @@ use crate::kernel::host;
 use crate::model::{Clock, LoadIndex};
 use crate::util::monitor::{Monitor, ProgressBar};
 
-/// However slow loading is, this many loads are made. It is the fewest from which a 20% trimmed mean trims any.
+/// However slow loading is, this many loads are made. With fewer, Student's t makes an interval too wide to be of use.
 const FEWEST_LOADS: usize = 5;
 /// Each load holds kernel memory and descriptors until the end.
 const MOST_LOADS: usize = 400;

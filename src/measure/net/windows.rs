@@ -15,7 +15,7 @@ use crate::target::loadable::Loadable;
 
 /// A window this long holds about a thousand packets, and is still short beside the machine's slow periods.
 pub const WINDOW: Duration = Duration::from_millis(4);
-/// Counters are read while they move, which blurs a window by about one packet. So a window lasts for at least this many.
+/// Counters are read while they move, which blurs a window by about one packet. So a window has at least this many.
 const FEWEST_PACKETS: u64 = 200;
 /// Traffic that gives no window in this time has stopped.
 const STALL: Duration = Duration::from_secs(2);

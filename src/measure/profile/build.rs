@@ -107,7 +107,7 @@ impl<'a> Build<'a> {
         let timing = match (cell, self.packet_use) {
             _ if runner.clock == Clock::Instructions => count(runner, program, input, paths.len() > inputs.len()),
             (BuildCell::IdleSingles, _) | (BuildCell::Input(_), PacketUse::Fresh) => time_singles(program, input),
-            // Nothing else is repeated here, so the runner's own idle program stays held, and no visit waits for a switch.
+            // Nothing else is repeated here, so the runner's own idle program stays held, and no visit must wait.
             (BuildCell::IdleRepeated, PacketUse::Fresh) => {
                 runner.hold_idle()?;
                 runner.batch(&runner.idle, input, IDLE_REPEATS)

@@ -1,0 +1,18 @@
+// A chain of two programs. -DENTRY_SECTION and -DLAST_SECTION give their sections, and -DVERDICT what the
+// last returns.
+#include "common.h"
+
+#ifndef LAST_SECTION
+#define LAST_SECTION ENTRY_SECTION
+#endif
+
+SEC(LAST_SECTION) int last(void *ctx) {
+    return VERDICT;
+}
+
+PROGRAM_ARRAY(1) jumps SEC(".maps") = {.values = {last}};
+
+SEC(ENTRY_SECTION) int entry(void *ctx) {
+    bpf_tail_call(ctx, &jumps, 0);
+    return 0;
+}
