@@ -2,7 +2,6 @@ BUILD := $(or $(CARGO_TARGET_DIR),target)
 HOST = $(shell rustc -vV | sed -n 's/^host: //p' | tr a-z- A-Z_)
 # cargo passes what follows the first -- to the test programs, and ARGS may have one already.
 SEPARATOR = $(if $(filter --,$(ARGS)),,--)
-SKIP_LONG_FUZZ = --skip for_ten_minutes
 
 .PHONY: run build check test lint bench dist
 
@@ -26,7 +25,7 @@ test:
 		without_arm64='--skip arm64_guest'; \
 	fi; \
 	CARGO_TARGET_$(HOST)_RUNNER=$(CURDIR)/scripts/as-root cargo test --locked $(ARGS) $(SEPARATOR) \
-		--include-ignored $(SKIP_LONG_FUZZ) $${without_arm64:-}; \
+		--include-ignored $${without_arm64:-}; \
 	status=$$?; \
 	test -z "$${without_arm64:-}" || echo "The arm64 build failed, so the tests named arm64_guest_* were NOT run." >&2; \
 	exit $$status

@@ -1,97 +1,180 @@
 //! Damaged objects must give an error or a description, and never a panic or a hang.
+//!
+//! By default the fuzzer takes a fixed set of cases. `FUZZ_SECONDS` makes it take fresh ones for that long, and
+//! `FUZZ_SEED` repeats such a run:
+//!
+//! ```sh
+//! FUZZ_SECONDS=600 cargo test --lib fuzz -- --nocapture
+//! ```
 
-use std::process::Command;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use object::{Object as _, ObjectSection};
+use object::elf::Rel64;
+use object::{Endianness, Object as _, ObjectSection};
+use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use crate::bpf::insn::Insn;
 use crate::inspect::advice::findings;
 use crate::inspect::analysis::Analysis;
+use crate::inspect::costs::Costs;
+use crate::inspect::description::Description;
 use crate::model::Arch;
 use crate::object::{elf, repair};
 use crate::output::inspect;
 
-fn seeds() -> Vec<Vec<u8>> {
-    let compile = |(source, flag): (&str, &str)| {
-        let include = format!("-I/usr/include/{}-linux-gnu", std::env::consts::ARCH);
-        let arguments = ["-O2", "-g", flag, "-target", "bpf", &include, "-c", source, "-o", "-"];
-        let output = Command::new("clang")
-            .args(arguments)
-            .current_dir(env!("CARGO_MANIFEST_DIR"))
-            .output()
-            .expect("clang is installed");
-        assert!(elf::parse(&output.stdout).is_ok(), "{source}");
-        output.stdout
-    };
-    let sources = ["tests/bpf/forms.c", "tests/bpf/hazards.c", "tests/bpf/tagged.c", "examples/pipeline.c"];
-    sources.map(|source| (source, "-g")).into_iter().chain([("tests/bpf/old_style.c", "-g0")]).map(compile).collect()
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/objects");
+/// Every run takes at least this many cases, which last a few seconds.
+const LEAST_CASES: usize = 1500;
+const DEFAULT_SEED: u64 = 1;
+/// More mutations than this leave hardly any file readable.
+const MOST_MUTATIONS: usize = 11;
+/// A fixture has its code in about this many bytes at its start.
+const CODE_BYTES: usize = 2000;
+/// It has its symbols and section headers in about this many at its end.
+const TABLE_BYTES: usize = 3000;
+/// These are the numbers at which arithmetic on sizes and offsets tends to go wrong.
+const EDGE_VALUES: [u64; 8] = [0, 1, 8, 1 << 31, u32::MAX as u64, i64::MAX as u64, 1 << 63, u64::MAX];
+/// A number below this is likely to be the index of another section, symbol or type.
+const SMALL_INDEXES: u64 = 64;
+
+#[derive(Clone, Copy)]
+enum Mutation {
+    Truncate,
+    RandomByte,
+    EdgeValue,
+    SmallIndex,
+    CopiedInstruction,
 }
 
-fn damage(bytes: &mut Vec<u8>, rng: &mut ChaCha8Rng) {
-    // The code is at the start, and the symbols and section headers are at the end.
-    let length = bytes.len();
-    let at = [
-        rng.random_range(0..length),
-        rng.random_range(0..length.min(2000)),
-        rng.random_range(length.saturating_sub(3000)..length),
-    ][rng.random_range(0..3)];
-    let edge = [0, 1, 8, u64::MAX, u64::MAX >> 1, 1 << 63, u32::MAX.into(), 1 << 31, rng.random::<u64>() % 64]
-        [rng.random_range(0..9)];
-    let new = match rng.random_range(0..20) {
-        0 => return bytes.truncate(at + 1),
-        1..8 => vec![rng.random()],
-        8..14 => edge.to_le_bytes()[..1 << rng.random_range(1..4)].to_vec(),
-        _ => bytes.iter().skip(rng.random_range(0..length.min(2000)) & !7).take(8).copied().collect(),
-    };
-    bytes.iter_mut().skip(at & !(new.len().next_power_of_two() - 1)).zip(new).for_each(|(old, new)| *old = new);
-}
+impl Mutation {
+    const ALL: [Mutation; 5] = [
+        Mutation::Truncate,
+        Mutation::RandomByte,
+        Mutation::EdgeValue,
+        Mutation::SmallIndex,
+        Mutation::CopiedInstruction,
+    ];
 
-/// Gives how many damaged files were described, and how many refused.
-fn fuzz(seed: u64, mut go_on: impl FnMut(usize) -> bool) -> (usize, usize) {
-    let (seeds, mut rng, mut described, mut refused) = (seeds(), ChaCha8Rng::seed_from_u64(seed), 0, 0);
-    while go_on(described + refused) {
-        let mut bytes = seeds[rng.random_range(0..seeds.len())].clone();
-        (0..rng.random_range(1..12)).for_each(|_| damage(&mut bytes, &mut rng));
-        let Ok(object) = elf::parse(&bytes) else {
-            refused += 1;
-            continue;
-        };
-        let analysis = Analysis::of(object, Arch::X86_64);
-        let description = analysis.describe(findings(&analysis, None));
-        assert!(!(inspect::text(&description, true) + &inspect::dot(&description)).contains('\x1b'));
-        assert!(repair::for_libbpf(&bytes, &Default::default()).map_or(true, |repaired| repaired.len() == bytes.len()));
-        described += 1;
+    /// How often it is chosen. A file that is cut off is nearly always refused at once, so that is rare.
+    fn weight(&self) -> u32 {
+        match self {
+            Mutation::Truncate | Mutation::SmallIndex => 1,
+            Mutation::EdgeValue => 5,
+            Mutation::CopiedInstruction => 6,
+            Mutation::RandomByte => 7,
+        }
     }
-    (described, refused)
+}
+
+/// The fixtures' contents, in the order of their names.
+fn corpus() -> Vec<Vec<u8>> {
+    let mut paths: Vec<PathBuf> = Path::new(FIXTURES).read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    paths.sort();
+    let mut corpus = Vec::new();
+    for path in paths {
+        let (_, bytes) = elf::read(&path).unwrap();
+        corpus.push(bytes);
+    }
+    corpus
+}
+
+/// Picks a place in the code, in the tables, or anywhere.
+fn random_place(length: usize, rng: &mut ChaCha8Rng) -> usize {
+    let regions = [0..length.min(CODE_BYTES), length.saturating_sub(TABLE_BYTES)..length, 0..length];
+    let region = regions.choose(rng).unwrap().clone();
+    rng.random_range(region)
+}
+
+/// The low two, four or eight bytes of `number`.
+fn field(number: u64, rng: &mut ChaCha8Rng) -> Vec<u8> {
+    let width = *[2, 4, 8].choose(rng).unwrap();
+    number.to_le_bytes()[..width].to_vec()
+}
+
+fn mutate(bytes: &mut Vec<u8>, rng: &mut ChaCha8Rng) {
+    let at = random_place(bytes.len(), rng);
+    let new = match Mutation::ALL.choose_weighted(rng, Mutation::weight).unwrap() {
+        Mutation::Truncate => {
+            bytes.truncate(at + 1);
+            return;
+        }
+        Mutation::RandomByte => vec![rng.random()],
+        Mutation::EdgeValue => field(*EDGE_VALUES.choose(rng).unwrap(), rng),
+        Mutation::SmallIndex => field(rng.random_range(0..SMALL_INDEXES), rng),
+        Mutation::CopiedInstruction => {
+            let slots: Vec<&[u8]> = bytes[..bytes.len().min(CODE_BYTES)].chunks(Insn::SIZE).collect();
+            slots.choose(rng).unwrap().to_vec()
+        }
+    };
+    // Fields are aligned to their size.
+    let start = at - at % new.len();
+    for (old, new) in bytes[start..].iter_mut().zip(new) {
+        *old = new;
+    }
+}
+
+/// Takes a file through the analysis, both renderers and the repair. Gives false if the file is refused.
+fn describe(bytes: &[u8]) -> bool {
+    let Ok(object) = elf::parse(bytes) else { return false };
+    let analysis = Analysis::of(object, Arch::X86_64);
+    let description = Description::new(&analysis, findings(&analysis, &Costs::default()));
+    for text in [inspect::text(&description, true), inspect::dot(&description)] {
+        assert!(!text.contains('\x1b'), "an escape code got through: {text:?}");
+    }
+    if let Ok(repaired) = repair::for_libbpf(bytes, &BTreeMap::new()) {
+        assert_eq!(repaired.len(), bytes.len());
+    }
+    true
+}
+
+fn number_in_environment(name: &str) -> Option<u64> {
+    let text = std::env::var(name).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{name}={text} is not a whole number")))
 }
 
 #[test]
 fn damaged_objects_are_described_or_refused() {
-    let (described, refused) = fuzz(1, |done| done < 1500);
-    assert!(described > 150 && refused > 150, "{described} and {refused}");
+    let duration = Duration::from_secs(number_in_environment("FUZZ_SECONDS").unwrap_or(0));
+    let seed = match number_in_environment("FUZZ_SEED") {
+        Some(seed) => seed,
+        None if duration.is_zero() => DEFAULT_SEED,
+        None => crate::measure::fresh_seed(),
+    };
+    println!("FUZZ_SEED={seed}");
+
+    let corpus = corpus();
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    let started = Instant::now();
+    let mut cases = 0;
+    let mut described = 0;
+    while cases < LEAST_CASES || started.elapsed() < duration {
+        let mut bytes = corpus.choose(&mut rng).unwrap().clone();
+        for _ in 0..rng.random_range(1..=MOST_MUTATIONS) {
+            mutate(&mut bytes, &mut rng);
+        }
+        if describe(&bytes) {
+            described += 1;
+        }
+        cases += 1;
+    }
+    let refused = cases - described;
+    println!("{described} described, {refused} refused");
+    // If either is rare, the damage is too light or too heavy to test much.
+    assert!(described > cases / 10 && refused > cases / 10);
 }
 
 #[test]
 fn a_damaged_dwarf_relocation_is_no_reason_to_refuse_an_object() {
-    let mut bytes = seeds().remove(0);
+    let mut bytes = std::fs::read(Path::new(FIXTURES).join("forms.o")).unwrap();
     let file = object::File::parse(bytes.as_slice()).unwrap();
-    let table = file.section_by_name(".rel.debug_info").unwrap().file_range().unwrap().0 as usize;
-    bytes[table + 8..table + 16].fill(0xff);
-    assert!(elf::parse(&bytes).is_ok() && repair::for_libbpf(&bytes, &Default::default()).is_ok());
-}
-
-/// `cargo test --lib fuzz -- --ignored --nocapture`
-#[test]
-#[ignore = "it takes ten minutes"]
-fn for_ten_minutes() {
-    let (seed, started) = (
-        std::env::var("SEED").map_or_else(|_| crate::measure::fresh_seed(), |seed| seed.parse().unwrap()),
-        Instant::now(),
-    );
-    println!("SEED={seed}");
-    let (described, refused) = fuzz(seed, |_| started.elapsed() < Duration::from_secs(600));
-    println!("{described} described, {refused} refused");
-    assert!(described > 0 && refused > 0);
+    let (table, _) = file.section_by_name(".rel.debug_info").unwrap().file_range().unwrap();
+    // The first relocation now names a symbol that does not exist.
+    let info_at = table as usize + std::mem::offset_of!(Rel64<Endianness>, r_info);
+    bytes[info_at..][..size_of::<u64>()].fill(0xff);
+    elf::parse(&bytes).unwrap();
+    repair::for_libbpf(&bytes, &BTreeMap::new()).unwrap();
 }

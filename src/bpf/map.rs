@@ -14,4 +14,9 @@ impl MapShape {
     pub fn is_prog_array(&self) -> bool {
         self.map_type == libbpf_sys::BPF_MAP_TYPE_PROG_ARRAY
     }
+
+    /// Whether `index` is known to be past the end of the array. A size of 0 is left for the loader to fill in.
+    pub fn is_out_of_range(&self, index: u64) -> bool {
+        self.max_entries > 0 && index >= u64::from(self.max_entries)
+    }
 }

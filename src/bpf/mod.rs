@@ -1,8 +1,10 @@
 //! BPF as plain data: instructions, program types, the shapes of maps, and return values.
 
 pub mod asm;
+mod helper;
 pub mod insn;
 pub mod map;
+pub mod opcode;
 pub mod patch;
 pub mod prog_type;
 pub mod verdict;

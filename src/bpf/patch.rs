@@ -5,7 +5,8 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 
 use anyhow::{Context, Result};
 
-use super::insn::{CALL, Insn, LOAD_IMM64, LONG_JUMP, PSEUDO_CALL, PSEUDO_FUNCTION};
+use super::insn::{Insn, Pseudo, relative_target};
+use super::opcode::Opcode;
 
 /// Replaces the map indexes in assembled instructions by the descriptors that they stand for.
 pub fn bind_maps(insns: &mut [Insn], maps: &[BorrowedFd]) {
@@ -19,7 +20,7 @@ pub fn bind_maps(insns: &mut [Insn], maps: &[BorrowedFd]) {
 /// A program with code inserted into it.
 pub struct Patched {
     pub insns: Vec<Insn>,
-    /// For each old instruction, where a jump to it now lands: at the code that was inserted before it, if any.
+    /// For each original instruction, where a jump to it lands: at the code that was inserted before it, if any.
     pub starts: Vec<usize>,
 }
 
@@ -37,17 +38,82 @@ pub fn insert(insns: &[Insn], prologue: &[Insn], insertions: &BTreeMap<usize, Ve
         patched.insns.push(*insn);
     }
     for (at, insn) in insns.iter().enumerate() {
-        let names_function = [(CALL, PSEUDO_CALL), (LOAD_IMM64, PSEUDO_FUNCTION)].contains(&(insn.code, insn.src));
-        let target = if names_function { (at + 1).checked_add_signed(insn.imm as isize) } else { insn.jump_target(at) };
+        let names_function = matches!(insn.pseudo(), Some(Pseudo::Call | Pseudo::Func));
+        let target = if names_function { relative_target(at, insn.imm) } else { insn.jump_target(at) };
         let Some(target) = target else { continue };
         let new_target = *patched.starts.get(target).context("a jump leaves the program")?;
         let distance = new_target as i64 - new_indexes[at] as i64 - 1;
         let moved = &mut patched.insns[new_indexes[at]];
-        if names_function || insn.code == LONG_JUMP {
+        if names_function || insn.opcode == Opcode::LONG_JUMP {
             moved.imm = distance as i32;
         } else {
             moved.off = distance.try_into().context("a jump would grow too long")?;
         }
     }
     Ok(patched)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bpf::asm::Asm;
+    use crate::bpf::insn::{Cond, Helper, R0, R1, R2, R5};
+
+    /// Instructions that lead nowhere, and that `value` tells from others.
+    fn filler(count: usize, value: i32) -> Vec<Insn> {
+        let mut asm = Asm::default();
+        for _ in 0..count {
+            asm.mov(R5, value);
+        }
+        asm.finish()
+    }
+
+    fn jump(opcode: Opcode, off: i16, imm: i32) -> Insn {
+        Insn { opcode, dst: R0, src: R0, off, imm }
+    }
+
+    /// A program that jumps, calls and takes an address across a site. `padding` instructions stand before the site.
+    fn program_with_a_site(padding: usize) -> Vec<Insn> {
+        let mut asm = Asm::default();
+        let to_site = asm.jump_if(Cond::Eq, R1, 0);
+        let past_site = asm.jump_if(Cond::Eq, R1, 1);
+        let call = asm.call_function();
+        let address = asm.function_address(R2);
+        asm.land(to_site);
+        for _ in 0..padding {
+            asm.mov(R5, 2);
+        }
+        asm.call(Helper::TailCall);
+        asm.land(past_site).ret(0);
+        asm.land(call).land(address).ret(1);
+        asm.finish()
+    }
+
+    #[test]
+    fn the_result_is_what_the_assembler_gives_with_the_code_in_place() {
+        let original = program_with_a_site(0);
+        let site = original.iter().position(Insn::is_tail_call).unwrap();
+        let patched = insert(&original, &filler(2, 1), &BTreeMap::from([(site, filler(3, 2))])).unwrap();
+        assert_eq!(patched.insns, [filler(2, 1), program_with_a_site(3)].concat());
+        assert_eq!(patched.starts, [2, 3, 4, 5, 6, 7, 11, 12, 13, 14]);
+    }
+
+    #[test]
+    fn a_jump_back_to_the_start_runs_the_insertion_again_and_not_the_prologue() {
+        let original = [filler(1, 0)[0], jump(Opcode::JUMP, -2, 0), jump(Opcode::LONG_JUMP, 0, -3)];
+        let patched = insert(&original, &filler(2, 1), &BTreeMap::from([(0, filler(3, 2))])).unwrap();
+        assert_eq!(patched.insns[6..], [jump(Opcode::JUMP, -5, 0), jump(Opcode::LONG_JUMP, 0, -6)]);
+        assert_eq!(patched.insns[6].jump_target(6), Some(2));
+    }
+
+    #[test]
+    fn a_jump_that_cannot_be_adjusted_is_an_error() {
+        let error = |distance, inserted| {
+            let original = [vec![jump(Opcode::JUMP, distance, 0)], filler(2, 0)].concat();
+            insert(&original, &[], &BTreeMap::from([(1, filler(inserted, 1))])).err().map(|error| error.to_string())
+        };
+        assert_eq!(error(2, 0).as_deref(), Some("a jump leaves the program"));
+        assert_eq!(error(1, i16::MAX as usize).as_deref(), Some("a jump would grow too long"));
+        assert_eq!(error(1, i16::MAX as usize - 1), None);
+    }
 }

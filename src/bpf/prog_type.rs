@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use libbpf_sys as bpf;
+
 /// A program type that the kernel can test-run many times over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -28,24 +30,60 @@ impl ProgType {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct BpfProgType(pub u32);
 
+/// The name that output and result files have for each program type.
+const NAMES: &[(bpf::bpf_prog_type, &str)] = &[
+    (bpf::BPF_PROG_TYPE_UNSPEC, "unspec"),
+    (bpf::BPF_PROG_TYPE_SOCKET_FILTER, "socket"),
+    (bpf::BPF_PROG_TYPE_KPROBE, "kprobe"),
+    (bpf::BPF_PROG_TYPE_SCHED_CLS, "tc"),
+    (bpf::BPF_PROG_TYPE_SCHED_ACT, "action"),
+    (bpf::BPF_PROG_TYPE_TRACEPOINT, "tracepoint"),
+    (bpf::BPF_PROG_TYPE_XDP, "xdp"),
+    (bpf::BPF_PROG_TYPE_PERF_EVENT, "perf_event"),
+    (bpf::BPF_PROG_TYPE_CGROUP_SKB, "cgroup_skb"),
+    (bpf::BPF_PROG_TYPE_CGROUP_SOCK, "cgroup_sock"),
+    (bpf::BPF_PROG_TYPE_LWT_IN, "lwt_in"),
+    (bpf::BPF_PROG_TYPE_LWT_OUT, "lwt_out"),
+    (bpf::BPF_PROG_TYPE_LWT_XMIT, "lwt_xmit"),
+    (bpf::BPF_PROG_TYPE_SOCK_OPS, "sock_ops"),
+    (bpf::BPF_PROG_TYPE_SK_SKB, "sk_skb"),
+    (bpf::BPF_PROG_TYPE_CGROUP_DEVICE, "cgroup_device"),
+    (bpf::BPF_PROG_TYPE_SK_MSG, "sk_msg"),
+    (bpf::BPF_PROG_TYPE_RAW_TRACEPOINT, "raw_tracepoint"),
+    (bpf::BPF_PROG_TYPE_CGROUP_SOCK_ADDR, "cgroup_sock_addr"),
+    (bpf::BPF_PROG_TYPE_LWT_SEG6LOCAL, "lwt_seg6local"),
+    (bpf::BPF_PROG_TYPE_LIRC_MODE2, "lirc_mode2"),
+    (bpf::BPF_PROG_TYPE_SK_REUSEPORT, "sk_reuseport"),
+    (bpf::BPF_PROG_TYPE_FLOW_DISSECTOR, "flow_dissector"),
+    (bpf::BPF_PROG_TYPE_CGROUP_SYSCTL, "cgroup_sysctl"),
+    (bpf::BPF_PROG_TYPE_RAW_TRACEPOINT_WRITABLE, "raw_tracepoint_writable"),
+    (bpf::BPF_PROG_TYPE_CGROUP_SOCKOPT, "cgroup_sockopt"),
+    (bpf::BPF_PROG_TYPE_TRACING, "tracing"),
+    (bpf::BPF_PROG_TYPE_STRUCT_OPS, "struct_ops"),
+    (bpf::BPF_PROG_TYPE_EXT, "ext"),
+    (bpf::BPF_PROG_TYPE_LSM, "lsm"),
+    (bpf::BPF_PROG_TYPE_SK_LOOKUP, "sk_lookup"),
+    (bpf::BPF_PROG_TYPE_SYSCALL, "syscall"),
+    (bpf::BPF_PROG_TYPE_NETFILTER, "netfilter"),
+];
+
 impl BpfProgType {
-    pub const SOCKET: BpfProgType = BpfProgType(1);
-    pub const KPROBE: BpfProgType = BpfProgType(2);
-    pub const TC: BpfProgType = BpfProgType(3);
-    pub const ACTION: BpfProgType = BpfProgType(4);
-    pub const CGROUP_SKB: BpfProgType = BpfProgType(8);
-    pub const TRACEPOINT: BpfProgType = BpfProgType(5);
-    pub const XDP: BpfProgType = BpfProgType(6);
-    pub const RAW_TRACEPOINT: BpfProgType = BpfProgType(17);
-    pub const TRACING: BpfProgType = BpfProgType(26);
-    pub const EXTENSION: BpfProgType = BpfProgType(28);
+    pub const SOCKET: BpfProgType = BpfProgType(bpf::BPF_PROG_TYPE_SOCKET_FILTER);
+    pub const KPROBE: BpfProgType = BpfProgType(bpf::BPF_PROG_TYPE_KPROBE);
+    pub const TC: BpfProgType = BpfProgType(bpf::BPF_PROG_TYPE_SCHED_CLS);
+    pub const ACTION: BpfProgType = BpfProgType(bpf::BPF_PROG_TYPE_SCHED_ACT);
+    pub const TRACEPOINT: BpfProgType = BpfProgType(bpf::BPF_PROG_TYPE_TRACEPOINT);
+    pub const XDP: BpfProgType = BpfProgType(bpf::BPF_PROG_TYPE_XDP);
+    pub const CGROUP_SKB: BpfProgType = BpfProgType(bpf::BPF_PROG_TYPE_CGROUP_SKB);
+    pub const LWT_IN: BpfProgType = BpfProgType(bpf::BPF_PROG_TYPE_LWT_IN);
+    pub const LWT_OUT: BpfProgType = BpfProgType(bpf::BPF_PROG_TYPE_LWT_OUT);
+    pub const LWT_XMIT: BpfProgType = BpfProgType(bpf::BPF_PROG_TYPE_LWT_XMIT);
+    pub const SOCK_OPS: BpfProgType = BpfProgType(bpf::BPF_PROG_TYPE_SOCK_OPS);
+    pub const RAW_TRACEPOINT: BpfProgType = BpfProgType(bpf::BPF_PROG_TYPE_RAW_TRACEPOINT);
+    pub const TRACING: BpfProgType = BpfProgType(bpf::BPF_PROG_TYPE_TRACING);
+    pub const EXTENSION: BpfProgType = BpfProgType(bpf::BPF_PROG_TYPE_EXT);
 
-    const NAMES: &str = "unspec socket kprobe tc action tracepoint xdp perf_event cgroup_skb cgroup_sock lwt_in \
-        lwt_out lwt_xmit sock_ops sk_skb cgroup_device sk_msg raw_tracepoint cgroup_sock_addr lwt_seg6local \
-        lirc_mode2 sk_reuseport flow_dissector cgroup_sysctl raw_tracepoint_writable cgroup_sockopt tracing \
-        struct_ops ext lsm sk_lookup syscall netfilter";
-
-    /// Whether the kernel can test-run it on a packet, many times over. 10 to 12 are the lightweight tunnels.
+    /// Whether the kernel can test-run it on a packet, many times over.
     pub fn takes_packets(self) -> bool {
         matches!(
             self,
@@ -54,19 +92,22 @@ impl BpfProgType {
                 | BpfProgType::ACTION
                 | BpfProgType::XDP
                 | BpfProgType::CGROUP_SKB
-                | BpfProgType(10..=12)
+                | BpfProgType::LWT_IN
+                | BpfProgType::LWT_OUT
+                | BpfProgType::LWT_XMIT
         )
     }
 
     pub fn named(name: &str) -> Option<BpfProgType> {
-        BpfProgType::NAMES.split(' ').position(|known| known == name).map(|number| BpfProgType(number as u32))
+        let (number, _) = NAMES.iter().find(|(_, known)| *known == name)?;
+        Some(BpfProgType(*number))
     }
 }
 
 impl fmt::Display for BpfProgType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match BpfProgType::NAMES.split(' ').nth(self.0 as usize) {
-            Some(name) => f.pad(name),
+        match NAMES.iter().find(|(number, _)| *number == self.0) {
+            Some((_, name)) => f.pad(name),
             None => write!(f, "type {}", self.0),
         }
     }

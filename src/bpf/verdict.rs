@@ -1,48 +1,100 @@
 //! The names of what programs return.
 
 use anyhow::{Context, Result, ensure};
+use libbpf_sys as bpf;
 
 use super::prog_type::BpfProgType;
+use crate::util::text::integer;
 
-fn verdicts(prog_type: BpfProgType) -> &'static [(&'static str, i32)] {
+/// A return value that the kernel acts on.
+#[derive(Clone, Copy)]
+struct Verdict {
+    name: &'static str,
+    value: i32,
+}
+
+impl Verdict {
+    const fn new(name: &'static str, value: i32) -> Verdict {
+        Verdict { name, value }
+    }
+
+    /// Whether `text` is its name, in any case, with or without the prefix.
+    fn is_named(&self, text: &str) -> bool {
+        let last_word = self.name.rsplit('_').next().unwrap_or(self.name);
+        self.name.eq_ignore_ascii_case(text) || last_word.eq_ignore_ascii_case(text)
+    }
+}
+
+const XDP_PASS: Verdict = Verdict::new("XDP_PASS", bpf::XDP_PASS as i32);
+const TC_ACT_OK: Verdict = Verdict::new("TC_ACT_OK", 0);
+
+/// The kernel's `enum xdp_action`.
+const XDP_ACTIONS: &[Verdict] = &[
+    Verdict::new("XDP_ABORTED", bpf::XDP_ABORTED as i32),
+    Verdict::new("XDP_DROP", bpf::XDP_DROP as i32),
+    XDP_PASS,
+    Verdict::new("XDP_TX", bpf::XDP_TX as i32),
+    Verdict::new("XDP_REDIRECT", bpf::XDP_REDIRECT as i32),
+];
+
+/// The actions of traffic control, from `linux/pkt_cls.h`.
+const TC_ACTIONS: &[Verdict] = &[
+    Verdict::new("TC_ACT_UNSPEC", -1),
+    TC_ACT_OK,
+    Verdict::new("TC_ACT_RECLASSIFY", 1),
+    Verdict::new("TC_ACT_SHOT", 2),
+    Verdict::new("TC_ACT_PIPE", 3),
+    Verdict::new("TC_ACT_STOLEN", 4),
+    Verdict::new("TC_ACT_REDIRECT", 7),
+];
+
+/// A socket filter returns the number of bytes to keep, so only 0 has a name.
+const SOCKET_VERDICTS: &[Verdict] = &[Verdict::new("drop", 0)];
+
+const CGROUP_SKB_VERDICTS: &[Verdict] = &[Verdict::new("drop", 0), Verdict::new("allow", 1)];
+
+/// The kernel's `enum bpf_ret_code`, which the lightweight tunnels use.
+const GENERIC_VERDICTS: &[Verdict] = &[
+    Verdict::new("BPF_OK", bpf::BPF_OK as i32),
+    Verdict::new("BPF_DROP", bpf::BPF_DROP as i32),
+    Verdict::new("BPF_REDIRECT", bpf::BPF_REDIRECT as i32),
+];
+
+fn verdicts(prog_type: BpfProgType) -> &'static [Verdict] {
     match prog_type {
-        BpfProgType::XDP => &[("XDP_ABORTED", 0), ("XDP_DROP", 1), ("XDP_PASS", 2), ("XDP_TX", 3), ("XDP_REDIRECT", 4)],
-        BpfProgType::TC | BpfProgType::ACTION => &[
-            ("TC_ACT_UNSPEC", -1),
-            ("TC_ACT_OK", 0),
-            ("TC_ACT_RECLASSIFY", 1),
-            ("TC_ACT_SHOT", 2),
-            ("TC_ACT_PIPE", 3),
-            ("TC_ACT_STOLEN", 4),
-            ("TC_ACT_REDIRECT", 7),
-        ],
-        BpfProgType::SOCKET => &[("drop", 0)],
-        BpfProgType::CGROUP_SKB => &[("drop", 0), ("allow", 1)],
-        _ => &[("BPF_OK", 0), ("BPF_DROP", 2), ("BPF_REDIRECT", 7)],
+        BpfProgType::XDP => XDP_ACTIONS,
+        BpfProgType::TC | BpfProgType::ACTION => TC_ACTIONS,
+        BpfProgType::SOCKET => SOCKET_VERDICTS,
+        BpfProgType::CGROUP_SKB => CGROUP_SKB_VERDICTS,
+        _ => GENERIC_VERDICTS,
     }
 }
 
 /// A return value with its name, if it has one.
 pub fn verdict_name(prog_type: BpfProgType, returned: u32) -> String {
-    let name = verdicts(prog_type).iter().find(|(_, value)| *value == returned as i32);
-    name.map_or(returned.to_string(), |(name, value)| format!("{name} ({value})"))
+    match verdicts(prog_type).iter().find(|verdict| verdict.value == returned as i32) {
+        Some(Verdict { name, value }) => format!("{name} ({value})"),
+        None => returned.to_string(),
+    }
 }
 
 /// A return value from its number or its name, which may lack its prefix.
 pub fn verdict_value(prog_type: BpfProgType, text: &str) -> Result<u32> {
-    let matches = |name: &str| {
-        name.eq_ignore_ascii_case(text) || name.rsplit('_').next().is_some_and(|end| end.eq_ignore_ascii_case(text))
-    };
-    let named = verdicts(prog_type).iter().find(|(name, _)| matches(name)).map(|(_, value)| i128::from(*value));
-    let known = || verdicts(prog_type).iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
-    let value = named
-        .or(crate::util::text::integer(text))
-        .with_context(|| format!("--expect-return {text}: expected a number or one of {}", known()))?;
-    ensure!((i32::MIN.into()..=u32::MAX.into()).contains(&value), "--expect-return {text} does not fit in 32 bits");
+    let known = verdicts(prog_type);
+    if let Some(verdict) = known.iter().find(|verdict| verdict.is_named(text)) {
+        return Ok(verdict.value as u32);
+    }
+    let value = integer(text).with_context(|| {
+        let names: Vec<&str> = known.iter().map(|verdict| verdict.name).collect();
+        format!("--expect-return {text}: expected a number or one of {}", names.join(", "))
+    })?;
+    let fits = i32::try_from(value).is_ok() || u32::try_from(value).is_ok();
+    ensure!(fits, "--expect-return {text} does not fit in 32 bits");
     Ok(value as u32)
 }
 
-/// What lets a packet go on its way.
+/// What an XDP or a tc program returns to let a packet go on its way.
 pub fn pass(prog_type: BpfProgType) -> u32 {
-    if prog_type == BpfProgType::XDP { 2 } else { 0 }
+    let verdict = if prog_type == BpfProgType::XDP { XDP_PASS } else { TC_ACT_OK };
+    verdict.value as u32
 }

@@ -1,25 +1,25 @@
 //! `tailcost inspect`
 
 use std::path::PathBuf;
-use std::str::FromStr;
 
-use anyhow::{Context, Error, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use clap::{ArgGroup, Args, ValueEnum};
-use strum::VariantArray;
 
 use super::console;
 use super::exit::Exit;
 use super::target::{self, LiveArgs, SlotArg};
-use crate::inspect::advice::{self, Code, Finding};
+use crate::inspect::advice;
 use crate::inspect::analysis::Analysis;
-use crate::model::{Arch, Metric, Param};
+use crate::inspect::costs::Costs;
+use crate::inspect::denial::Denial;
+use crate::inspect::description::Description;
+use crate::model::{Arch, Kind};
 use crate::object::elf;
 use crate::output::inspect;
 use crate::results::ResultFile;
 use crate::results::file::to_json;
 use crate::target::built_in::HIDDEN_IMAGE;
-use crate::target::live;
-use crate::util::text::some_names;
+use crate::target::live::{self, Selector};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum Format {
@@ -27,54 +27,6 @@ enum Format {
     Text,
     /// The graph for Graphviz; direct hops are solid
     Dot,
-}
-
-/// `--deny CODE[:FUNCTION]`
-#[derive(Clone, Debug)]
-struct Denial {
-    code: Code,
-    function: Option<String>,
-}
-
-impl FromStr for Denial {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Denial> {
-        let (code, function) =
-            text.split_once(':').map_or((text, None), |(code, function)| (code, Some(function.to_owned())));
-        let known = || Code::VARIANTS.iter().map(Code::to_string).collect::<Vec<_>>().join(", ");
-        Ok(Denial {
-            code: Code::from_str(code).map_err(|_| anyhow!("unknown code {code:?}; the codes are {}", known()))?,
-            function,
-        })
-    }
-}
-
-impl Denial {
-    /// Whoever forbids an indirect site wants it proven direct, so the other ways of not being so count too.
-    fn covers(&self, finding: &Finding) -> bool {
-        let not_direct = [Code::ForcedIndirect, Code::UnknownForm, Code::SlotOutOfRange].contains(&finding.code);
-        (self.code == finding.code || (self.code == Code::IndirectSite && not_direct))
-            && self.function.as_ref().is_none_or(|name| finding.concerns.contains(name))
-    }
-
-    /// Refuses a denial that could never fail.
-    fn check(&self, analysis: &Analysis) -> Result<()> {
-        let names = || analysis.object.functions.iter().map(|function| function.name.as_str());
-        if let Some(name) = self.function.as_deref() {
-            ensure!(
-                names().any(|known| known == name),
-                "--deny names {name:?}, and there is no such function (was it inlined?); there are {}",
-                some_names(names())
-            );
-        }
-        let arch = analysis.arch;
-        ensure!(
-            self.code != Code::IndirectSite || arch.has_direct_form(),
-            "every site is indirect on {arch}, so --deny indirect-site says nothing; add --arch x86_64"
-        );
-        Ok(())
-    }
 }
 
 #[derive(Args, Debug)]
@@ -112,35 +64,38 @@ pub struct InspectArgs {
 }
 
 impl InspectArgs {
-    fn analysis(&self) -> Result<Analysis> {
-        let Some(selector) = self.live.selector() else {
-            let (mut object, _) = elf::read(self.file.as_deref().context("name a file or a running program")?)?;
-            target::fill_slots(&mut object, &self.slot)?;
-            return Ok(Analysis::of(object, self.arch.unwrap_or(Arch::host())));
+    pub fn run(&self) -> Result<Exit> {
+        let analysis = match self.live.selector() {
+            Some(selector) => analyse_running(&selector)?,
+            None => self.analyse_file()?,
         };
-        let (analysis, all_read) = live::Chain::of(selector.open()?)?.analysis()?;
-        if !all_read && Arch::host().has_direct_form() {
-            console::warning(&format!("some forms could not be read: the JIT is off, or {HIDDEN_IMAGE}"));
+        for denial in &self.deny {
+            denial.check(&analysis)?;
         }
-        Ok(analysis)
+        let costs = self.read_costs(analysis.arch)?;
+        let description = Description::new(&analysis, advice::findings(&analysis, &costs));
+        console::print(&self.render(&description))?;
+
+        let mut exit = Exit::Done;
+        for finding in &description.findings {
+            if self.deny.iter().any(|denial| denial.covers(finding)) {
+                console::error(&anyhow!("denied {}: {}", finding.code, inspect::placed_message(finding)));
+                exit = Exit::Regression;
+            }
+        }
+        Ok(exit)
     }
 
-    fn costs(&self, arch: Arch) -> Result<Option<ResultFile>> {
-        let Some(path) = &self.costs else { return Ok(None) };
-        let mut results = ResultFile::read(path)?;
-        ensure!(results.len() == 1, "{} holds several results, and --costs takes one", path.display());
-        let measured_on = &results[0].environment.arch;
-        ensure!(
-            measured_on.is_empty() || Arch::named(measured_on) == arch,
-            "{} has costs from {measured_on}, which say nothing of {arch}; measure there",
-            path.display()
-        );
-        let kinds: Vec<String> =
-            results[0].figures(Metric::PerHop).filter_map(|figure| figure.params.get(Param::Kind)).collect();
-        let missing: Vec<&str> = ["direct", "indirect", "global"]
-            .into_iter()
-            .filter(|kind| !kinds.iter().any(|known| known == kind))
-            .collect();
+    fn analyse_file(&self) -> Result<Analysis> {
+        let (mut object, _) = elf::read(self.file.as_deref().context("name a file or a running program")?)?;
+        target::fill_slots(&mut object, &self.slot)?;
+        Ok(Analysis::of(object, self.arch.unwrap_or(Arch::host())))
+    }
+
+    fn read_costs(&self, arch: Arch) -> Result<Costs> {
+        let Some(path) = &self.costs else { return Ok(Costs::default()) };
+        let costs = Costs::new(&ResultFile::read(path)?, path, arch)?;
+        let missing: Vec<&str> = costs.missing_kinds().into_iter().map(Kind::as_str).collect();
         if !missing.is_empty() {
             console::warning(&format!(
                 "{} has no cost for {}, so some findings have no price; measure with `tailcost chain --kind all`",
@@ -148,26 +103,24 @@ impl InspectArgs {
                 missing.join(", ")
             ));
         }
-        Ok(results.pop())
+        Ok(costs)
     }
 
-    pub fn run(&self) -> Result<Exit> {
-        let analysis = self.analysis()?;
-        self.deny.iter().try_for_each(|denial| denial.check(&analysis))?;
-        let description = analysis.describe(advice::findings(&analysis, self.costs(analysis.arch)?.as_ref()));
-        console::print(&match self.format {
-            _ if self.json => to_json(&description),
-            Format::Text => inspect::text(&description, self.all),
-            Format::Dot => inspect::dot(&description),
-        })?;
-        let denied: Vec<&Finding> = description
-            .findings
-            .iter()
-            .filter(|finding| self.deny.iter().any(|denial| denial.covers(finding)))
-            .collect();
-        denied.iter().for_each(|finding| {
-            console::error(&anyhow!("denied {}: {}{}", finding.code, inspect::place(finding), finding.message))
-        });
-        Ok(if denied.is_empty() { Exit::Done } else { Exit::Regression })
+    fn render(&self, description: &Description) -> String {
+        if self.json {
+            return to_json(description);
+        }
+        match self.format {
+            Format::Text => inspect::text(description, self.all),
+            Format::Dot => inspect::dot(description),
+        }
     }
+}
+
+fn analyse_running(selector: &Selector) -> Result<Analysis> {
+    let running = live::analyse(&live::Chain::of(selector.open()?)?)?;
+    if !running.all_forms_read && Arch::host().has_direct_form() {
+        console::warning(&format!("some forms could not be read: the JIT is off, or {HIDDEN_IMAGE}"));
+    }
+    Ok(running.analysis)
 }

@@ -1,241 +1,185 @@
-//! Findings: what is worth changing in a chain. `docs/advice.md` explains each code.
-
-use std::collections::BTreeMap;
-
-use serde::Serialize;
-use strum::{Display, EnumString, VariantArray};
+//! The rules that raise findings.
 
 use super::analysis::Analysis;
+use super::costs::Costs;
+use super::finding::{Code, Finding};
 use super::sites::{Cause, Site};
-use crate::model::{Form, Hops, Metric, Param, Slot, Unit};
-use crate::object::{FunctionIndex, Object, Source};
-use crate::results::ResultFile;
-use crate::stats::{self, Estimate};
+use super::stack::{self, OLD_ROUNDING, TAIL_CALL_LIMIT, WHOLE_STACK};
+use crate::model::{Form, Hops, Kind, Slot};
+use crate::object::{FunctionIndex, MapDefinition};
 use crate::util::text::some_names;
 
-/// A function that tail-calls is refused once its callers' frames add up to this.
-const STACK_RULE: u32 = 256;
-const WHOLE_STACK: u32 = 512;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Display, EnumString, VariantArray)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
-pub enum Code {
-    StackRule,
-    SlotOutOfRange,
-    EmptySlot,
-    HopLimit,
-    IndirectSite,
-    ForcedIndirect,
-    UnknownForm,
-    UnfilledArray,
-    MixedCalls,
-    ReplaceableHop,
+/// Every finding, in the order of the codes.
+pub fn findings(analysis: &Analysis, costs: &Costs) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for site in &analysis.sites {
+        if let Some(finding) = of_site(analysis, site, costs) {
+            let mut functions = vec![site.at.function];
+            functions.extend(&site.programs);
+            findings.push(Finding { source: analysis.source(site), ..finding.about(&analysis.object, functions) });
+        }
+    }
+    findings.extend(unfilled_arrays(analysis));
+    findings.extend(hop_limits(analysis));
+    for program in analysis.object.programs() {
+        let has_sites = !analysis.flow.sites[&program].is_empty();
+        let has_calls = analysis.object.function(program).callees().next().is_some();
+        if has_sites && has_calls {
+            findings.push(mixed_calls(analysis, program));
+            findings.extend(stack_rule(analysis, program));
+        }
+    }
+    findings.sort_by_key(|finding| finding.code);
+    findings
 }
 
-/// What a change would save on each hop, by the user's own measurement. It is negative if it would cost.
-#[derive(Clone, Debug, Serialize)]
-pub struct Stake {
-    #[serde(flatten)]
-    pub saving: Estimate,
-    pub unit: Unit,
+/// A site has at most one finding. A fault in its form comes before any in its slot.
+fn of_site(analysis: &Analysis, site: &Site, costs: &Costs) -> Option<Finding> {
+    if let Some(finding) = of_form(site, costs) {
+        return Some(finding);
+    }
+    let map = analysis.object.map(site.arguments.only_map()?);
+    let index = site.arguments.constant_index()?;
+    if site.cause == Cause::OutOfRange {
+        return Some(slot_out_of_range(map, index));
+    }
+    if !site.arguments.reached {
+        return None;
+    }
+    match map.slots.get(&Slot(index as u32)) {
+        Some(content) => replaceable_hop(analysis, site, content.program, costs),
+        None => empty_slot(map, index),
+    }
 }
 
-#[derive(Clone, Debug, Serialize)]
-pub struct Finding {
-    pub code: Code,
-    pub function: Option<String>,
-    pub source: Option<Source>,
-    pub message: String,
-    pub remedy: String,
-    pub at_stake: Option<Stake>,
-    /// The function, and the programs that it is part of.
-    #[serde(skip)]
-    pub concerns: Vec<String>,
-}
-
-fn stake(costs: Option<&ResultFile>, from: &str, to: &str) -> Option<Stake> {
-    let cost = |kind: &str| {
-        costs?.figures(Metric::PerHop).find(|figure| figure.params.get(Param::Kind).as_deref() == Some(kind))
+/// The finding for a site that could be direct and is not, or whose form is unknown.
+fn of_form(site: &Site, costs: &Costs) -> Option<Finding> {
+    let indirect = |code, remedy| Finding {
+        at_stake: costs.stake(Kind::Indirect, Kind::Direct),
+        ..Finding::new(code, site.reason(), remedy)
     };
-    let (from, to) = cost(from).zip(cost(to))?;
-    let sampled = !from.samples.is_empty() && !to.samples.is_empty();
-    let saving =
-        if sampled { stats::difference(&to.samples, &from.samples) } else { Estimate::bare(from.value - to.value) };
-    Some(Stake { saving, unit: from.unit.clone() })
-}
-
-fn finding(object: &Object, code: Code, functions: &[FunctionIndex], message: String, remedy: &str) -> Finding {
-    let concerns: Vec<String> = functions.iter().map(|function| object.function(*function).name.clone()).collect();
-    Finding {
-        code,
-        function: concerns.first().cloned(),
-        source: None,
-        message,
-        remedy: remedy.to_owned(),
-        at_stake: None,
-        concerns,
-    }
-}
-
-pub fn findings(analysis: &Analysis, costs: Option<&ResultFile>) -> Vec<Finding> {
-    let object = &analysis.object;
-    let mut all: Vec<Finding> = analysis.sites.iter().filter_map(|site| of_site(analysis, site, costs)).collect();
-    let used = |map: usize| analysis.sites.iter().any(|site| site.arguments.maps.iter().any(|used| used.0 == map));
-    for (_, map) in
-        object.maps.iter().enumerate().filter(|(index, map)| map.slots.is_empty() && map.id.is_none() && used(*index))
-    {
-        let message = format!("the file does not say what goes in {}, so the graph ends at its sites", map.name);
-        all.push(finding(
-            object,
-            Code::UnfilledArray,
-            &[],
-            message,
-            "give the slots with --slot MAP:INDEX=PROGRAM, or inspect the running program",
-        ));
-    }
-    let remedy = "past 33 hops a tail call falls through in silence: bound the chain, and make the code after each site a safe default";
-    for cycle in &analysis.graph.cycles {
-        let members: Vec<FunctionIndex> = cycle.iter().copied().collect();
-        let names = some_names(members.iter().map(|member| &*object.function(*member).name));
-        all.push(finding(
-            object,
-            Code::HopLimit,
-            &members,
-            format!("a cycle through {names} can pass 33 hops"),
-            remedy,
-        ));
-    }
-    if analysis.longest.len() > Hops::MAX.get() as usize + 1 {
-        all.push(finding(
-            object,
-            Code::HopLimit,
-            &analysis.longest,
-            format!("the longest path takes {} hops", analysis.longest.len() - 1),
-            remedy,
-        ));
-    }
-    all.extend(object.programs().flat_map(|program| of_calls(analysis, program)));
-    all.sort_by_key(|finding| finding.code);
-    all
-}
-
-fn of_site(analysis: &Analysis, site: &Site, costs: Option<&ResultFile>) -> Option<Finding> {
-    let object = &analysis.object;
-    let map = site.arguments.maps.first().filter(|_| site.arguments.maps.len() == 1).map(|map| &object.maps[map.0]);
-    let slot = map
-        .zip(site.constant_index())
-        .map(|(map, index)| (map, format!("{}[{index}]", map.name), map.slots.get(&Slot(index as u32))));
-    let direct = || stake(costs, "indirect", "direct");
-    let (code, message, remedy, at_stake) = match (&site.cause, slot) {
-        (Cause::OutOfRange, Some((map, slot, _))) => {
-            let message =
-                format!("{slot} is past the array's {} entries, so this site never jumps", map.shape.max_entries);
-            (Code::SlotOutOfRange, message, "raise max_entries, or correct the index", None)
-        }
-        (Cause::MergedIndexes | Cause::MergedMaps, _) => {
-            let remedy =
-                "give each constant a call of its own with bpf_tail_call_static(), which the compiler cannot merge";
-            (Code::IndirectSite, site.reason(), remedy, direct())
-        }
-        (Cause::RuntimeIndex, _) => {
-            let remedy = "test for the hot index first: if (index == HOT) bpf_tail_call_static(ctx, &map, HOT); and keep this call for the rest";
-            (Code::IndirectSite, site.reason(), remedy, direct())
-        }
-        (Cause::Forced(_), _) => {
-            let remedy = "make the array with CAP_PERFMON and load the program with net.core.bpf_jit_harden below 2";
-            (Code::ForcedIndirect, site.reason(), remedy, direct())
-        }
-        (Cause::Unfollowed | Cause::DiffersByProgram | Cause::ImageHidden | Cause::WrongMap, _) => (
+    match site.cause {
+        Cause::MergedIndexes | Cause::MergedMaps => Some(indirect(
+            Code::IndirectSite,
+            "give each constant a call of its own with bpf_tail_call_static(), which the compiler cannot merge",
+        )),
+        Cause::RuntimeIndex => Some(indirect(
+            Code::IndirectSite,
+            "test for the hot index first: if (index == HOT) bpf_tail_call_static(ctx, &map, HOT); and keep this \
+             call for the rest",
+        )),
+        Cause::Hardened | Cause::ForcedOtherwise => Some(indirect(
+            Code::ForcedIndirect,
+            "make the array with CAP_PERFMON and load the program with net.core.bpf_jit_harden below 2",
+        )),
+        Cause::Unfollowed | Cause::DiffersByProgram | Cause::ImageHidden | Cause::WrongMap => Some(Finding::new(
             Code::UnknownForm,
             site.reason(),
             "load it, then read the true form with `tailcost inspect --name NAME`",
-            None,
-        ),
-        (_, Some((map, slot, None))) if (map.id.is_some() || !map.slots.is_empty()) && site.arguments.reached => {
-            let message = format!(
-                "{slot} is empty{}, so this site falls through",
-                if map.id.is_some() { "" } else { " as far as the file tells" }
-            );
-            (Code::EmptySlot, message, "fill the slot, or remove the call", None)
-        }
-        (_, Some((_, _, Some((target, _))))) if could_be_called(analysis, site, *target) => {
-            let remedy = "if the target is never swapped at run time, make it a global function; measure first, since returns are dear on some CPUs";
-            let from = if site.form == Form::Indirect { "indirect" } else { "direct" };
-            (
-                Code::ReplaceableHop,
-                format!("the hop to {} could be a call", object.function(*target).name),
-                remedy,
-                stake(costs, from, "global"),
-            )
-        }
-        _ => return None,
-    };
-    let functions: Vec<FunctionIndex> = std::iter::once(site.at.0).chain(site.programs.iter().copied()).collect();
-    Some(Finding { source: analysis.source(site), at_stake, ..finding(object, code, &functions, message, remedy) })
+        )),
+        Cause::ConstantIndex | Cause::OutOfRange | Cause::NoDirectForm(_) | Cause::Unreached => None,
+    }
+}
+
+fn slot_out_of_range(map: &MapDefinition, index: u64) -> Finding {
+    let message = format!(
+        "{}[{index}] is past the array's {} entries, so this site never jumps",
+        map.name, map.shape.max_entries
+    );
+    Finding::new(Code::SlotOutOfRange, message, "raise max_entries, or correct the index")
+}
+
+/// Whether the map comes from a file that says nothing of its slots, which a loader then fills.
+fn is_unfilled(map: &MapDefinition) -> bool {
+    map.id.is_none() && map.slots.is_empty()
+}
+
+fn empty_slot(map: &MapDefinition, index: u64) -> Option<Finding> {
+    if is_unfilled(map) {
+        return None;
+    }
+    let caveat = if map.id.is_some() { "" } else { " as far as the file tells" };
+    let message = format!("{}[{index}] is empty{caveat}, so this site falls through", map.name);
+    Some(Finding::new(Code::EmptySlot, message, "fill the slot, or remove the call"))
+}
+
+fn replaceable_hop(analysis: &Analysis, site: &Site, target: FunctionIndex, costs: &Costs) -> Option<Finding> {
+    if !could_be_called(analysis, site.at.function, target) {
+        return None;
+    }
+    let message = format!("the hop to {} could be a call", analysis.object.function(target).name);
+    let remedy = "if the target is never swapped at run time, make it a global function; measure first, since returns \
+                  are dear on some CPUs";
+    let kind = if site.form == Form::Indirect { Kind::Indirect } else { Kind::Direct };
+    Some(Finding { at_stake: costs.stake(kind, Kind::Global), ..Finding::new(Code::ReplaceableHop, message, remedy) })
 }
 
 /// A function cannot recurse, shares the stack with its caller, and is bound by the stack rule if it tail-calls.
-fn could_be_called(analysis: &Analysis, site: &Site, target: FunctionIndex) -> bool {
-    let circular = analysis.graph.cycles.iter().any(|cycle| cycle.contains(&target));
-    let (caller, callee) = (frame(analysis, site.at.0), frame(analysis, target));
-    let goes_on = analysis.flow.sites.get(&target).is_some_and(|sites| !sites.is_empty());
-    site.arguments.reached && !circular && caller + callee <= WHOLE_STACK && (!goes_on || caller < STACK_RULE)
+/// Frames are counted as old kernels count them, so that the advice holds on all.
+fn could_be_called(analysis: &Analysis, caller: FunctionIndex, target: FunctionIndex) -> bool {
+    let is_in_cycle = analysis.graph.cycles.iter().any(|cycle| cycle.contains(&target));
+    let caller_frame = stack::frame(analysis, caller).old_kernels;
+    let target_frame = stack::frame(analysis, target).old_kernels;
+    let has_sites = analysis.flow.sites.get(&target).is_some_and(|sites| !sites.is_empty());
+    !is_in_cycle && caller_frame + target_frame <= WHOLE_STACK && (!has_sites || caller_frame < TAIL_CALL_LIMIT)
 }
 
-/// A frame as the verifier counts it. Newer kernels round to 16 bytes, so this errs on the side of warning.
-fn frame(analysis: &Analysis, function: FunctionIndex) -> u32 {
-    analysis.stack_bytes(function).max(1).next_multiple_of(32)
-}
-
-fn of_calls(analysis: &Analysis, program: FunctionIndex) -> Vec<Finding> {
-    let object = &analysis.object;
-    if analysis.flow.sites[&program].is_empty() || object.function(program).callees().next().is_none() {
-        return Vec::new();
-    }
-    let since = analysis
-        .arch
-        .mixes_calls_since()
-        .map_or("no kernel that is known".to_owned(), |version| format!("Linux {version} or later"));
-    let message = format!("it has both bpf2bpf calls and tail calls, which on {} takes {since}", analysis.arch);
-    let mut findings = vec![finding(
-        object,
-        Code::MixedCalls,
-        &[program],
-        message,
-        "for older kernels, mark the functions __always_inline",
-    )];
-    // The most stack that callers hold above each function, as older and newer kernels round it.
-    let mut above = BTreeMap::from([(program, (0, 0))]);
-    for _depth in 0..8 {
-        for (caller, (old, new)) in above.clone() {
-            let held = (old + frame(analysis, caller), new + analysis.stack_bytes(caller).next_multiple_of(16));
-            object
-                .function(caller)
-                .callees()
-                .for_each(|callee| _ = above.entry(callee).and_modify(|most| *most = held.max(*most)).or_insert(held));
+fn unfilled_arrays(analysis: &Analysis) -> Vec<Finding> {
+    let remedy = "give the slots with --slot MAP:INDEX=PROGRAM, or inspect the running program";
+    let mut findings = Vec::new();
+    for index in analysis.object.map_indexes() {
+        let map = analysis.object.map(index);
+        if is_unfilled(map) && analysis.sites.iter().any(|site| site.arguments.maps.contains(&index)) {
+            let message = format!("the file does not say what goes in {}, so the graph ends at its sites", map.name);
+            findings.push(Finding::new(Code::UnfilledArray, message, remedy));
         }
     }
-    for (function, (old, new)) in above
-        .into_iter()
-        .filter(|(function, (old, _))| *old >= STACK_RULE && object.function(*function).sites().next().is_some())
-    {
-        let who = if new >= STACK_RULE {
-            "the verifier refuses"
+    findings
+}
+
+fn hop_limits(analysis: &Analysis) -> Vec<Finding> {
+    let object = &analysis.object;
+    let remedy = "past 33 hops a tail call falls through in silence: bound the chain, and make the code after each \
+                  site a safe default";
+    let mut findings = Vec::new();
+    for cycle in &analysis.graph.cycles {
+        let names = some_names(cycle.iter().map(|member| object.function(*member).name.as_str()));
+        let message = format!("a cycle through {names} can pass {} hops", Hops::MAX);
+        findings.push(Finding::new(Code::HopLimit, message, remedy).about(object, cycle.iter().copied()));
+    }
+    let hops = analysis.longest_path.len().saturating_sub(1);
+    if hops > Hops::MAX.get() as usize {
+        let finding = Finding::new(Code::HopLimit, format!("the longest path takes {hops} hops"), remedy);
+        findings.push(finding.about(object, analysis.longest_path.iter().copied()));
+    }
+    findings
+}
+
+fn mixed_calls(analysis: &Analysis, program: FunctionIndex) -> Finding {
+    let kernel = match analysis.arch.mixes_calls_since() {
+        Some(version) => format!("Linux {version} or later"),
+        None => "no kernel that is known".to_owned(),
+    };
+    let message = format!("it has both bpf2bpf calls and tail calls, which on {} takes {kernel}", analysis.arch);
+    let remedy = "for older kernels, mark the functions __always_inline";
+    Finding::new(Code::MixedCalls, message, remedy).about(&analysis.object, [program])
+}
+
+fn stack_rule(analysis: &Analysis, program: FunctionIndex) -> Vec<Finding> {
+    let remedy = "shrink the callers' stacks, or make the tail call from the main function";
+    let mut findings = Vec::new();
+    for (function, held) in stack::held_by_callers(analysis, program) {
+        if held.old_kernels < TAIL_CALL_LIMIT || analysis.object.function(function).sites().next().is_none() {
+            continue;
+        }
+        let (bytes, who_refuses) = if held.new_kernels >= TAIL_CALL_LIMIT {
+            (held.new_kernels, "the verifier refuses".to_owned())
         } else {
-            "kernels that round frames to 32 bytes, such as 6.1, refuse"
+            (held.old_kernels, format!("kernels that round frames to {OLD_ROUNDING} bytes, such as 6.1, refuse"))
         };
-        let message = format!(
-            "its callers hold {} bytes of stack, and from {STACK_RULE} on {who} a tail call",
-            if new >= STACK_RULE { new } else { old }
-        );
-        findings.push(finding(
-            object,
-            Code::StackRule,
-            &[function, program],
-            message,
-            "shrink the callers' stacks, or make the tail call from the main function",
-        ));
+        let message =
+            format!("its callers hold {bytes} bytes of stack, and from {TAIL_CALL_LIMIT} on {who_refuses} a tail call");
+        findings.push(Finding::new(Code::StackRule, message, remedy).about(&analysis.object, [function, program]));
     }
     findings
 }

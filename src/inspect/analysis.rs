@@ -12,7 +12,7 @@ pub struct Analysis {
     pub flow: Flow,
     pub sites: Vec<Site>,
     pub graph: Graph,
-    pub longest: Vec<FunctionIndex>,
+    pub longest_path: Vec<FunctionIndex>,
 }
 
 impl Analysis {
@@ -21,7 +21,7 @@ impl Analysis {
         let graph = Graph::of(&object, &flow);
         Analysis {
             sites: sites::predict(&object, &flow, arch),
-            longest: graph.longest_path(&object),
+            longest_path: graph.longest_path(&object),
             graph,
             flow,
             object,
@@ -29,11 +29,12 @@ impl Analysis {
         }
     }
 
+    /// The deepest use of a function's stack.
     pub fn stack_bytes(&self, function: FunctionIndex) -> u32 {
         self.flow.stack_bytes.get(&function).copied().unwrap_or(0)
     }
 
     pub fn source(&self, site: &Site) -> Option<Source> {
-        self.object.function(site.at.0).sources.get(&site.at.1).cloned()
+        self.object.function(site.at.function).sources.get(&site.at.insn).cloned()
     }
 }

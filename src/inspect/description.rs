@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 
-use super::advice::Finding;
 use super::analysis::Analysis;
+use super::finding::Finding;
 use super::sites::{self, Site};
 use crate::model::{Form, MapId, ProgramId, Slot};
-use crate::object::{FunctionIndex, Origin, Source};
+use crate::object::{Function, FunctionIndex, MapDefinition, Object, Origin, Source};
 
 #[derive(Serialize)]
 pub struct ProgramEntry {
@@ -18,6 +18,7 @@ pub struct ProgramEntry {
     pub stack: u32,
     pub saved_regs: u32,
     pub sites: usize,
+    /// The functions that it calls, however deep.
     pub functions: Vec<String>,
     /// Whether no other program leads to it.
     pub root: bool,
@@ -66,73 +67,80 @@ pub struct Description {
     pub findings: Vec<Finding>,
 }
 
-impl Analysis {
-    fn names(&self, functions: impl IntoIterator<Item = FunctionIndex>) -> Vec<String> {
-        functions.into_iter().map(|function| self.object.function(function).name.clone()).collect()
-    }
-
-    pub fn describe(&self, findings: Vec<Finding>) -> Description {
-        let object = &self.object;
-        let saved_regs: Vec<u32> = object.functions.iter().map(|function| function.saved_regs()).collect();
-        let program = |index: FunctionIndex| {
-            let function = object.function(index);
-            ProgramEntry {
-                name: function.name.clone(),
-                id: function.id,
-                section: function.id.is_none().then(|| function.section.clone()),
-                prog_type: function.prog_type.map(|prog_type| prog_type.to_string()),
-                insns: function.insns.len(),
-                stack: self.stack_bytes(index),
-                saved_regs: saved_regs[index.0],
-                sites: self.flow.sites[&index].len(),
-                functions: self.names(object.with_callees(index).into_iter().filter(|callee| *callee != index)),
-                root: self.graph.roots.contains(&index),
-                next: self.names(self.graph.next(index)),
-            }
-        };
-        let slot = |(index, (program, origin)): (&Slot, &(FunctionIndex, Origin))| SlotEntry {
-            index: *index,
-            program: object.function(*program).name.clone(),
-            origin: *origin,
-        };
-        let site = |site: &Site| {
-            let map =
-                site.arguments.maps.first().filter(|_| site.arguments.maps.len() == 1).map(|map| &object.maps[map.0]);
-            // A running program's image gives the target, even where several slots hold it.
-            let targets = sites::targets(object, &site.arguments);
-            let certain =
-                map.is_some() && targets.len() == 1 && (site.constant_index().is_some() || site.form == Form::Direct);
-            let target = targets.first().filter(|_| certain);
-            SiteEntry {
-                function: object.function(site.at.0).name.clone(),
-                insn: site.at.1,
-                map: map.map(|map| map.name.clone()),
-                index: site.constant_index(),
-                form: site.form,
-                reason: site.reason(),
-                target: target.map(|program| object.function(*program).name.clone()),
-                source: self.source(site),
-                stack: self.stack_bytes(site.at.0),
-                saved_regs: saved_regs[site.at.0.0],
-                reached: site.arguments.reached,
-            }
-        };
-        let arrays = object.maps.iter().filter(|map| map.shape.is_prog_array());
+impl Description {
+    pub fn new(analysis: &Analysis, findings: Vec<Finding>) -> Description {
+        let object = &analysis.object;
+        // Counting them scans a function, so it is done once for all the function's sites.
+        let saved_regs: Vec<u32> = object.functions.iter().map(Function::saved_regs).collect();
         Description {
-            arch: self.arch.to_string(),
-            programs: object.programs().map(program).collect(),
-            maps: arrays
-                .map(|map| MapEntry {
-                    name: map.name.clone(),
-                    id: map.id,
-                    max_entries: map.shape.max_entries,
-                    slots: map.slots.iter().map(slot).collect(),
-                })
+            arch: analysis.arch.to_string(),
+            programs: object.programs().map(|program| program_entry(analysis, program)).collect(),
+            maps: object.prog_arrays().map(|map| map_entry(object, object.map(map))).collect(),
+            sites: analysis
+                .sites
+                .iter()
+                .map(|site| site_entry(analysis, site, saved_regs[site.at.function.0]))
                 .collect(),
-            sites: self.sites.iter().map(site).collect(),
-            longest_path: self.names(self.longest.iter().copied()),
-            cycles: self.graph.cycles.iter().map(|cycle| self.names(cycle.iter().copied())).collect(),
+            longest_path: object.names(analysis.longest_path.iter().copied()),
+            cycles: analysis.graph.cycles.iter().map(|cycle| object.names(cycle.iter().copied())).collect(),
             findings,
         }
     }
+}
+
+fn program_entry(analysis: &Analysis, program: FunctionIndex) -> ProgramEntry {
+    let object = &analysis.object;
+    let function = object.function(program);
+    let mut callees = object.with_callees(program);
+    callees.remove(&program);
+    let is_running = function.id.is_some();
+    ProgramEntry {
+        name: function.name.clone(),
+        id: function.id,
+        section: if is_running { None } else { Some(function.section.clone()) },
+        prog_type: function.prog_type.map(|prog_type| prog_type.to_string()),
+        insns: function.insns.len(),
+        stack: analysis.stack_bytes(program),
+        saved_regs: function.saved_regs(),
+        sites: analysis.flow.sites[&program].len(),
+        functions: object.names(callees),
+        root: analysis.graph.roots.contains(&program),
+        next: object.names(analysis.graph.next(program)),
+    }
+}
+
+fn map_entry(object: &Object, map: &MapDefinition) -> MapEntry {
+    let mut slots = Vec::new();
+    for (&index, content) in &map.slots {
+        slots.push(SlotEntry { index, program: object.function(content.program).name.clone(), origin: content.origin });
+    }
+    MapEntry { name: map.name.clone(), id: map.id, max_entries: map.shape.max_entries, slots }
+}
+
+fn site_entry(analysis: &Analysis, site: &Site, saved_regs: u32) -> SiteEntry {
+    let object = &analysis.object;
+    SiteEntry {
+        function: object.function(site.at.function).name.clone(),
+        insn: site.at.insn,
+        map: site.arguments.only_map().map(|map| object.map(map).name.clone()),
+        index: site.arguments.constant_index(),
+        form: site.form,
+        reason: site.reason(),
+        target: certain_target(object, site).map(|program| object.function(program).name.clone()),
+        source: analysis.source(site),
+        stack: analysis.stack_bytes(site.at.function),
+        saved_regs,
+        reached: site.arguments.reached,
+    }
+}
+
+/// The one program that a site leads to, if that is certain.
+fn certain_target(object: &Object, site: &Site) -> Option<FunctionIndex> {
+    // A running program's image gives the target of a direct site, even where several slots hold that target.
+    let is_fixed = site.arguments.constant_index().is_some() || site.form == Form::Direct;
+    if !is_fixed || site.arguments.only_map().is_none() {
+        return None;
+    }
+    let targets = sites::targets(object, &site.arguments);
+    if targets.len() == 1 { targets.first().copied() } else { None }
 }

@@ -6,83 +6,121 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{Dfs, DfsPostOrder, Walker};
 
 use super::sites::targets;
-use crate::object::flow::{Arguments, Flow};
+use crate::object::flow::{Arguments, Flow, SiteAt};
 use crate::object::{FunctionIndex, Object};
 
 pub struct Graph {
-    /// A node for each function, in their order.
+    /// It has a node for each function, in their order.
     edges: DiGraph<(), ()>,
-    /// The programs that no other leads to: those in no slot first.
+    /// The programs that no other leads to. Those that are in no slot come first.
     pub roots: Vec<FunctionIndex>,
     /// The sets of programs that can lead to one another.
     pub cycles: Vec<BTreeSet<FunctionIndex>>,
+}
+
+/// The longest way on from a program.
+#[derive(Clone, Copy, Default)]
+struct Route {
+    hops: usize,
+    next: Option<FunctionIndex>,
 }
 
 fn node(function: FunctionIndex) -> NodeIndex {
     NodeIndex::new(function.0)
 }
 
+fn function(node: NodeIndex) -> FunctionIndex {
+    FunctionIndex(node.index())
+}
+
 impl Graph {
     pub fn of(object: &Object, flow: &Flow) -> Graph {
         let mut edges = DiGraph::new();
-        object.functions.iter().for_each(|_| _ = edges.add_node(()));
+        for _ in &object.functions {
+            edges.add_node(());
+        }
         let mut led_to = BTreeSet::new();
-        for (program, sites) in &flow.sites {
-            let mut alike: Vec<&Arguments> =
-                sites.values().filter(|site| site.reached || !site.maps.is_empty()).collect();
-            alike.dedup();
-            // Neighbours come out newest first.
-            for target in
-                alike.into_iter().flat_map(|site| targets(object, site)).collect::<BTreeSet<_>>().into_iter().rev()
-            {
-                edges.add_edge(node(*program), node(target), ());
-                led_to.extend((target != *program).then_some(target));
+        for (&program, sites) in &flow.sites {
+            // petgraph lists a node's newest edge first, so adding them backwards keeps them in order.
+            for target in targets_of_sites(object, sites).into_iter().rev() {
+                edges.add_edge(node(program), node(target), ());
+                if target != program {
+                    led_to.insert(target);
+                }
             }
         }
-        let mut graph = Graph { edges, roots: Vec::new(), cycles: Vec::new() };
         let in_slots = slotted(object);
-        graph.roots =
-            object.programs().filter(|program| !led_to.contains(program) || !in_slots.contains(program)).collect();
-        graph.roots.sort_by_key(|program| in_slots.contains(program));
-        let circular =
-            |members: &Vec<NodeIndex>| members.len() > 1 || graph.edges.contains_edge(members[0], members[0]);
-        let components = petgraph::algo::kosaraju_scc(&graph.edges).into_iter().filter(circular);
-        graph.cycles =
-            components.map(|members| members.iter().map(|member| FunctionIndex(member.index())).collect()).collect();
-        graph.cycles.sort();
-        graph
+        let mut roots: Vec<FunctionIndex> = object.programs().filter(|program| !led_to.contains(program)).collect();
+        roots.sort_by_key(|program| in_slots.contains(program));
+        Graph { cycles: cycles(&edges), edges, roots }
     }
 
+    /// The programs that `program` can reach in one hop.
     pub fn next(&self, program: FunctionIndex) -> impl Iterator<Item = FunctionIndex> {
-        self.edges.neighbors(node(program)).map(|next| FunctionIndex(next.index()))
+        self.edges.neighbors(node(program)).map(function)
     }
 
     /// `entry` and every program that it can lead to.
     pub fn reachable(&self, entry: FunctionIndex) -> BTreeSet<FunctionIndex> {
-        Dfs::new(&self.edges, node(entry)).iter(&self.edges).map(|found| FunctionIndex(found.index())).collect()
+        Dfs::new(&self.edges, node(entry)).iter(&self.edges).map(function).collect()
     }
 
     /// The longest path, once every cycle is cut where it closes.
     pub fn longest_path(&self, object: &Object) -> Vec<FunctionIndex> {
-        // The hops from each finished program, and the next on the way.
-        let mut best = BTreeMap::<FunctionIndex, (usize, Option<FunctionIndex>)>::new();
+        let routes = self.longest_routes(object);
+        let most_hops = routes.values().map(|route| route.hops).max();
+        let mut next = routes.keys().copied().find(|program| Some(routes[program].hops) == most_hops);
+        let mut path = Vec::new();
+        while let Some(program) = next {
+            path.push(program);
+            next = routes[&program].next;
+        }
+        path
+    }
+
+    /// Visits each program after those that it leads to. A successor that has no route by then closes a cycle.
+    fn longest_routes(&self, object: &Object) -> BTreeMap<FunctionIndex, Route> {
+        let mut routes = BTreeMap::<FunctionIndex, Route>::new();
         let mut order = DfsPostOrder::empty(&self.edges);
         for start in self.roots.iter().copied().chain(object.programs()) {
             order.move_to(node(start));
-            while let Some(finished) = order.next(&self.edges).map(|finished| FunctionIndex(finished.index())) {
-                let onward = self
-                    .next(finished)
-                    .filter_map(|next| Some((best.get(&next)?.0 + 1, Some(next))))
-                    .max_by_key(|(hops, _)| *hops);
-                best.insert(finished, onward.unwrap_or((0, None)));
+            while let Some(program) = order.next(&self.edges).map(function) {
+                let mut longest = Route::default();
+                for next in self.next(program) {
+                    if let Some(onward) = routes.get(&next)
+                        && onward.hops + 1 >= longest.hops
+                    {
+                        longest = Route { hops: onward.hops + 1, next: Some(next) };
+                    }
+                }
+                routes.insert(program, longest);
             }
         }
-        let start = best.iter().rev().max_by_key(|(_, (hops, _))| *hops).map(|(program, _)| *program);
-        std::iter::successors(start, |program| best[program].1).collect()
+        routes
     }
+}
+
+/// The programs that any of one program's sites can lead to.
+fn targets_of_sites(object: &Object, sites: &BTreeMap<SiteAt, Arguments>) -> BTreeSet<FunctionIndex> {
+    // A site that is not reached still counts if its map is known, since a loader's settings may open the way.
+    let mut usable: Vec<&Arguments> = sites.values().filter(|site| site.reached || !site.maps.is_empty()).collect();
+    // An unrolled loop gives many sites with the same arguments, and finding their targets once is enough.
+    usable.dedup();
+    usable.into_iter().flat_map(|site| targets(object, site)).collect()
+}
+
+fn cycles(edges: &DiGraph<(), ()>) -> Vec<BTreeSet<FunctionIndex>> {
+    let mut cycles = Vec::new();
+    for members in petgraph::algo::kosaraju_scc(edges) {
+        if members.len() > 1 || edges.contains_edge(members[0], members[0]) {
+            cycles.push(members.into_iter().map(function).collect());
+        }
+    }
+    cycles.sort();
+    cycles
 }
 
 /// The programs that are in some slot.
 pub fn slotted(object: &Object) -> BTreeSet<FunctionIndex> {
-    object.maps.iter().flat_map(|map| map.slots.values()).map(|(program, _)| *program).collect()
+    object.maps.iter().flat_map(|map| map.slots.values()).map(|content| content.program).collect()
 }

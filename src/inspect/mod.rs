@@ -2,6 +2,10 @@
 
 pub mod advice;
 pub mod analysis;
+pub mod costs;
+pub mod denial;
 pub mod description;
+pub mod finding;
 pub mod graph;
 pub mod sites;
+mod stack;

@@ -3,52 +3,70 @@
 use capstone::arch::arm64::ArchMode;
 use capstone::prelude::*;
 
-use super::{Decoder, Line, Site};
+use super::code::Site;
+use super::decoder::{Decoder, Line};
 use crate::model::Form;
 
-pub static DECODER: Decoder = Decoder {
-    disassembler: || Capstone::new().arm64().mode(ArchMode::Arm).build(),
-    sites,
-    branches: |line| {
-        let name = line.mnemonic.as_str();
-        name.starts_with("b.")
-            || matches!(name, "b" | "bl" | "cbz" | "cbnz" | "tbz" | "tbnz" | "adr" | "adrp")
-            || line.is("ldr", "x10, #")
-    },
-    hide_constants,
-};
+pub struct Arm64;
 
-/// Jump tables and the stub after a function branch through a register too, but only a tail call first loads
-/// the program and leaves if there is none.
-fn sites(lines: &[Line]) -> Vec<Site> {
-    let mut sites = Vec::new();
-    let mut slot_tested = false;
-    for line in lines {
-        // x11 is the JIT's own: no BPF register lives there.
-        slot_tested |= line.is("cbz", "x11,");
-        if line.mnemonic == "br" && std::mem::take(&mut slot_tested) {
-            sites.push(Site { form: Form::Indirect, target: None });
-        }
+impl Decoder for Arm64 {
+    fn disassembler(&self) -> CsResult<Capstone> {
+        Capstone::new().arm64().mode(ArchMode::Arm).build()
     }
-    sites
+
+    /// Jump tables and the stub after a function branch through a register too, but only a tail call first loads
+    /// the program and leaves if there is none.
+    fn sites(&self, lines: &[Line]) -> Vec<Site> {
+        let mut sites = Vec::new();
+        let mut slot_tested = false;
+        for line in lines {
+            // x11 is the JIT's own: no BPF register lives there.
+            if line.is("cbz", "x11,") {
+                slot_tested = true;
+            } else if line.mnemonic == "br" && slot_tested {
+                sites.push(Site { form: Form::Indirect, target: None });
+                slot_tested = false;
+            }
+        }
+        sites
+    }
+
+    fn names_code(&self, line: &Line) -> bool {
+        let mnemonic = line.mnemonic.as_str();
+        mnemonic.starts_with("b.")
+            || matches!(mnemonic, "b" | "bl" | "cbz" | "cbnz" | "tbz" | "tbnz" | "adr" | "adrp")
+            || line.is("ldr", "x10, #")
+    }
+
+    /// An address is built 16 bits at a time, and parts that are all ones are left out. So each whole sequence
+    /// becomes one line.
+    fn hide_constants(&self, mut lines: Vec<Line>) -> Vec<Line> {
+        // What follows the stub's branch is the address that it goes to, not code.
+        if let Some(stub) = lines.iter().rposition(|line| line.is("ldr", "x10, <") || line.is("ldr", "x10, .L")) {
+            lines.truncate(stub);
+        }
+        let mut kept: Vec<Line> = Vec::new();
+        for line in lines {
+            match kept.last_mut() {
+                Some(first) if continues_address(first, &line) => {
+                    first.operands = format!("{}, <address>", first.first_operand());
+                    first.mnemonic = "mov+movk".to_owned();
+                }
+                _ => kept.push(line),
+            }
+        }
+        kept
+    }
 }
 
-/// An address is built 16 bits at a time, and parts that are all ones are left out. So each whole sequence
-/// becomes one line.
-fn hide_constants(lines: &mut Vec<Line>) {
-    // What follows the stub's branch is the address that it goes to, not code.
-    if let Some(stub) = lines.iter().rposition(|line| line.is("ldr", "x10, <") || line.is("ldr", "x10, .L")) {
-        lines.truncate(stub);
-    }
-    lines.dedup_by(|part, first| {
-        let register = |line: &Line| line.operands.split(',').next().map(str::to_owned);
-        let continues = part.mnemonic == "movk" && register(part) == register(first);
-        let hidden = continues
-            && (first.operands.contains("#-") || first.operands.contains('<') || first.operands.contains("9, #"));
-        if hidden {
-            first.operands = format!("{}, <address>", register(first).unwrap_or_default());
-            first.mnemonic = "mov+movk".to_owned();
-        }
-        hidden
-    });
+/// Whether `line` adds 16 more bits to a value that `first` starts, and that differs from load to load.
+fn continues_address(first: &Line, line: &Line) -> bool {
+    // A kernel address has its high bits set, so it starts as a negative number.
+    let is_negative = first.operands.contains("#-");
+    let is_hidden_already = first.operands.contains('<');
+    // The JIT keeps x9 for unmasking the constants that hardening blinds with a random key.
+    let is_blinded = first.operands.contains("9, #");
+    line.mnemonic == "movk"
+        && line.first_operand() == first.first_operand()
+        && (is_negative || is_hidden_already || is_blinded)
 }

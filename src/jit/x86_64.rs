@@ -3,39 +3,58 @@
 //! Every site tests the count of hops against the limit and jumps past its own end if that is reached. An
 //! indirect site tests the index first. The last jump tells nothing: a retpoline is reached by a plain one too.
 
+use std::ops::Range;
+
 use capstone::arch::x86::ArchMode;
 use capstone::prelude::*;
 
-use super::{Decoder, Line, Site};
-use crate::model::Form;
+use super::code::Site;
+use super::decoder::{Decoder, Line};
+use crate::model::{Form, Hops};
 
-pub static DECODER: Decoder = Decoder {
-    disassembler: || Capstone::new().x86().mode(ArchMode::Mode64).build(),
-    sites,
-    branches: |line| line.mnemonic.starts_with('j') || line.mnemonic == "call",
-    hide_constants,
-};
+/// The kernel's part of the address space, short of the values that are more likely small negative numbers.
+const KERNEL_ADDRESSES: Range<u64> = 0xff00_0000_0000_0000..0xffff_ffff_ff00_0000;
 
-fn sites(lines: &[Line]) -> Vec<Site> {
-    (0..lines.len()).filter_map(|at| site_at(&lines[..at], &lines[at..])).collect()
+pub struct X86_64;
+
+impl Decoder for X86_64 {
+    fn disassembler(&self) -> CsResult<Capstone> {
+        Capstone::new().x86().mode(ArchMode::Mode64).build()
+    }
+
+    fn sites(&self, lines: &[Line]) -> Vec<Site> {
+        (0..lines.len()).filter_map(|at| site_at(&lines[..at], &lines[at..])).collect()
+    }
+
+    fn names_code(&self, line: &Line) -> bool {
+        line.mnemonic.starts_with('j') || line.mnemonic == "call"
+    }
+
+    fn hide_constants(&self, mut lines: Vec<Line>) -> Vec<Line> {
+        for line in &mut lines {
+            let Some(number) = line.number() else { continue };
+            if KERNEL_ADDRESSES.contains(&number) {
+                line.replace_last_operand("<address>");
+            } else if line.operands.starts_with("r10") {
+                // The JIT keeps r10 for unmasking the constants that hardening blinds with a random key.
+                line.replace_last_operand("<blinded>");
+            }
+        }
+        lines
+    }
 }
 
+/// The site whose test of the count starts `lines`, if there is one.
 fn site_at(before: &[Line], lines: &[Line]) -> Option<Site> {
     let [load, compare, leave, rest @ ..] = lines else { return None };
-    let limit = matches!((leave.mnemonic.as_str(), compare.number()), ("jae", Some(33)) | ("ja", Some(32)));
-    // Since Linux 6.12 the count is behind a pointer. No BPF instruction compares memory.
-    let by_pointer = load.is("mov", "rax, qword ptr [rbp") && compare.is("cmp", "qword ptr [rax],");
-    // Before that it is in the frame. A program could read its own stack alike, so the increment must follow.
-    let in_frame = load.operands.strip_prefix("eax, dword ptr [rbp").is_some_and(|place| {
-        let stores_back = |store: &Line| store.is("mov", &format!("dword ptr [rbp{place}, eax"));
-        compare.is("cmp", "eax,") && matches!(rest, [add, store, ..] if add.is("add", "eax, 1") && stores_back(store))
-    });
-    if !limit || !(by_pointer || in_frame) {
+    let reads_count = reads_count_by_pointer(load, compare) || reads_count_in_frame(load, compare, rest);
+    if !reads_count || !leaves_at_limit(compare, leave) {
         return None;
     }
-    if matches!(before, [.., bound, leave] if bound.is("cmp", "dword ptr [rsi") && leave.mnemonic == "jbe") {
+    if ends_with_bounds_test(before) {
         return Some(Site { form: Form::Indirect, target: None });
     }
+    // A direct site's last instruction is the one that the kernel patches when the slot changes.
     let end = leave.number()?;
     let last = rest.iter().take_while(|line| line.address < end).last()?;
     match last.mnemonic.as_str() {
@@ -45,29 +64,45 @@ fn site_at(before: &[Line], lines: &[Line]) -> Option<Site> {
     }
 }
 
-fn hide_constants(lines: &mut Vec<Line>) {
-    for line in lines {
-        // The upper half of the address space, short of the small negative numbers.
-        if line.number().is_some_and(|number| (0xff00 << 48..0xffff_ffff_ff00_0000).contains(&number)) {
-            line.replace_last_operand("<address>");
-        // The JIT keeps r10 for unmasking the constants that hardening blinds with a random key.
-        } else if line.operands.starts_with("r10") && line.number().is_some() {
-            line.replace_last_operand("<blinded>");
-        }
+/// The test was `> 32` until ebf7f6f0a6cd (about Linux 5.17) made it `>= 33`, which is the same.
+fn leaves_at_limit(compare: &Line, leave: &Line) -> bool {
+    let limit = u64::from(Hops::MAX.get());
+    match leave.mnemonic.as_str() {
+        "jae" => compare.number() == Some(limit),
+        "ja" => compare.number() == Some(limit - 1),
+        _ => false,
     }
+}
+
+/// Since Linux 6.12 (116e04ba1459) the count is behind a pointer. No BPF instruction compares memory.
+fn reads_count_by_pointer(load: &Line, compare: &Line) -> bool {
+    load.is("mov", "rax, qword ptr [rbp") && compare.is("cmp", "qword ptr [rax],")
+}
+
+/// Before that the count is in the frame. A program could read its own stack alike, so the increment must follow.
+fn reads_count_in_frame(load: &Line, compare: &Line, rest: &[Line]) -> bool {
+    let Some(offset) = load.operands.strip_prefix("eax, dword ptr [rbp") else { return false };
+    let [add, store, ..] = rest else { return false };
+    compare.is("cmp", "eax,") && add.is("add", "eax, 1") && store.is("mov", &format!("dword ptr [rbp{offset}, eax"))
+}
+
+/// Whether the last two lines hold the index against the size of the array, which rsi points to.
+fn ends_with_bounds_test(lines: &[Line]) -> bool {
+    matches!(lines, [.., compare, leave] if compare.is("cmp", "dword ptr [rsi") && leave.mnemonic == "jbe")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::jit::{self, code_from_hex};
-    use crate::model::Arch;
+    use crate::jit::code::Code;
+    use crate::jit::listing;
+
+    /// Linux 6.1 tests and increments the count with these bytes.
+    const OLD_COUNT: &str = "8b 85 fc ff ff ff 83 f8 21 73 14 83 c0 01 89 85 fc ff ff ff";
 
     fn sites_of(hex: &str) -> Vec<Site> {
-        jit::sites(Arch::X86_64, &code_from_hex(hex)).unwrap()
+        X86_64.sites(&X86_64.disassemble(&Code::from_hex(hex)).unwrap())
     }
-
-    const OLD_COUNT: &str = "8b 85 fc ff ff ff 83 f8 21 73 14 83 c0 01 89 85 fc ff ff ff";
 
     #[test]
     fn a_filled_direct_site_has_a_target_and_an_empty_one_has_none() {
@@ -91,11 +126,10 @@ mod tests {
     #[test]
     fn listings_hold_no_address() {
         let code =
-            code_from_hex(&format!("48 be 00 10 20 03 81 88 ff ff {OLD_COUNT} 0f 1f 44 00 00 58 e9 00 10 00 00 c3"));
-        let text = jit::listing(Arch::X86_64, &code, &[]).join("\n");
-        assert!(
-            text.contains("rsi, <address>") && text.contains("<next program>") && !text.contains("0xffff"),
-            "{text}"
-        );
+            Code::from_hex(&format!("48 be 00 10 20 03 81 88 ff ff {OLD_COUNT} 0f 1f 44 00 00 58 e9 00 10 00 00 c3"));
+        let text = listing::symbolic(&X86_64, &code, &[]).unwrap().join("\n");
+        assert!(text.contains("rsi, <address>"), "{text}");
+        assert!(text.contains("<next program>"), "{text}");
+        assert!(!text.contains("0xffff"), "{text}");
     }
 }

@@ -172,7 +172,7 @@ impl<'a> Opened<'a> {
                 maps.insert(index, Map::adopt(unsafe { duplicate(bpf::bpf_map__fd(self.map(&definition.name)?)) }?)?);
             }
             for (slot, program) in
-                definition.slots.iter().filter_map(|(slot, (program, _))| Some((slot, programs.get(program)?)))
+                definition.slots.iter().filter_map(|(slot, content)| Some((slot, programs.get(&content.program)?)))
             {
                 maps[&index].set_slot(*slot, program).with_context(|| {
                     format!("the kernel refused to fill {}[{slot}]; is the array that large?", definition.name)

@@ -10,7 +10,7 @@ use super::program::{AttachTarget, LoadError, Program};
 use crate::bpf::asm::MapIndex;
 use crate::bpf::prog_type::BpfProgType;
 use crate::model::{ProgramId, Slot};
-use crate::workload::spec::{ChainSpec, Entry, JUMPS, ProgramIndex};
+use crate::workload::spec::{ChainSpec, Entry, JUMPS, ProgramIndex, Replaced, Rewire};
 
 pub struct LoadedChain {
     maps: Vec<Map>,
@@ -26,7 +26,7 @@ impl LoadedChain {
         let fds: Vec<BorrowedFd> = maps.iter().map(Map::as_fd).collect();
         let (mut programs, mut extensions) = (Vec::<Program>::new(), Vec::new());
         for spec in &plan.programs {
-            let target = spec.replaces.map(|(index, function)| AttachTarget {
+            let target = spec.replaces.map(|Replaced { program: index, function }| AttachTarget {
                 program: &programs[index.0],
                 function,
                 attach_type: 0,
@@ -47,7 +47,7 @@ impl LoadedChain {
         }
         let ids = programs.iter().map(|program| Ok(program.info()?.id)).collect::<Result<_, LoadError>>()?;
         let used =
-            |entry: &Entry, index| entry.program == index || entry.rewire.is_some_and(|(_, target)| target == index);
+            |entry: &Entry, index| entry.program == index || entry.rewire.is_some_and(|rewire| rewire.program == index);
         let needed =
             |index| plan.hop_programs.contains(&index) || plan.entries.values().any(|entry| used(entry, index));
         let programs =
@@ -66,7 +66,7 @@ impl LoadedChain {
 
     /// Readies an entry to be run, and gives its program.
     pub fn enter(&self, entry: &Entry) -> Result<&Program> {
-        if let Some((slot, target)) = entry.rewire {
+        if let Some(Rewire { slot, program: target }) = entry.rewire {
             self.map(JUMPS).set_slot(slot, self.program(target))?;
             self.check_slot(slot, Some(target))?;
         }

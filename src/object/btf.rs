@@ -1,36 +1,98 @@
-//! As much of BTF as maps, tags and source lines need.
+//! As much of BTF as maps, tags and source lines need. The layouts are those of `linux/btf.h`.
 
 use std::collections::BTreeMap;
+use std::mem::offset_of;
+
+use libbpf_rs::btf::BtfKind;
+use libbpf_sys::{
+    BTF_FUNC_STATIC, BTF_MAGIC, btf_array, btf_decl_tag, btf_enum, btf_enum64, btf_header, btf_member, btf_param,
+    btf_type, btf_var, btf_var_secinfo,
+};
 
 use super::Source;
 use super::bytes::Bytes;
+use super::section_name::BTF_MAPS;
 
-const INT: u32 = 1;
-const POINTER: u32 = 2;
-const ARRAY: u32 = 3;
-const STRUCT: u32 = 4;
-const UNION: u32 = 5;
-const ENUM: u32 = 6;
-const FUNCTION: u32 = 12;
-const PROTOTYPE: u32 = 13;
-const VARIABLE: u32 = 14;
-const SECTION: u32 = 15;
-const FLOAT: u32 = 16;
-const TAG: u32 = 17;
-const ENUM64: u32 = 19;
-/// typedef, volatile, const, restrict and type tags.
-const TRANSPARENT: [u32; 5] = [8, 9, 10, 11, 18];
-/// Bounds the walk through a damaged file's circular types.
-const DEPTH: usize = 32;
+/// This bounds the walk through a damaged file's circular types.
+const MOST_DEPTH: usize = 32;
+/// No map's definition has this many fields, so the rest of a damaged one is not read.
+const MOST_FIELDS: usize = 32;
+/// BPF is a 64-bit machine.
+const POINTER_BYTES: u32 = 8;
 
+/// The kernel's `BTF_INFO_KIND` takes these bits of a type's `info`.
+const KIND_SHIFT: u32 = 24;
+const KIND_MASK: u32 = 0x1f;
+/// The kernel's `BTF_INFO_VLEN` takes these.
+const VLEN_MASK: u32 = 0xffff;
+/// The kernel's `BTF_MEMBER_BIT_OFFSET` takes these bits of a member's `offset`. The rest are a bitfield's size.
+const BIT_OFFSET_MASK: usize = 0xff_ffff;
+/// A line record has the column in this many low bits, and the line above them.
+const COLUMN_BITS: u32 = 10;
+
+/// A type's number. The first type has 1, and 0 is `void`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TypeId(pub u32);
+
+/// A `struct btf_type`.
 #[derive(Clone, Copy)]
 struct Type {
-    /// Where its record starts.
+    /// Where its record starts. The record's first field is the offset of its name.
     at: usize,
-    kind: u32,
-    members: usize,
-    /// A size or a type id, by kind.
-    third: u32,
+    kind: BtfKind,
+    /// The number of its members. For a function it is the linkage.
+    vlen: usize,
+    size_or_type: u32,
+}
+
+impl Type {
+    fn read(bytes: Bytes, at: usize) -> Option<Type> {
+        let info_at = at + offset_of!(btf_type, info);
+        let info = bytes.u32(info_at)?;
+        Some(Type {
+            at,
+            kind: BtfKind::try_from(info >> KIND_SHIFT & KIND_MASK).ok()?,
+            vlen: (info & VLEN_MASK) as usize,
+            size_or_type: bytes.u32(info_at + size_of::<u32>())?,
+        })
+    }
+
+    /// The type that it refers to, for the kinds that refer to one.
+    fn target(self) -> TypeId {
+        TypeId(self.size_or_type)
+    }
+
+    /// Where the data that depends on its kind starts.
+    fn data_start(self) -> usize {
+        self.at + size_of::<btf_type>()
+    }
+
+    /// Where the next type starts; none if no record may have this kind.
+    fn end(self) -> Option<usize> {
+        let data_bytes = match self.kind {
+            BtfKind::Void => return None,
+            BtfKind::Int => size_of::<u32>(),
+            BtfKind::Var => size_of::<btf_var>(),
+            BtfKind::DeclTag => size_of::<btf_decl_tag>(),
+            BtfKind::Array => size_of::<btf_array>(),
+            BtfKind::Struct | BtfKind::Union => self.vlen * size_of::<btf_member>(),
+            BtfKind::DataSec => self.vlen * size_of::<btf_var_secinfo>(),
+            BtfKind::Enum => self.vlen * size_of::<btf_enum>(),
+            BtfKind::Enum64 => self.vlen * size_of::<btf_enum64>(),
+            BtfKind::FuncProto => self.vlen * size_of::<btf_param>(),
+            BtfKind::Ptr | BtfKind::Fwd | BtfKind::Func | BtfKind::Float => 0,
+            BtfKind::Typedef | BtfKind::Volatile | BtfKind::Const | BtfKind::Restrict | BtfKind::TypeTag => 0,
+        };
+        Some(self.data_start() + data_bytes)
+    }
+
+    /// Whether it only renames or qualifies another type.
+    fn is_modifier(self) -> bool {
+        matches!(
+            self.kind,
+            BtfKind::Typedef | BtfKind::Volatile | BtfKind::Const | BtfKind::Restrict | BtfKind::TypeTag
+        )
+    }
 }
 
 pub struct Btf<'a> {
@@ -39,158 +101,196 @@ pub struct Btf<'a> {
     types: Vec<Type>,
 }
 
+/// What BTF says of a function.
+pub struct FunctionType {
+    pub name: String,
+    pub global: bool,
+}
+
+/// A declaration tag on a function.
+pub struct FunctionTag {
+    pub text: String,
+    pub function: String,
+}
+
+/// A `DATASEC`, which lists the variables of an ELF section.
+pub struct DataSection {
+    pub name: String,
+    /// Where the offset of its name is stored.
+    pub name_at: usize,
+}
+
 /// A member of a map's definition.
 pub struct Field {
     pub name: String,
     /// Where the offset of its name is stored.
-    pub at: usize,
+    pub name_at: usize,
     pub byte_offset: usize,
-    /// What `__uint` put there.
+    /// The number that `__uint` put there, as the length of an array that it points to.
     pub number: Option<u32>,
     /// The size of what `__type` put there.
     pub pointee_size: Option<u32>,
 }
 
 impl<'a> Btf<'a> {
+    /// Gives none if the data is damaged, or has a kind that is unknown here.
     pub fn parse(data: &'a [u8]) -> Option<Btf<'a>> {
-        let bytes = Bytes { data, big_endian: data.starts_with(&[0xeb, 0x9f]) };
-        let header = bytes.size(4).filter(|_| bytes.number(0, 2) == Some(0xeb9f))?;
-        let strings = bytes.slice(header + bytes.size(16)?, bytes.size(20)?)?;
-        let (mut at, mut types) = (header + bytes.size(8)?, Vec::new());
-        let end = at + bytes.slice(at, bytes.size(12)?)?.data.len();
-        while at < end {
-            let info = bytes.u32(at + 4)?;
-            let record =
-                Type { at, kind: info >> 24 & 0x1f, members: info as usize & 0xffff, third: bytes.u32(at + 8)? };
-            at += 12
-                + match record.kind {
-                    INT | VARIABLE | TAG => 4,
-                    ARRAY => 12,
-                    STRUCT | UNION | SECTION | ENUM64 => 12 * record.members,
-                    ENUM | PROTOTYPE => 8 * record.members,
-                    1..=ENUM64 => 0,
-                    _ => return None,
-                };
+        let magic = BTF_MAGIC as u16;
+        let big_endian = data.starts_with(&magic.to_be_bytes());
+        if !big_endian && !data.starts_with(&magic.to_le_bytes()) {
+            return None;
+        }
+        let bytes = Bytes { data, big_endian };
+        let header_length = bytes.size(offset_of!(btf_header, hdr_len))?;
+        let strings_start = header_length + bytes.size(offset_of!(btf_header, str_off))?;
+        let strings = bytes.slice(strings_start, bytes.size(offset_of!(btf_header, str_len))?)?;
+        let types_start = header_length + bytes.size(offset_of!(btf_header, type_off))?;
+        let types_end = types_start + bytes.size(offset_of!(btf_header, type_len))?;
+        if types_end > data.len() {
+            return None;
+        }
+        let mut types = Vec::new();
+        let mut at = types_start;
+        while at < types_end {
+            let record = Type::read(bytes, at)?;
+            at = record.end()?;
             types.push(record);
         }
-        (at == end).then_some(Btf { bytes, strings, types })
+        if at == types_end { Some(Btf { bytes, strings, types }) } else { None }
     }
 
-    fn get(&self, id: u32) -> Option<Type> {
-        self.types.get((id as usize).checked_sub(1)?).copied()
+    pub(super) fn is_big_endian(&self) -> bool {
+        self.bytes.big_endian
     }
 
-    fn resolved(&self, id: u32) -> Option<Type> {
-        std::iter::successors(self.get(id), |record| self.get(record.third))
-            .take(DEPTH)
-            .find(|record| !TRANSPARENT.contains(&record.kind))
+    pub(super) fn string(&self, offset: usize) -> String {
+        self.strings.text(offset)
     }
 
     /// The string whose offset is stored at `at`.
     fn name_at(&self, at: usize) -> String {
-        self.bytes.size(at).map(|offset| self.strings.text(offset)).unwrap_or_default()
+        self.bytes.size(at).map(|offset| self.string(offset)).unwrap_or_default()
     }
 
-    fn of_kind(&self, kind: u32) -> impl Iterator<Item = &Type> {
+    /// The type id that is stored at `at`.
+    fn id_at(&self, at: usize) -> Option<TypeId> {
+        self.bytes.u32(at).map(TypeId)
+    }
+
+    fn get(&self, id: TypeId) -> Option<Type> {
+        self.types.get((id.0 as usize).checked_sub(1)?).copied()
+    }
+
+    /// The type behind any typedefs and qualifiers.
+    fn resolve(&self, id: TypeId) -> Option<Type> {
+        let mut record = self.get(id)?;
+        for _ in 0..MOST_DEPTH {
+            if !record.is_modifier() {
+                return Some(record);
+            }
+            record = self.get(record.target())?;
+        }
+        None
+    }
+
+    /// The same, if it is of this kind.
+    fn resolve_as(&self, id: TypeId, kind: BtfKind) -> Option<Type> {
+        self.resolve(id).filter(|record| record.kind == kind)
+    }
+
+    fn of_kind(&self, kind: BtfKind) -> impl Iterator<Item = &Type> {
         self.types.iter().filter(move |record| record.kind == kind)
     }
 
-    fn size(&self, id: u32, depth: usize) -> Option<u32> {
-        let record = self.resolved(id).filter(|_| depth < DEPTH)?;
+    fn array_length(&self, array: Type) -> Option<u32> {
+        self.bytes.u32(array.data_start() + offset_of!(btf_array, nelems))
+    }
+
+    /// A type's size in bytes. `depth` counts the arrays that hold it.
+    fn size(&self, id: TypeId, depth: usize) -> Option<u32> {
+        if depth >= MOST_DEPTH {
+            return None;
+        }
+        let record = self.resolve(id)?;
         match record.kind {
-            INT | STRUCT | UNION | ENUM | ENUM64 | FLOAT => Some(record.third),
-            POINTER => Some(8),
-            ARRAY => {
-                self.size(self.bytes.u32(record.at + 12)?, depth + 1)?.checked_mul(self.bytes.u32(record.at + 20)?)
+            BtfKind::Int | BtfKind::Struct | BtfKind::Union | BtfKind::Enum | BtfKind::Enum64 | BtfKind::Float => {
+                Some(record.size_or_type)
+            }
+            BtfKind::Ptr => Some(POINTER_BYTES),
+            BtfKind::Array => {
+                let element = self.id_at(record.data_start() + offset_of!(btf_array, type_))?;
+                self.size(element, depth + 1)?.checked_mul(self.array_length(record)?)
             }
             _ => None,
         }
     }
 
-    /// A function's name, and whether it is global.
-    pub fn function(&self, id: u32) -> Option<(String, bool)> {
-        self.get(id)
-            .filter(|record| record.kind == FUNCTION)
-            .map(|record| (self.name_at(record.at), record.members != 0))
+    pub fn function(&self, id: TypeId) -> Option<FunctionType> {
+        let record = self.get(id).filter(|record| record.kind == BtfKind::Func)?;
+        Some(FunctionType { name: self.name_at(record.at), global: record.vlen != BTF_FUNC_STATIC as usize })
     }
 
-    pub fn source(&self, file_name: u32, line_and_column: u32) -> Option<Source> {
-        Some(Source { file: self.strings.text(file_name as usize), line: line_and_column >> 10 })
-            .filter(|source| source.line > 0)
+    /// The place that the fields of a `struct bpf_line_info` name. Line 0 marks code that has no place.
+    pub fn source(&self, file_name_off: u32, line_col: u32) -> Option<Source> {
+        match line_col >> COLUMN_BITS {
+            0 => None,
+            line => Some(Source { file: self.string(file_name_off as usize), line }),
+        }
     }
 
-    /// Each declaration tag on a function, with that function's name.
-    pub fn function_tags(&self) -> impl Iterator<Item = (String, String)> {
-        self.of_kind(TAG).filter_map(|tag| Some((self.name_at(tag.at), self.function(tag.third)?.0)))
-    }
-
-    /// Each data section's name, and where the offset of that name is stored.
-    pub fn sections(&self) -> impl Iterator<Item = (String, usize)> {
-        self.of_kind(SECTION).map(|section| (self.name_at(section.at), section.at))
-    }
-
-    /// The fields of each variable in `.maps`.
-    pub fn map_definitions(&self) -> BTreeMap<String, Vec<Field>> {
-        let definition = |at: usize| {
-            let variable = self.get(self.bytes.u32(at)?)?;
-            let layout = self.resolved(variable.third).filter(|layout| layout.kind == STRUCT)?;
-            Some((
-                self.name_at(variable.at),
-                (0..layout.members.min(DEPTH)).filter_map(|nth| self.field(layout.at + 12 + 12 * nth)).collect(),
-            ))
-        };
-        let section = self.of_kind(SECTION).find(|section| self.name_at(section.at) == ".maps");
-        section
-            .into_iter()
-            .flat_map(|section| (0..section.members).map(|nth| section.at + 12 + 12 * nth))
-            .filter_map(definition)
-            .collect()
-    }
-
-    fn field(&self, at: usize) -> Option<Field> {
-        let pointee =
-            self.resolved(self.bytes.u32(at + 4)?).filter(|record| record.kind == POINTER).map(|pointer| pointer.third);
-        let array = pointee.and_then(|id| self.resolved(id)).filter(|record| record.kind == ARRAY);
-        Some(Field {
-            name: self.name_at(at),
-            at,
-            byte_offset: (self.bytes.size(at + 8)? & 0xff_ffff) / 8,
-            number: array.and_then(|array| self.bytes.u32(array.at + 20)),
-            pointee_size: pointee.and_then(|id| self.size(id, 0)),
+    pub fn function_tags(&self) -> impl Iterator<Item = FunctionTag> {
+        self.of_kind(BtfKind::DeclTag).filter_map(|tag| {
+            let function = self.function(tag.target())?;
+            Some(FunctionTag { text: self.name_at(tag.at), function: function.name })
         })
     }
 
-    /// The records of one table of `.BTF.ext`, by section name and then by instruction.
-    pub(super) fn extension(
-        &self,
-        data: &'a [u8],
-        table: Table,
-    ) -> Option<BTreeMap<String, BTreeMap<usize, Bytes<'a>>>> {
-        let bytes = self.bytes.with(data);
-        let (header, place) = (bytes.size(4)?, table as usize);
-        let mut sections = BTreeMap::new();
-        if place + 8 > header || bytes.size(place + 4)? == 0 {
-            return Some(sections);
-        }
-        let table = bytes.slice(header + bytes.size(place)?, bytes.size(place + 4)?)?;
-        let (record_size, mut at) = (table.size(0).filter(|size| (8..=1024).contains(size))?, 4);
-        while at < table.data.len() {
-            let records = table.slice(at + 8, table.size(at + 4)? * record_size)?;
-            let by_insn = records
-                .data
-                .chunks(record_size)
-                .filter_map(|record| Some((bytes.with(record).size(0)? / 8, bytes.with(record))));
-            sections.insert(self.strings.text(table.size(at)?), by_insn.collect());
-            at += 8 + records.data.len();
-        }
-        Some(sections)
+    pub fn data_sections(&self) -> impl Iterator<Item = DataSection> {
+        self.of_kind(BtfKind::DataSec)
+            .map(|section| DataSection { name: self.name_at(section.at), name_at: section.at })
     }
-}
 
-/// The tables of `.BTF.ext`, by where its header locates them.
-#[derive(Clone, Copy)]
-pub(super) enum Table {
-    Functions = 8,
-    Lines = 16,
-    Relocations = 24,
+    /// The fields of each variable in `.maps`, by the variable's name.
+    pub fn map_definitions(&self) -> BTreeMap<String, Vec<Field>> {
+        let mut definitions = BTreeMap::new();
+        let Some(section) = self.of_kind(BtfKind::DataSec).find(|section| self.name_at(section.at) == BTF_MAPS) else {
+            return definitions;
+        };
+        for nth in 0..section.vlen {
+            let entry = section.data_start() + nth * size_of::<btf_var_secinfo>();
+            if let Some(id) = self.id_at(entry + offset_of!(btf_var_secinfo, type_))
+                && let Some(variable) = self.get(id)
+                && let Some(layout) = self.resolve_as(variable.target(), BtfKind::Struct)
+            {
+                definitions.insert(self.name_at(variable.at), self.fields(layout));
+            }
+        }
+        definitions
+    }
+
+    fn fields(&self, layout: Type) -> Vec<Field> {
+        let members = 0..layout.vlen.min(MOST_FIELDS);
+        members.filter_map(|nth| self.field(layout.data_start() + nth * size_of::<btf_member>())).collect()
+    }
+
+    /// Reads the `struct btf_member` at `at`.
+    fn field(&self, at: usize) -> Option<Field> {
+        let name_at = at + offset_of!(btf_member, name_off);
+        let type_id = self.id_at(at + offset_of!(btf_member, type_))?;
+        let bit_offset = self.bytes.size(at + offset_of!(btf_member, offset))? & BIT_OFFSET_MASK;
+        let mut field = Field {
+            name: self.name_at(name_at),
+            name_at,
+            byte_offset: bit_offset / 8,
+            number: None,
+            pointee_size: None,
+        };
+        if let Some(pointer) = self.resolve_as(type_id, BtfKind::Ptr) {
+            field.pointee_size = self.size(pointer.target(), 0);
+            if let Some(array) = self.resolve_as(pointer.target(), BtfKind::Array) {
+                field.number = self.array_length(array);
+            }
+        }
+        Some(field)
+    }
 }

@@ -1,5 +1,8 @@
 //! Numbers and strings at offsets that a damaged file may put anywhere.
 
+/// No name or path is this long. The limit bounds the work on a table of strings that has no zeros.
+const LONGEST_TEXT: usize = 1024;
+
 #[derive(Clone, Copy)]
 pub struct Bytes<'a> {
     pub data: &'a [u8],
@@ -7,6 +10,7 @@ pub struct Bytes<'a> {
 }
 
 impl<'a> Bytes<'a> {
+    /// Other data in the same byte order.
     pub fn with(self, data: &'a [u8]) -> Bytes<'a> {
         Bytes { data, ..self }
     }
@@ -26,14 +30,19 @@ impl<'a> Bytes<'a> {
         self.number(at, 4).map(|number| number as u32)
     }
 
+    pub fn u64(self, at: usize) -> Option<u64> {
+        self.number(at, 8)
+    }
+
+    /// A 32-bit size or offset.
     pub fn size(self, at: usize) -> Option<usize> {
         self.number(at, 4).map(|number| number as usize)
     }
 
-    /// Text up to a zero byte, cut at a length that no name or path reaches.
+    /// The text up to a zero byte.
     pub fn text(self, at: usize) -> String {
         let rest = self.data.get(at..).unwrap_or_default();
-        let length = rest.iter().take(1024).take_while(|byte| **byte != 0).count();
+        let length = rest.iter().take(LONGEST_TEXT).take_while(|byte| **byte != 0).count();
         String::from_utf8_lossy(&rest[..length]).into_owned()
     }
 }

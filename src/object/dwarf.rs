@@ -2,91 +2,133 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::path::PathBuf;
 
 use gimli::{AttributeValue, DebuggingInformationEntry, Dwarf, EndianSlice, RunTimeEndian, UnitRef};
 
 use super::Source;
-use super::elf::{Elf, Section};
+use super::elf_file::{ElfFile, Section};
+use crate::bpf::insn::Insn;
 
-/// Past these, the remaining sites keep the line that BTF gives.
+/// These two limits bound the work. Past them, the remaining sites keep the line that BTF gives.
 const MOST_UNITS: usize = 256;
 const MOST_RANGES: usize = 50_000;
+/// A function counts as a wrapper if its name holds this.
+const WRAPPER_WORD: &str = "tail_call";
+/// The widths of the two kinds of field that DWARF has relocations for.
+const ADDRESS_BYTES: usize = 8;
+const SECTION_OFFSET_BYTES: usize = 4;
 
 type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
 
-/// The inlined calls of functions with `tail_call` in their name, each before those within it.
+/// One stretch of the code of an inlined wrapper.
+struct WrapperCall {
+    addresses: Range<u64>,
+    called_from: Source,
+}
+
+/// The inlined calls of wrappers, each before those within it.
 #[derive(Default)]
-pub struct WrapperCalls(Vec<(Range<u64>, Source)>);
-
-/// In an object every section starts at 0, so each is given addresses of its own.
-fn address(section: usize, offset: usize) -> u64 {
-    ((section as u64) << 32) + offset as u64
-}
-
-fn relocated(elf: &Elf, section: &Section) -> Vec<u8> {
-    let mut data = section.data.to_vec();
-    for relocation in &section.relocations {
-        let Some(symbol) = elf.symbols.get(relocation.symbol) else { continue };
-        let (base, width) = match &elf.sections[symbol.section] {
-            target if target.executable => (address(symbol.section, symbol.value), 8),
-            target if target.is_dwarf() => (symbol.value as u64, 4),
-            _ => continue,
-        };
-        let Some(stored) = elf.bytes.with(section.data).number(relocation.offset, width) else { continue };
-        let place = &mut data[relocation.offset..][..width];
-        place.copy_from_slice(&base.wrapping_add(stored).wrapping_add_signed(relocation.addend).to_le_bytes()[..width]);
-        if elf.bytes.big_endian {
-            place.reverse();
-        }
-    }
-    data
-}
-
-/// The place of the call, if the entry is an inlined wrapper.
-fn call_of_wrapper<'a>(unit: UnitRef<Reader<'a>>, entry: &DebuggingInformationEntry<Reader<'a>>) -> Option<Source> {
-    let text = |value| Some(unit.attr_string(value).ok()?.to_string_lossy().into_owned());
-    let AttributeValue::FileIndex(file) = entry.attr_value(gimli::DW_AT_call_file)? else { return None };
-    let AttributeValue::UnitRef(origin) = entry.attr_value(gimli::DW_AT_abstract_origin)? else { return None };
-    text(unit.entry(origin).ok()?.attr_value(gimli::DW_AT_name)?).filter(|name| name.contains("tail_call"))?;
-    let line = entry.attr_value(gimli::DW_AT_call_line)?.udata_value()?.try_into().ok().filter(|line| *line > 0)?;
-    let header = unit.line_program.as_ref()?.header();
-    let file = header.file(file)?;
-    let folders =
-        [unit.comp_dir.map(|folder| folder.to_string_lossy().into_owned()), file.directory(header).and_then(text)];
-    let path: std::path::PathBuf = folders.into_iter().flatten().chain([text(file.path_name())?]).collect();
-    Some(Source { file: path.components().collect::<std::path::PathBuf>().display().to_string(), line })
-}
+pub struct WrapperCalls(Vec<WrapperCall>);
 
 impl WrapperCalls {
     /// Loaders ignore DWARF, so damage to it is no reason to refuse a file.
-    pub fn of(elf: &Elf) -> WrapperCalls {
-        let mut calls = WrapperCalls::default();
-        if calls.read(elf).is_err() { WrapperCalls::default() } else { calls }
+    pub fn of(elf: &ElfFile) -> WrapperCalls {
+        WrapperCalls::read(elf).unwrap_or_default()
     }
 
-    fn read(&mut self, elf: &Elf) -> gimli::Result<()> {
-        let sections = elf.sections.iter().filter(|section| section.is_dwarf());
-        let sections: BTreeMap<&str, Vec<u8>> =
-            sections.map(|section| (section.name, relocated(elf, section))).collect();
+    fn read(elf: &ElfFile) -> gimli::Result<WrapperCalls> {
+        let mut sections = BTreeMap::new();
+        for section in &elf.sections {
+            if section.is_dwarf() {
+                sections.insert(section.name, relocated(elf, section));
+            }
+        }
         let endian = if elf.bytes.big_endian { RunTimeEndian::Big } else { RunTimeEndian::Little };
         let dwarf = Dwarf::load(|id| {
-            gimli::Result::Ok(Reader::new(sections.get(id.name()).map_or(&[][..], Vec::as_slice), endian))
+            let data = sections.get(id.name()).map(Vec::as_slice).unwrap_or_default();
+            gimli::Result::Ok(Reader::new(data, endian))
         })?;
+        let mut calls = Vec::new();
         for header in dwarf.units().take(MOST_UNITS) {
             let unit = dwarf.unit(header?)?;
             let mut entries = unit.entries();
             while let Some(entry) = entries.next_dfs()? {
                 let Some(source) = call_of_wrapper(unit.unit_ref(&dwarf), entry) else { continue };
-                for range in dwarf.die_ranges(&unit, entry)?.take(MOST_RANGES - self.0.len()) {
-                    self.0.push((range.map(|range| range.begin..range.end)?, source.clone()));
+                for range in dwarf.die_ranges(&unit, entry)?.take(MOST_RANGES - calls.len()) {
+                    let range = range?;
+                    calls.push(WrapperCall { addresses: range.begin..range.end, called_from: source.clone() });
                 }
             }
         }
-        Ok(())
+        Ok(WrapperCalls(calls))
     }
 
-    /// The outermost call that holds an instruction of a section.
-    pub fn round(&self, section: usize, insn: usize) -> Option<Source> {
-        self.0.iter().find(|(range, _)| range.contains(&address(section, 8 * insn))).map(|(_, source)| source.clone())
+    /// The place of the outermost call that holds an instruction of a section.
+    pub fn outermost(&self, section: usize, insn: usize) -> Option<Source> {
+        let address = address(section, insn * Insn::SIZE);
+        let call = self.0.iter().find(|call| call.addresses.contains(&address))?;
+        Some(call.called_from.clone())
     }
+}
+
+/// In an object every section starts at 0, so each is given 4 GiB of addresses of its own.
+fn address(section: usize, offset: usize) -> u64 {
+    ((section as u64) << 32) + offset as u64
+}
+
+/// A DWARF section's data, with its relocations applied.
+fn relocated(elf: &ElfFile, section: &Section) -> Vec<u8> {
+    let mut data = section.data.to_vec();
+    for relocation in &section.relocations {
+        let Some(symbol) = elf.symbols.get(relocation.symbol) else { continue };
+        let target = elf.section_of(symbol);
+        let (base, width) = if target.executable {
+            (address(symbol.section, symbol.value), ADDRESS_BYTES)
+        } else if target.is_dwarf() {
+            (symbol.value as u64, SECTION_OFFSET_BYTES)
+        } else {
+            continue;
+        };
+        let Some(stored) = elf.contents(section).number(relocation.offset, width) else { continue };
+        let value = base.wrapping_add(stored).wrapping_add_signed(relocation.addend);
+        let field = &mut data[relocation.offset..][..width];
+        field.copy_from_slice(&value.to_le_bytes()[..width]);
+        if elf.bytes.big_endian {
+            field.reverse();
+        }
+    }
+    data
+}
+
+fn string<'a>(unit: UnitRef<Reader<'a>>, value: AttributeValue<Reader<'a>>) -> Option<String> {
+    Some(unit.attr_string(value).ok()?.to_string_lossy().into_owned())
+}
+
+/// The place of the call, if the entry is an inlined wrapper.
+fn call_of_wrapper<'a>(unit: UnitRef<Reader<'a>>, entry: &DebuggingInformationEntry<Reader<'a>>) -> Option<Source> {
+    let AttributeValue::FileIndex(file) = entry.attr_value(gimli::DW_AT_call_file)? else { return None };
+    let AttributeValue::UnitRef(origin) = entry.attr_value(gimli::DW_AT_abstract_origin)? else { return None };
+    let name = string(unit, unit.entry(origin).ok()?.attr_value(gimli::DW_AT_name)?)?;
+    let line = u32::try_from(entry.attr_value(gimli::DW_AT_call_line)?.udata_value()?).ok()?;
+    if !name.contains(WRAPPER_WORD) || line == 0 {
+        return None;
+    }
+    Some(Source { file: file_path(unit, file)?, line })
+}
+
+/// The path of a file in a unit's line table. An absolute part replaces the parts before it.
+fn file_path(unit: UnitRef<Reader>, index: u64) -> Option<String> {
+    let header = unit.line_program.as_ref()?.header();
+    let file = header.file(index)?;
+    let mut path = PathBuf::new();
+    if let Some(compiled_in) = unit.comp_dir {
+        path.push(compiled_in.to_string_lossy().as_ref());
+    }
+    if let Some(folder) = file.directory(header).and_then(|folder| string(unit, folder)) {
+        path.push(folder);
+    }
+    path.push(string(unit, file.path_name())?);
+    // Going through the components drops each `.` inside the path.
+    Some(path.components().collect::<PathBuf>().display().to_string())
 }

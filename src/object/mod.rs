@@ -4,31 +4,33 @@
 //! rewrites a file into what libbpf takes.
 
 pub mod btf;
+mod btf_ext;
 mod bytes;
 mod code;
 mod dwarf;
 pub mod elf;
+mod elf_file;
+mod extents;
 pub mod flow;
-
 mod maps;
-
 pub mod repair;
+mod section_name;
 mod slots;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
-use crate::bpf::insn::Insn;
+use crate::bpf::insn::{CALLEE_SAVED, Insn};
 use crate::bpf::map::MapShape;
 use crate::bpf::prog_type::BpfProgType;
 use crate::model::{MapId, ProgramId, Slot};
 use crate::util::text::some_names;
 
+/// This limit bounds the time and the memory that any file or running chain can take.
 pub const MOST_FUNCTIONS: usize = 5000;
-pub const MOST_INSNS: usize = 4_000_000;
 
 /// A function, by its place in [`Object::functions`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -42,8 +44,11 @@ pub struct MapDefinitionIndex(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Link {
     Map(MapDefinitionIndex),
-    /// An address in read-only data: the key into [`Object::constants`], and the offset.
-    Constant(usize, i64),
+    /// An address in read-only data. The section is a key of [`Object::read_only_data`].
+    ReadOnly {
+        section: usize,
+        offset: i64,
+    },
     /// The address of data that programs can write.
     Variable,
     Function(FunctionIndex),
@@ -51,6 +56,7 @@ pub enum Link {
     Loader,
 }
 
+/// A line of source code.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Source {
     pub file: String,
@@ -67,12 +73,12 @@ impl fmt::Display for Source {
 pub struct Function {
     pub name: String,
     pub section: String,
-    /// A program, as opposed to a function that programs call.
+    /// Whether it is a program, as opposed to a function that programs call.
     pub is_program: bool,
-    /// Verified on its own, with nothing known of its arguments.
+    /// Whether the verifier checks it on its own, with nothing known of its arguments.
     pub global: bool,
     pub insns: Vec<Insn>,
-    /// By instruction.
+    /// What the immediates stand for, by instruction.
     pub links: BTreeMap<usize, Link>,
     /// The source of each site, by instruction.
     pub sources: BTreeMap<usize, Source>,
@@ -82,17 +88,27 @@ pub struct Function {
 }
 
 impl Function {
+    /// The indexes of its tail-call instructions.
     pub fn sites(&self) -> impl Iterator<Item = usize> {
         self.insns.iter().enumerate().filter(|(_, insn)| insn.is_tail_call()).map(|(at, _)| at)
     }
 
     pub fn callees(&self) -> impl Iterator<Item = FunctionIndex> {
-        self.links.values().filter_map(|link| if let Link::Function(callee) = link { Some(*callee) } else { None })
+        self.links.values().filter_map(|link| match link {
+            Link::Function(callee) => Some(*callee),
+            _ => None,
+        })
     }
 
     /// How many of r6 to r9 the JIT must save.
     pub fn saved_regs(&self) -> u32 {
-        (6..=9).filter(|reg| self.insns.iter().any(|insn| insn.dst.0 == *reg || insn.src.0 == *reg)).count() as u32
+        let mut count = 0;
+        for reg in CALLEE_SAVED {
+            if self.insns.iter().any(|insn| insn.dst == reg || insn.src == reg) {
+                count += 1;
+            }
+        }
+        count
     }
 }
 
@@ -108,17 +124,25 @@ pub enum Origin {
     Kernel,
 }
 
+/// What a slot of a prog array holds.
+#[derive(Clone, Copy, Debug)]
+pub struct SlotContent {
+    pub program: FunctionIndex,
+    pub origin: Origin,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct MapDefinition {
     pub name: String,
     pub shape: MapShape,
-    /// Defined in the old `maps` section, which libbpf no longer reads.
+    /// Whether it is defined in the old `maps` section, which libbpf no longer reads.
     pub old_style: bool,
     /// The number that iproute2's section names know it by.
     pub iproute2_id: Option<u32>,
-    pub slots: BTreeMap<Slot, (FunctionIndex, Origin)>,
+    pub slots: BTreeMap<Slot, SlotContent>,
     /// The maps that a map of maps starts with.
     pub inner: Vec<MapDefinitionIndex>,
+    /// Only the maps of running programs have one.
     pub id: Option<MapId>,
 }
 
@@ -136,8 +160,8 @@ pub struct Object {
     pub big_endian: bool,
     pub functions: Vec<Function>,
     pub maps: Vec<MapDefinition>,
-    /// Read-only data, by section.
-    pub constants: BTreeMap<usize, Vec<u8>>,
+    /// The contents of each `.rodata` section, by its index.
+    pub read_only_data: BTreeMap<usize, Vec<u8>>,
     pub variables: Vec<Variable>,
 }
 
@@ -146,54 +170,71 @@ impl Object {
         &self.functions[index.0]
     }
 
-    pub fn programs(&self) -> impl Iterator<Item = FunctionIndex> {
-        (0..self.functions.len()).map(FunctionIndex).filter(|index| self.function(*index).is_program)
+    pub fn map(&self, index: MapDefinitionIndex) -> &MapDefinition {
+        &self.maps[index.0]
     }
 
-    /// A program by its name, or by its section if it has that to itself.
+    /// The names of these functions.
+    pub fn names(&self, functions: impl IntoIterator<Item = FunctionIndex>) -> Vec<String> {
+        functions.into_iter().map(|function| self.function(function).name.clone()).collect()
+    }
+
+    pub fn function_indexes(&self) -> impl Iterator<Item = FunctionIndex> + use<> {
+        (0..self.functions.len()).map(FunctionIndex)
+    }
+
+    pub fn map_indexes(&self) -> impl Iterator<Item = MapDefinitionIndex> + use<> {
+        (0..self.maps.len()).map(MapDefinitionIndex)
+    }
+
+    pub fn programs(&self) -> impl Iterator<Item = FunctionIndex> {
+        self.function_indexes().filter(|index| self.function(*index).is_program)
+    }
+
+    pub fn prog_arrays(&self) -> impl Iterator<Item = MapDefinitionIndex> {
+        self.map_indexes().filter(|index| self.map(*index).shape.is_prog_array())
+    }
+
+    /// Finds a program by its name, or by its section if it has that to itself.
     pub fn program_named(&self, name: &str) -> Result<FunctionIndex> {
-        let named = self.programs().find(|index| self.function(*index).name == name);
+        if let Some(named) = self.programs().find(|index| self.function(*index).name == name) {
+            return Ok(named);
+        }
         let in_section: Vec<FunctionIndex> =
             self.programs().filter(|index| self.function(*index).section == name).collect();
-        match (named, in_section.as_slice()) {
-            (Some(index), _) | (None, &[index]) => Ok(index),
-            _ => bail!(
-                "there is no program named {name:?}; the programs are {}",
-                some_names(self.programs().map(|index| &*self.function(index).name))
-            ),
+        if let [only] = in_section[..] {
+            return Ok(only);
         }
+        let names = some_names(self.programs().map(|index| self.function(index).name.as_str()));
+        bail!("there is no program named {name:?}; the programs are {names}")
     }
 
     pub fn map_named(&self, name: &str) -> Result<MapDefinitionIndex> {
-        let missing = || {
-            format!(
-                "there is no map named {name:?}; the maps are {}",
-                some_names(self.maps.iter().map(|map| &*map.name))
-            )
-        };
-        self.maps.iter().position(|map| map.name == name).map(MapDefinitionIndex).with_context(missing)
+        if let Some(named) = self.map_indexes().find(|index| self.map(*index).name == name) {
+            return Ok(named);
+        }
+        let names = some_names(self.maps.iter().map(|map| map.name.as_str()));
+        bail!("there is no map named {name:?}; the maps are {names}")
     }
 
     /// Puts a program in a slot, whatever the file says of that slot.
     pub fn fill(&mut self, map: &str, slot: Slot, program: &str) -> Result<()> {
-        let (map, program) = (self.map_named(map)?, self.program_named(program)?);
+        let map = self.map_named(map)?;
+        let program = self.program_named(program)?;
         let MapDefinition { shape, slots, .. } = &mut self.maps[map.0];
         ensure!(shape.is_prog_array(), "that map is not a program array");
-        ensure!(
-            shape.max_entries == 0 || slot.0 < shape.max_entries,
-            "that array has only {} slots",
-            shape.max_entries
-        );
-        slots.insert(slot, (program, Origin::CommandLine));
+        ensure!(!shape.is_out_of_range(slot.0.into()), "that array has only {} slots", shape.max_entries);
+        slots.insert(slot, SlotContent { program, origin: Origin::CommandLine });
         Ok(())
     }
 
     /// `function` and all that it calls, however deep.
     pub fn with_callees(&self, function: FunctionIndex) -> BTreeSet<FunctionIndex> {
-        let (mut found, mut open) = (BTreeSet::new(), vec![function]);
-        while let Some(next) = open.pop() {
+        let mut found = BTreeSet::new();
+        let mut pending = vec![function];
+        while let Some(next) = pending.pop() {
             if found.insert(next) {
-                open.extend(self.function(next).callees());
+                pending.extend(self.function(next).callees());
             }
         }
         found

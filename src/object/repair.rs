@@ -3,110 +3,155 @@
 //! Nothing moves and no instruction is added, so the programs that are timed are the user's own.
 
 use std::collections::BTreeMap;
+use std::mem::offset_of;
 use std::os::fd::RawFd;
 
 use anyhow::{Context, Result, ensure};
-use object::SymbolKind;
+use object::{Endianness, SymbolKind, elf};
 
-use super::elf::{self, Elf, MACHINE_BPF, Relocation};
-use super::{Link, MapDefinitionIndex, code, maps};
-use crate::bpf::insn::{LOAD_IMM64, PSEUDO_MAP};
+use super::code::Linker;
+use super::elf_file::{ElfFile, Relocation, Section};
+use super::{Link, MapDefinitionIndex, section_name};
+use crate::bpf::insn::{Insn, Pseudo};
+use crate::bpf::opcode::Opcode;
 
-const SECTION_HEADER: usize = 64;
-const SYMBOL: usize = 24;
-const GLOBAL_FUNCTION: u8 = 0x12;
-const LOCAL_FUNCTION: u8 = 0x02;
+type FileHeader = elf::FileHeader64<Endianness>;
+type SectionHeader = elf::SectionHeader64<Endianness>;
+type SymbolRecord = elf::Sym64<Endianness>;
 
-struct Patch<'a> {
-    elf: &'a Elf<'a>,
+/// An old-style map that no program to be loaded uses gets this descriptor.
+const NO_DESCRIPTOR: RawFd = -1;
+
+/// Gives the repaired file. `old_maps` has a descriptor for each old-style map that the programs to be loaded use.
+pub fn for_libbpf(original: &[u8], old_maps: &BTreeMap<MapDefinitionIndex, RawFd>) -> Result<Vec<u8>> {
+    let elf = ElfFile::parse(original)?;
+    ensure!(
+        elf.bytes.big_endian == cfg!(target_endian = "big"),
+        "it is compiled for the other byte order; `inspect` reads it, but only `clang -target bpf` on this machine \
+         gives one that loads"
+    );
+    let linker = Linker::new(&elf)?;
+    let mut repair = Repair { elf: &elf, linker: &linker, old_maps, bytes: original.to_vec() };
+    repair.put(offset_of!(FileHeader, e_machine), &elf::EM_BPF.0.to_ne_bytes())?;
+    repair.mark_functions()?;
+    for (index, section) in elf.sections.iter().enumerate() {
+        if section.has_old_maps() {
+            repair.hide_name(repair.section_field(index, offset_of!(SectionHeader, sh_name)))?;
+        }
+        if !section.is_dwarf() {
+            repair.take_over_relocations(section)?;
+        }
+    }
+    repair.hide_btf_names()?;
+    Ok(repair.bytes)
+}
+
+/// A copy of a file that is being repaired. The file has this machine's byte order.
+struct Repair<'a> {
+    elf: &'a ElfFile<'a>,
+    linker: &'a Linker<'a>,
+    old_maps: &'a BTreeMap<MapDefinitionIndex, RawFd>,
     bytes: Vec<u8>,
 }
 
-impl Patch<'_> {
+impl Repair<'_> {
     fn put(&mut self, at: usize, new: &[u8]) -> Result<()> {
         self.bytes.get_mut(at..at + new.len()).context("the file is damaged")?.copy_from_slice(new);
         Ok(())
     }
 
+    /// Where a field of a section's header is in the file.
+    fn section_field(&self, section: usize, field_offset: usize) -> usize {
+        self.elf.section_headers_at + section * size_of::<SectionHeader>() + field_offset
+    }
+
     /// Hides a name from libbpf, by moving the offset that is stored at `at` past its first letter.
     fn hide_name(&mut self, at: usize) -> Result<()> {
-        self.put(at, &self.elf.bytes.u32(at).unwrap_or(0).wrapping_add(1).to_ne_bytes())
+        let name_offset = self.elf.bytes.u32(at).unwrap_or(0);
+        self.put(at, &name_offset.wrapping_add(1).to_ne_bytes())
     }
 
-    fn header(&self, section: usize) -> usize {
-        self.elf.section_table + SECTION_HEADER * section
+    /// libbpf finds programs by global function symbols that have a size, so each function gets such a symbol.
+    fn mark_functions(&mut self) -> Result<()> {
+        let file = self.elf;
+        let table = file.section(section_name::SYMBOL_TABLE).context("it has no symbol table; do not strip it")?;
+        for extent in self.linker.extents.iter() {
+            // A function with no symbol takes over its section's, and is named after the section.
+            let Some(symbol) = extent.symbol.or_else(|| section_symbol(file, extent.section)) else { continue };
+            let record = table.file_offset + symbol * size_of::<SymbolRecord>();
+            if extent.symbol.is_none() {
+                let name_at = self.section_field(extent.section, offset_of!(SectionHeader, sh_name));
+                let name_offset = file.bytes.u32(name_at).unwrap_or(0);
+                self.put(record + offset_of!(SymbolRecord, st_name), &name_offset.to_ne_bytes())?;
+            }
+            let is_static = file.sections[extent.section].is_text() && !file.symbols[symbol].global;
+            let binding = if is_static { elf::STB_LOCAL } else { elf::STB_GLOBAL };
+            self.put(record + offset_of!(SymbolRecord, st_info), &[elf::SymbolInfo::new(binding, elf::STT_FUNC).0])?;
+            let size = (extent.insn_count() * Insn::SIZE) as u64;
+            self.put(record + offset_of!(SymbolRecord, st_size), &size.to_ne_bytes())?;
+        }
+        Ok(())
     }
 
-    fn keep_relocations(&mut self, section: usize, keep: &[bool]) -> Result<()> {
-        let Some((table, size)) = self.elf.sections[section].relocated_by else { return Ok(()) };
-        let records = self.elf.sections[table].data.chunks_exact(size).zip(keep);
-        let kept: Vec<u8> = records.filter(|(_, keep)| **keep).flat_map(|(record, _)| record.iter().copied()).collect();
-        self.put(self.elf.sections[table].file_offset, &kept)?;
-        self.put(self.header(table) + 32, &(kept.len() as u64).to_ne_bytes())
+    /// Removes the relocations that we resolve ourselves from a section's table.
+    fn take_over_relocations(&mut self, section: &Section) -> Result<()> {
+        let Some(table) = section.relocation_table else { return Ok(()) };
+        let table_section = &self.elf.sections[table.section];
+        let records = table_section.data.chunks_exact(table.record_size);
+        let mut kept = Vec::new();
+        for (relocation, record) in section.relocations.iter().zip(records) {
+            let is_resolved = if section.executable {
+                self.bind_old_map(section, relocation)?
+            } else {
+                // We fill the slots: libbpf would insist on loading every program that an initialiser names.
+                self.elf.section_of(&self.elf.symbols[relocation.symbol]).executable
+            };
+            if !is_resolved {
+                kept.extend_from_slice(record);
+            }
+        }
+        self.put(table_section.file_offset, &kept)?;
+        let size_at = self.section_field(table.section, offset_of!(SectionHeader, sh_size));
+        self.put(size_at, &(kept.len() as u64).to_ne_bytes())
+    }
+
+    /// We make old-style maps ourselves. If the relocation names one, this writes its descriptor straight into the
+    /// code, and gives true.
+    fn bind_old_map(&mut self, section: &Section, relocation: &Relocation) -> Result<bool> {
+        if let Some(insn) = self.linker.insn_at(section, relocation.offset)
+            && insn.opcode == Opcode::LOAD_IMM64
+            && let Some(Link::Map(map)) = self.linker.link(relocation, insn)
+            && self.linker.maps.get(map).definition.old_style
+        {
+            let at = section.file_offset + relocation.offset;
+            let bound = Insn { src: Pseudo::MapFd.src(), ..insn };
+            let descriptor = self.old_maps.get(&map).copied().unwrap_or(NO_DESCRIPTOR);
+            self.put(at + Insn::REGISTERS_OFFSET, &[bound.registers_byte()])?;
+            self.put(at + Insn::IMM_OFFSET, &descriptor.to_ne_bytes())?;
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    fn hide_btf_names(&mut self) -> Result<()> {
+        let file = self.elf;
+        let (Some(btf), Some(section)) = (&file.btf, file.section(section_name::BTF)) else { return Ok(()) };
+        for field in btf.map_definitions().values().flatten() {
+            // With this field gone, nothing is pinned or shared, whatever value another loader gave it.
+            if field.name == "pinning" {
+                self.hide_name(section.file_offset + field.name_at)?;
+            }
+        }
+        for data_section in btf.data_sections() {
+            // The ELF section's name is hidden too, and libbpf pairs the two by name.
+            if section_name::is_old_maps(&data_section.name) {
+                self.hide_name(section.file_offset + data_section.name_at)?;
+            }
+        }
+        Ok(())
     }
 }
 
-/// `old_maps` has a descriptor for each old-style map that the programs to be loaded use.
-pub fn for_libbpf(original: &[u8], old_maps: &BTreeMap<MapDefinitionIndex, RawFd>) -> Result<Vec<u8>> {
-    let elf = Elf::parse(original)?;
-    let native = elf.bytes.big_endian == cfg!(target_endian = "big");
-    ensure!(
-        native,
-        "it is compiled for the other byte order; `inspect` reads it, but only `clang -target bpf` on this machine gives one that loads"
-    );
-    let (extents, places) = (code::extents(&elf)?, maps::read(&elf)?);
-    let mut patch = Patch { elf: &elf, bytes: original.to_vec() };
-    patch.put(18, &MACHINE_BPF.to_ne_bytes())?;
-
-    // libbpf finds programs by global function symbols that have a size.
-    let table = elf.section(".symtab").context("it has no symbol table; do not strip it")?.file_offset;
-    for extent in &extents {
-        let of_section = || {
-            elf.symbols.iter().position(|symbol| symbol.kind == SymbolKind::Section && symbol.section == extent.section)
-        };
-        let Some(symbol) = extent.symbol.or_else(of_section) else { continue };
-        let at = table + SYMBOL * symbol;
-        if extent.symbol.is_none() {
-            patch.put(at, &elf.bytes.u32(patch.header(extent.section)).unwrap_or(0).to_ne_bytes())?;
-        }
-        let subprogram = elf.sections[extent.section].name == ".text";
-        patch
-            .put(at + 4, &[if subprogram && !elf.symbols[symbol].global { LOCAL_FUNCTION } else { GLOBAL_FUNCTION }])?;
-        patch.put(at + 16, &(8 * (extent.end - extent.start) as u64).to_ne_bytes())?;
-    }
-
-    for (index, section) in elf.sections.iter().enumerate().filter(|(_, section)| !section.is_dwarf()) {
-        if section.has_old_maps() {
-            patch.hide_name(patch.header(index))?;
-        }
-        let mut keep = Vec::new();
-        for relocation @ Relocation { offset, symbol, .. } in &section.relocations {
-            let insn = code::insn_at(&elf, index, *offset).filter(|insn| section.executable && insn.code == LOAD_IMM64);
-            match insn.zip(insn.and_then(|insn| code::link(&elf, &extents, &places, relocation, insn))) {
-                // We make old-style maps ourselves, and write their descriptors straight into the code.
-                Some((insn, Link::Map(map))) if places[map.0].definition.old_style => {
-                    let registers = if elf.bytes.big_endian {
-                        insn.dst.0 << 4 | PSEUDO_MAP.0
-                    } else {
-                        PSEUDO_MAP.0 << 4 | insn.dst.0
-                    };
-                    patch.put(section.file_offset + offset + 1, &[registers])?;
-                    patch.put(section.file_offset + offset + 4, &old_maps.get(&map).unwrap_or(&-1).to_ne_bytes())?;
-                    keep.push(false);
-                }
-                // We fill the slots too: libbpf would insist on loading every program that an initialiser names.
-                _ => keep.push(section.executable || !elf.sections[elf.symbols[*symbol].section].executable),
-            }
-        }
-        patch.keep_relocations(index, &keep)?;
-    }
-
-    if let Some((btf, section)) = elf.btf.as_ref().zip(elf.section(".BTF")) {
-        // With the field gone, nothing is pinned or shared, whatever value another loader gave it.
-        let pins =
-            btf.map_definitions().into_values().flatten().filter(|field| field.name == "pinning").map(|field| field.at);
-        let old_sections = btf.sections().filter(|(name, _)| elf::is_old_maps(name)).map(|(_, at)| at);
-        pins.chain(old_sections).try_for_each(|at| patch.hide_name(section.file_offset + at))?;
-    }
-    Ok(patch.bytes)
+fn section_symbol(elf: &ElfFile, section: usize) -> Option<usize> {
+    elf.symbols.iter().position(|symbol| symbol.kind == SymbolKind::Section && symbol.section == section)
 }

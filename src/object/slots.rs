@@ -1,82 +1,129 @@
 //! Which program goes in which slot: what the file says, and what its loader's convention would do.
 
-use super::code::{self, Extent};
-use super::elf::Elf;
-use super::maps::{self, Place};
-use super::{FunctionIndex, MapDefinitionIndex, Object, Origin};
+use super::btf::FunctionTag;
+use super::code::Linker;
+use super::{Function, FunctionIndex, MapDefinitionIndex, Object, Origin, SlotContent};
+use crate::bpf::insn::Insn;
 use crate::model::Slot;
+use crate::util::text::integer;
 
-fn number(text: &str) -> Option<u32> {
-    crate::util::text::integer(text)?.try_into().ok()
+/// Each entry of an initialiser list is a pointer.
+const ENTRY_BYTES: usize = 8;
+
+/// Some part of the file puts this program in this slot.
+struct Claim {
+    map: MapDefinitionIndex,
+    slot: Slot,
+    program: FunctionIndex,
+    origin: Origin,
 }
 
-/// The surest source comes first, and keeps its slot.
-pub fn fill(object: &mut Object, elf: &Elf, extents: &[Extent], places: &[Place]) {
-    let mut claims = initialisers(object, elf, extents, places);
-    for (tag, function) in elf.btf.iter().flat_map(|btf| btf.function_tags()) {
-        let claim = || {
-            let (map, slot) = tag.strip_prefix("tail:")?.rsplit_once('/')?;
-            Some((
-                object.map_named(map).ok()?,
-                Slot(number(slot)?),
-                object.program_named(&function).ok()?,
-                Origin::DeclarationTag,
-            ))
-        };
-        claims.extend(claim());
+/// An entry of a list such as `.values = { [1] = &target }`, where the target is a program or an inner map.
+struct Initialiser {
+    map: MapDefinitionIndex,
+    slot: Slot,
+    target_section: usize,
+    target_offset: usize,
+}
+
+/// Fills the slots of prog arrays, and lists the inner maps of maps of maps.
+pub fn fill(object: &mut Object, linker: &Linker) {
+    // The surest sources come first, and the first claim to a slot keeps it.
+    let mut claims = Vec::new();
+    for Initialiser { map, slot, target_section, target_offset } in initialisers(linker) {
+        if let Some(program) = linker.extents.function_at(target_section, target_offset / Insn::SIZE)
+            && object.function(program).is_program
+        {
+            claims.push(Claim { map, slot, program, origin: Origin::Initialiser });
+        }
+        if let Some(inner) = linker.maps.map_at(target_section, target_offset) {
+            object.maps[map.0].inner.push(inner);
+        }
     }
-    // Names are only a guess, so they count only where the file says nothing outright.
-    let stated = !claims.is_empty();
-    claims.extend(object.programs().filter_map(|program| by_name(object, program, stated)));
-    for (map, slot, program, origin) in claims {
+    if let Some(btf) = &linker.elf.btf {
+        claims.extend(btf.function_tags().filter_map(|tag| by_tag(object, &tag)));
+    }
+
+    // A bare number in a name is only a guess. It counts if the file has one array, and states nothing outright.
+    let arrays: Vec<MapDefinitionIndex> = object.prog_arrays().collect();
+    let only_array = if arrays.len() == 1 && claims.is_empty() { Some(arrays[0]) } else { None };
+    for program in object.programs() {
+        let function = object.function(program);
+        if let Some((id, slot)) = iproute2_section(&function.section) {
+            if let Some(&map) = arrays.iter().find(|map| object.map(**map).iproute2_id == Some(id)) {
+                claims.push(Claim { map, slot, program, origin: Origin::SectionName });
+            }
+        } else if let Some(map) = only_array
+            && let Some((slot, origin)) = slot_in_name(function)
+        {
+            claims.push(Claim { map, slot, program, origin });
+        }
+    }
+
+    for Claim { map, slot, program, origin } in claims {
         let map = &mut object.maps[map.0];
         if map.shape.is_prog_array() {
-            map.slots.entry(slot).or_insert((program, origin));
+            map.slots.entry(slot).or_insert(SlotContent { program, origin });
         }
     }
 }
 
-type Claim = (MapDefinitionIndex, Slot, FunctionIndex, Origin);
-
-/// `.values = { [1] = &program }` leaves a relocation for each entry. So does a list of inner maps.
-fn initialisers(object: &mut Object, elf: &Elf, extents: &[Extent], places: &[Place]) -> Vec<Claim> {
-    let mut claims = Vec::new();
-    for (index, section) in elf.sections.iter().enumerate().filter(|(_, section)| section.name == ".maps") {
+/// Each entry of an initialiser list leaves a relocation in `.maps`.
+fn initialisers(linker: &Linker) -> Vec<Initialiser> {
+    let elf = linker.elf;
+    let mut initialisers = Vec::new();
+    for (index, section) in elf.sections.iter().enumerate() {
+        if !section.has_btf_maps() {
+            continue;
+        }
         for relocation in &section.relocations {
-            let Some(map) = maps::at(places, index, relocation.offset) else { continue };
-            let Some(place) = places[map.0].values.and_then(|start| relocation.offset.checked_sub(start)) else {
-                continue;
-            };
+            let Some(map) = linker.maps.map_at(index, relocation.offset) else { continue };
+            let Some(list_start) = linker.maps.get(map).values_at else { continue };
+            let Some(offset_in_list) = relocation.offset.checked_sub(list_start) else { continue };
             let symbol = &elf.symbols[relocation.symbol];
-            let stored = elf.bytes.with(section.data).number(relocation.offset, 8).unwrap_or(0);
-            let target = symbol.value.wrapping_add(stored as usize).wrapping_add(relocation.addend as usize);
-            let program =
-                code::at(extents, symbol.section, target / 8).filter(|program| object.function(*program).is_program);
-            claims.extend(program.map(|program| (map, Slot((place / 8) as u32), program, Origin::Initialiser)));
-            object.maps[map.0].inner.extend(maps::at(places, symbol.section, target));
+            let stored = elf.contents(section).u64(relocation.offset).unwrap_or(0);
+            initialisers.push(Initialiser {
+                map,
+                slot: Slot((offset_in_list / ENTRY_BYTES) as u32),
+                target_section: symbol.section,
+                target_offset: symbol.value.wrapping_add(stored as usize).wrapping_add(relocation.addend as usize),
+            });
         }
     }
-    claims
+    initialisers
 }
 
-fn by_name(object: &Object, program: FunctionIndex, stated: bool) -> Option<Claim> {
-    let function = object.function(program);
-    let arrays =
-        || (0..object.maps.len()).map(MapDefinitionIndex).filter(|map| object.maps[map.0].shape.is_prog_array());
-    // iproute2: `2/7` is slot 7 of the map whose id is 2.
-    if let Some((id, slot)) = function.section.split_once('/').and_then(|(id, slot)| number(id).zip(number(slot))) {
-        let map = arrays().find(|map| object.maps[map.0].iproute2_id == Some(id))?;
-        return Some((map, Slot(slot), program, Origin::SectionName));
+fn number(text: &str) -> Option<u32> {
+    integer(text)?.try_into().ok()
+}
+
+/// Cilium tags a program with `tail:MAP/SLOT`.
+fn by_tag(object: &Object, tag: &FunctionTag) -> Option<Claim> {
+    let (map, slot) = tag.text.strip_prefix("tail:")?.rsplit_once('/')?;
+    Some(Claim {
+        map: object.map_named(map).ok()?,
+        slot: Slot(number(slot)?),
+        program: object.program_named(&tag.function).ok()?,
+        origin: Origin::DeclarationTag,
+    })
+}
+
+/// For iproute2, the section `2/7` is slot 7 of the map whose id is 2. This gives the id and the slot.
+fn iproute2_section(section: &str) -> Option<(u32, Slot)> {
+    let (id, slot) = section.split_once('/')?;
+    Some((number(id)?, Slot(number(slot)?)))
+}
+
+/// Other loaders name a section `socket/3`, `action/prog3` or `tail-32`. The kernel's selftests name a program
+/// `classifier_3`.
+fn slot_in_name(function: &Function) -> Option<(Slot, Origin)> {
+    let ending = match function.section.rsplit_once('/') {
+        Some((_, ending)) => Some(ending.trim_start_matches("prog")),
+        None => function.section.strip_prefix("tail-"),
+    };
+    if let Some(slot) = ending.and_then(number) {
+        return Some((Slot(slot), Origin::SectionName));
     }
-    let map = arrays().next().filter(|_| arrays().count() == 1 && !stated)?;
-    // `socket/3`, `tail-32` and `action/prog3`; and the kernel's selftests, which call a program `classifier_3`.
-    let ending = function
-        .section
-        .rsplit_once('/')
-        .map(|(_, end)| end.trim_start_matches("prog"))
-        .or(function.section.strip_prefix("tail-"));
-    let by_section = ending.and_then(number).map(|slot| (slot, Origin::SectionName));
-    let (slot, origin) =
-        by_section.or_else(|| Some((number(function.name.strip_prefix("classifier_")?)?, Origin::FunctionName)))?;
-    Some((map, Slot(slot), program, origin))
+    let slot = number(function.name.strip_prefix("classifier_")?)?;
+    Some((Slot(slot), Origin::FunctionName))
 }

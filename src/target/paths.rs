@@ -83,7 +83,7 @@ impl UserChain {
                         self.recipe.object().maps[array.0]
                             .slots
                             .iter()
-                            .any(|(slot, (program, _))| slot.0 == index && program.0 == *next)
+                            .any(|(slot, content)| slot.0 == index && content.program.0 == *next)
                     });
                     repeat == 1
                         || *next != self.recipe.entry.0

@@ -126,7 +126,7 @@ impl Setup {
         let slotted: Vec<FunctionIndex> = arrays
             .iter()
             .flat_map(|map| self.object().maps[map.0].slots.values())
-            .map(|(program, _)| *program)
+            .map(|content| content.program)
             .collect();
         if variable.section.starts_with(".rodata") {
             self.programs.extend(slotted.into_iter().flat_map(|program| self.analysis.graph.reachable(program)));
@@ -165,7 +165,7 @@ impl Setup {
     pub fn array_at(&self, program: FunctionIndex, in_callee: bool, insn: usize) -> Option<MapDefinitionIndex> {
         let sites = self.analysis.flow.sites[&program]
             .iter()
-            .filter(|((function, at), _)| *at == insn && (*function != program) == in_callee);
+            .filter(|(at, _)| at.insn == insn && (at.function != program) == in_callee);
         let arrays: BTreeSet<MapDefinitionIndex> = sites.flat_map(|(_, site)| site.maps.iter().copied()).collect();
         arrays.first().copied().filter(|_| arrays.len() == 1)
     }

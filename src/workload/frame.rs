@@ -1,12 +1,15 @@
 //! What a built-in program does besides its hop: the stack, registers and work of a real one.
 
 use crate::bpf::asm::Asm;
-use crate::bpf::insn::{Alu, FP, R5, R6, Reg, Width};
+use crate::bpf::insn::{Alu, CALLEE_SAVED, FP, R5, Reg, Width};
 use crate::model::Frame;
+
+/// The operand of every instruction of work. Its value means nothing, and it is small so that the code is short.
+const WORK_OPERAND: i32 = 0x35;
 
 impl Frame {
     fn saved(&self) -> impl Iterator<Item = Reg> {
-        (R6.0..).take(self.saved_regs as usize).map(Reg)
+        CALLEE_SAVED.into_iter().take(self.saved_regs as usize)
     }
 
     /// Claims the stack and the registers, then works. Of r0 to r5, only r5 changes.
@@ -20,7 +23,7 @@ impl Frame {
         self.work(asm);
     }
 
-    /// Exactly `work` ALU instructions, each waiting for the one before.
+    /// Adds exactly `work` ALU instructions, each of which waits for the one before.
     pub fn work(&self, asm: &mut Asm) {
         for step in 0..self.work {
             let op = match step {
@@ -28,7 +31,7 @@ impl Frame {
                 _ if step % 2 == 1 => Alu::Xor,
                 _ => Alu::Add,
             };
-            asm.alu(op, R5, 0x35);
+            asm.alu(op, R5, WORK_OPERAND);
         }
     }
 

@@ -3,7 +3,7 @@
 use crate::bpf::insn::Width;
 use crate::bpf::prog_type::BpfProgType;
 
-/// A field of the context whose value we know and the verifier does not: the stuff of run-time indexes.
+/// A field of the context whose value we know and the verifier does not. A run-time index is made from it.
 pub struct KnownField {
     pub width: Width,
     pub offset: i16,
@@ -11,15 +11,18 @@ pub struct KnownField {
 }
 
 impl KnownField {
+    /// The number of the system call, which is the second word of `sys_enter`'s context, raw or not.
+    const SYSCALL_NUMBER: KnownField = KnownField { width: Width::Double, offset: 8, value: libc::SYS_getpgid as i32 };
+    /// The `rx_queue_index` of `struct xdp_md`.
+    const RX_QUEUE_INDEX: KnownField = KnownField { width: Width::Word, offset: 16, value: 0 };
+    /// The `mark` of `struct __sk_buff`.
+    const MARK: KnownField = KnownField { width: Width::Word, offset: 8, value: 0 };
+
     pub fn of(prog_type: BpfProgType) -> KnownField {
-        let (width, offset, value) = match prog_type {
-            // The number of the system call.
-            BpfProgType::TRACEPOINT | BpfProgType::RAW_TRACEPOINT => (Width::Double, 8, libc::SYS_getpgid as i32),
-            // rx_queue_index.
-            BpfProgType::XDP => (Width::Word, 16, 0),
-            // The packet's mark.
-            _ => (Width::Word, 8, 0),
-        };
-        KnownField { width, offset, value }
+        match prog_type {
+            BpfProgType::TRACEPOINT | BpfProgType::RAW_TRACEPOINT => KnownField::SYSCALL_NUMBER,
+            BpfProgType::XDP => KnownField::RX_QUEUE_INDEX,
+            _ => KnownField::MARK,
+        }
     }
 }

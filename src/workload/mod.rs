@@ -7,5 +7,7 @@ pub mod frame;
 pub mod harness;
 pub mod known_field;
 pub mod packet;
+#[cfg(test)]
+mod pinned;
 pub mod spec;
 pub mod wrapper;

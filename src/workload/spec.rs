@@ -1,4 +1,4 @@
-//! A set of programs and maps as inert data, ready for `kernel::Load`.
+//! A set of programs and maps as inert data, ready to be loaded.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use crate::bpf::insn::Insn;
 use crate::bpf::prog_type::BpfProgType;
 use crate::model::{Frame, Hops, MapId, Slot};
 
-/// The program array of every blueprint that has one.
+/// The prog array of every chain that has one.
 pub const JUMPS: MapIndex = MapIndex(0);
 
 /// A program, by its place in [`ChainSpec::programs`].
@@ -16,23 +16,16 @@ pub struct ProgramIndex(pub usize);
 
 #[derive(Clone, Debug)]
 pub enum MapSpec {
-    Programs {
-        slots: u32,
-    },
+    /// A prog array.
+    Programs { slots: u32 },
     /// An array of one value.
-    Value {
-        bytes: u32,
-    },
+    Value { bytes: u32 },
     /// An array of one value for each CPU.
-    PerCpuValue {
-        bytes: u32,
-    },
+    PerCpuValue { bytes: u32 },
     /// A map that exists already.
     Shared(MapId),
     /// The instructions that one program's `gotox` can reach.
-    JumpTable {
-        targets: Vec<u32>,
-    },
+    JumpTable { targets: Vec<u32> },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,15 +46,22 @@ impl Function {
     pub const MAIN: Function = Function { start: 0, global: false, argument: Argument::Context };
 }
 
+/// The function that an extension program replaces.
+#[derive(Clone, Copy, Debug)]
+pub struct Replaced {
+    pub program: ProgramIndex,
+    /// Its place in that program's [`ProgramSpec::functions`].
+    pub function: usize,
+}
+
 #[derive(Clone, Debug)]
 pub struct ProgramSpec {
-    /// At most 15 bytes.
+    /// The kernel keeps at most 15 bytes of it.
     pub name: String,
     pub insns: Vec<Insn>,
     /// Every function, or none if the program needs no BTF.
     pub functions: Vec<Function>,
-    /// The program, and the place in its `functions`, that this one replaces.
-    pub replaces: Option<(ProgramIndex, usize)>,
+    pub replaces: Option<Replaced>,
 }
 
 impl ProgramSpec {
@@ -83,9 +83,18 @@ impl ProgramSpec {
 
     /// fentry and fexit attach only to a function that BTF describes.
     pub fn traceable(mut self) -> ProgramSpec {
-        self.functions.extend(self.functions.is_empty().then_some(Function::MAIN));
+        if self.functions.is_empty() {
+            self.functions.push(Function::MAIN);
+        }
         self
     }
+}
+
+/// A change to one slot of [`JUMPS`].
+#[derive(Clone, Copy, Debug)]
+pub struct Rewire {
+    pub slot: Slot,
+    pub program: ProgramIndex,
 }
 
 /// How to run one length.
@@ -93,7 +102,7 @@ impl ProgramSpec {
 pub struct Entry {
     pub program: ProgramIndex,
     /// A slot to fill first, where lengths share one entry program.
-    pub rewire: Option<(Slot, ProgramIndex)>,
+    pub rewire: Option<Rewire>,
     /// The values that a complete run returns, one for each path.
     pub returns: Vec<u32>,
 }
@@ -112,8 +121,14 @@ pub struct ChainSpec {
 
 impl ChainSpec {
     pub fn new(prog_type: BpfProgType, maps: Vec<MapSpec>) -> ChainSpec {
-        let (programs, hop_programs) = (Vec::new(), Vec::new());
-        ChainSpec { prog_type, maps, programs, slots: BTreeMap::new(), entries: BTreeMap::new(), hop_programs }
+        ChainSpec {
+            prog_type,
+            maps,
+            programs: Vec::new(),
+            slots: BTreeMap::new(),
+            entries: BTreeMap::new(),
+            hop_programs: Vec::new(),
+        }
     }
 
     pub fn add(&mut self, program: ProgramSpec) -> ProgramIndex {

@@ -13,8 +13,15 @@ pub fn id_of(program: &impl AsFd) -> u32 {
     libbpf_rs::Program::id_from_fd(program.as_fd()).unwrap()
 }
 
+/// One field of every row of a list in the description.
 fn column<'a>(description: &'a Value, table: &str, field: &str) -> Vec<&'a Value> {
     list(&description[table]).iter().map(|row| &row[field]).collect()
+}
+
+/// What a file and a running program must agree on. Only a direct site's target can be read from a JIT image.
+fn facts(site: &Value) -> Value {
+    let target = if site["form"] == "direct" { &site["target"] } else { &Value::Null };
+    json!([site["form"], site["source"], target])
 }
 
 #[test]
@@ -28,9 +35,6 @@ fn every_predicted_form_is_the_one_that_the_jit_image_shows() {
         // The kernel has no DWARF, so the lines compare only without it.
         sandbox.compile_as(name, flags, "object.o").run("sed -i s/debug_info/debug_none/g object.o").exits(0);
         let predicted = sandbox.result("inspect object.o");
-        let facts = |site: &Value| {
-            json!([site["form"], site["source"], if site["form"] == "direct" { &site["target"] } else { &Value::Null }])
-        };
         let object = load(&sandbox, "object.o");
         let mut seen = Vec::new();
         for program in object.progs() {
@@ -115,12 +119,13 @@ fn findings_have_their_codes_and_can_be_denied() {
 #[test]
 fn findings_are_priced_from_the_users_own_costs() {
     let sandbox = Sandbox::with_objects(&["pipeline"]);
-    let cost = |kind, value| json!({ "benchmark": "chain", "metric": "per_hop", "params": { "kind": kind }, "unit": "ns", "value": value });
-    sandbox.write(
-        "costs.json",
-        json!({ "format": 1, "measurements": [cost("direct", 4.0), cost("indirect", 25.0), cost("global", 9.0)] })
-            .to_string(),
-    );
+    let mut costs = Vec::new();
+    for (kind, value) in [("direct", 4.0), ("indirect", 25.0), ("global", 9.0)] {
+        let params = json!({ "kind": kind });
+        costs
+            .push(json!({ "benchmark": "chain", "metric": "per_hop", "params": params, "unit": "ns", "value": value }));
+    }
+    sandbox.write("costs.json", json!({ "format": 1, "measurements": costs }).to_string());
     sandbox
         .run("tailcost inspect pipeline.o --arch x86_64 --costs costs.json")
         .exits(0)

@@ -35,7 +35,7 @@ fn model(build: &Build, from: FunctionIndex, to: FunctionIndex) -> Result<(Kind,
             .any(|address| target.iter().any(|code| code.range().contains(&address))),
         None => sites.iter().any(|site| site.form == Form::Direct),
     };
-    let nested = !sites.is_empty() && sites.iter().all(|site| site.at.0 != from);
+    let nested = !sites.is_empty() && sites.iter().all(|site| site.at.function != from);
     let kind = [Kind::Indirect, if nested { Kind::Subprog } else { Kind::Direct }][usize::from(direct)];
     // A hop costs the same with any stack but none.
     let stack_bytes = if analysis.stack_bytes(from) > 0 { 64 } else { 0 };

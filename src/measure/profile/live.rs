@@ -15,7 +15,7 @@ use crate::model::{Param, Unit, WarningCode};
 use crate::results::{Measurement, Params, Proof, ResultFile};
 use crate::stats::{self, Estimate};
 use crate::target::built_in::HIDDEN_IMAGE;
-use crate::target::live::{Chain, Selector};
+use crate::target::live::{Chain, Member, Selector};
 use crate::util::text;
 
 /// The replicates are this many equal stretches of time.
@@ -64,7 +64,7 @@ impl Watch {
             self.chain.refresh()?;
             self.next_refresh = started + 20 * started.elapsed();
         }
-        for (number, (_, program)) in self.chain.programs.iter().enumerate().skip(self.known) {
+        for (number, Member { program, .. }) in self.chain.programs.iter().enumerate().skip(self.known) {
             ensure!(
                 self.ranges.add(program, number)?,
                 "samples cannot be matched to programs: the JIT is off, or {HIDDEN_IMAGE}"
@@ -75,7 +75,7 @@ impl Watch {
     }
 
     fn slice(&mut self, length: Duration) -> Result<Slice> {
-        let (started, before, mut tally) = (Instant::now(), self.chain.programs[0].1.info()?, Tally::default());
+        let (started, before, mut tally) = (Instant::now(), self.chain.entry().info()?, Tally::default());
         while started.elapsed() < length && !console::interrupted() {
             std::thread::sleep(DRAIN_EVERY.min(length.saturating_sub(started.elapsed())));
             self.refresh()?;
@@ -83,7 +83,7 @@ impl Watch {
                 .iter_mut()
                 .for_each(|sampler| sampler.drain(|chain| tally.add(self.ranges.owner(chain), 1.0)));
         }
-        let after = self.chain.programs[0].1.info()?;
+        let after = self.chain.entry().info()?;
         Ok(Slice {
             tally,
             seconds: started.elapsed().as_secs_f64(),
@@ -133,7 +133,7 @@ pub fn run(selector: &Selector, options: &Options) -> Result<ResultFile> {
         ),
     ];
     result.proofs.push(Proof { kind: "object".to_owned(), checks, ..Proof::default() });
-    let prog_type = watch.chain.programs[0].1.info()?.prog_type.to_string();
+    let prog_type = watch.chain.entry().info()?.prog_type.to_string();
     let params = Params::default()
         .with(Param::Kind, "object")
         .with(Param::Source, "live")

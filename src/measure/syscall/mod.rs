@@ -23,7 +23,7 @@ use crate::results::{Measurement, Params, ResultFile};
 use crate::stats;
 use crate::target::built_in::{BuiltInChain, BuiltInChains};
 use crate::workload::chain::{Chain, HARNESS};
-use crate::workload::harness::{Process, SyscallCounter};
+use crate::workload::harness::{PidNamespace, Process, SyscallCounter};
 
 const PROOF: &str =
     "the runs that started and those that ended, counted in the kernel by path, equal the system calls made";
@@ -65,9 +65,13 @@ impl<'a> Rig<'a> {
         let prog_type = if perf { BpfProgType::TRACEPOINT } else { BpfProgType::RAW_TRACEPOINT };
         privilege::prepare(prog_type)?;
         let hook = RefCell::new(SysEnter::new(perf)?);
-        let namespace = std::fs::metadata("/proc/self/ns/pid").ok().map(|file| (file.dev(), file.ino()));
-        let process =
-            Process { id: std::process::id(), namespace: namespace.filter(|(_, inode)| *inode != FIRST_PID_NAMESPACE) };
+        let namespace = std::fs::metadata("/proc/self/ns/pid")
+            .ok()
+            .map(|file| PidNamespace { device: file.dev(), inode: file.ino() });
+        let process = Process {
+            id: std::process::id(),
+            namespace: namespace.filter(|namespace| namespace.inode != FIRST_PID_NAMESPACE),
+        };
         let variants = BuiltInChains::probe(&options.kinds, options.frame, |kind| {
             let counter = SyscallCounter { process, prog_type, alternates: kind == Kind::Mixed };
             Chain { harness: Some(&counter), ..Chain::new(kind, prog_type, options.frame) }.spec(lengths)

@@ -1,91 +1,166 @@
 //! The registers and the stack at one instruction.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
-use super::value::{ANY, Value};
+use super::value::{ANY, ScalarId, Value};
+use crate::bpf::insn::{FP, R0, Reg};
 
-const FRAME_POINTER: usize = 10;
+/// An instruction has four bits for a register, and a damaged one may use them all.
+const REGISTERS: usize = 16;
+/// r1 to r5 carry the arguments of a call.
+const ARGUMENT_REGISTERS: RangeInclusive<usize> = 1..=5;
+/// The verifier follows the stack in slots of this many bytes.
+const SLOT_BYTES: i64 = 8;
+const ZERO: Value = Value::Known(0);
+
+/// The values of r1 to r5.
+pub type CallArguments = [Value; 5];
+
+/// A value that was stored on the stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Spill {
+    bytes: u64,
+    value: Value,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct State {
-    pub regs: [Value; 16],
-    /// By offset: the size in bytes, and the value. What is not here is known only at run time.
-    stack: BTreeMap<i64, (u64, Value)>,
+    regs: [Value; REGISTERS],
+    /// The spills, by their offset from the frame pointer. What is not here is known only at run time.
+    stack: BTreeMap<i64, Spill>,
+}
+
+/// The start of the stack slot that holds `offset`.
+fn slot_of(offset: i64) -> i64 {
+    offset & !(SLOT_BYTES - 1)
 }
 
 impl State {
-    pub fn with_arguments(arguments: [Value; 5]) -> State {
-        let mut regs = [ANY; 16];
-        regs[1..=5].copy_from_slice(&arguments);
-        regs[FRAME_POINTER] = Value::Stack(0);
-        State { regs, stack: BTreeMap::new() }
+    /// The state at the start of a function.
+    pub fn with_arguments(arguments: CallArguments) -> State {
+        let mut state = State { regs: [ANY; REGISTERS], stack: BTreeMap::new() };
+        state.regs[ARGUMENT_REGISTERS].copy_from_slice(&arguments);
+        state.set(FP, Value::Stack(0));
+        state
     }
 
-    fn values(&mut self) -> impl Iterator<Item = &mut Value> {
-        self.regs.iter_mut().chain(self.stack.values_mut().map(|(_, value)| value))
+    pub fn get(&self, reg: Reg) -> Value {
+        self.regs[reg.0 as usize]
     }
 
-    /// A register's value, marked so that a copy of it stays linked to it. `origin` names the copying instruction.
-    pub fn copy_of(&mut self, reg: usize, origin: u32) -> Value {
-        if matches!(self.regs[reg], Value::Runtime { origin: 0, .. }) {
-            // In a loop, values from the last round still carry this mark.
-            self.values().filter(|value| value.origin() == origin).for_each(|value| *value = value.with_origin(0));
-            self.regs[reg] = self.regs[reg].with_origin(origin);
+    pub fn set(&mut self, reg: Reg, value: Value) {
+        self.regs[reg.0 as usize] = value;
+    }
+
+    /// What a call would be given.
+    pub fn arguments(&self) -> CallArguments {
+        let mut arguments = [ANY; 5];
+        arguments.copy_from_slice(&self.regs[ARGUMENT_REGISTERS]);
+        arguments
+    }
+
+    /// A call leaves its result in r0, and nothing that is known in the argument registers.
+    pub fn return_from_call(&mut self, result: Value) {
+        self.set(R0, result);
+        self.regs[ARGUMENT_REGISTERS].fill(ANY);
+    }
+
+    /// Every value in a register or on the stack.
+    fn values_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        self.regs.iter_mut().chain(self.stack.values_mut().map(|spill| &mut spill.value))
+    }
+
+    /// A register's value, for the instruction `at` to copy. A run-time value gets an id, to link it with the copy.
+    pub fn copy_of(&mut self, reg: Reg, at: usize) -> Value {
+        if matches!(self.get(reg), Value::Runtime { id: None, .. }) {
+            let id = ScalarId(at as u32);
+            // In a loop, values from the last round still carry this id.
+            for value in self.values_mut() {
+                if let Value::Runtime { id: Some(old), .. } = value
+                    && *old == id
+                {
+                    *value = value.with_id(None);
+                }
+            }
+            self.set(reg, self.get(reg).with_id(Some(id)));
         }
-        self.regs[reg]
+        self.get(reg)
     }
 
     /// Narrows a register, and every copy of its value.
-    pub fn narrow(&mut self, reg: usize, to: Value) {
-        let origin = std::mem::replace(&mut self.regs[reg], to).origin();
-        self.values().filter(|value| origin != 0 && value.origin() == origin).for_each(|value| *value = to);
+    pub fn narrow(&mut self, reg: Reg, narrowed: Value) {
+        let id = self.get(reg).id();
+        self.set(reg, narrowed);
+        if id.is_none() {
+            return;
+        }
+        for value in self.values_mut() {
+            if value.id() == id {
+                *value = narrowed;
+            }
+        }
     }
 
-    /// The verifier follows a value only at the start of an 8-byte slot. Elsewhere it remembers just zeros.
+    /// The verifier follows a value only at the start of a slot. Elsewhere it remembers just zeros.
     pub fn store(&mut self, offset: i64, bytes: u64, value: Value) {
-        let slot = offset & !7;
-        let overlaps = |at: i64, size: u64| at < offset + bytes as i64 && offset < at + size as i64;
-        self.stack.retain(|at, (size, old)| {
-            at & !7 != slot || (*old == Value::Known(0) && (!overlaps(*at, *size) || value == *old))
+        let slot = slot_of(offset);
+        // Of what the slot held, only zeros are kept, and only those that stay zeros.
+        self.stack.retain(|&start, old| {
+            if slot_of(start) != slot {
+                return true;
+            }
+            let overlaps = start < offset + bytes as i64 && offset < start + old.bytes as i64;
+            old.value == ZERO && (!overlaps || value == ZERO)
         });
-        let value = value.cut(bytes);
-        if value != ANY && (offset == slot || matches!(value, Value::Known(0) | Value::Unsure)) {
-            self.stack.insert(offset, (bytes, value));
+        let value = value.truncated(bytes);
+        let is_followed = offset == slot || matches!(value, ZERO | Value::Unsure);
+        if is_followed && value != ANY {
+            self.stack.insert(offset, Spill { bytes, value });
         }
     }
 
     pub fn load(&self, offset: i64, bytes: u64) -> Value {
-        match self.stack.range(offset - 7..=offset).next_back() {
-            Some((at, (size, value))) if *at == offset && *size == bytes => *value,
-            Some((at, (size, Value::Known(0)))) if offset + bytes as i64 <= at + *size as i64 => Value::Known(0),
-            // Whether part of a spilled value is followed depends on the kernel.
-            Some((at, (size, value))) if offset < at + *size as i64 && !matches!(value, Value::Runtime { .. }) => {
-                Value::Unsure
-            }
-            _ => ANY.cut(bytes),
+        let Some((&start, spill)) = self.stack.range(offset - (SLOT_BYTES - 1)..=offset).next_back() else {
+            return ANY.truncated(bytes);
+        };
+        let end = start + spill.bytes as i64;
+        if start == offset && spill.bytes == bytes {
+            spill.value
+        } else if spill.value == ZERO && offset + bytes as i64 <= end {
+            ZERO
+        } else if offset < end && !spill.value.is_runtime() {
+            // Whether the verifier follows a part of a spilled value depends on the kernel.
+            Value::Unsure
+        } else {
+            ANY.truncated(bytes)
         }
     }
 
-    /// Something may have changed the stack from `offset` up. If it `surely` wrote there, what is there now is
-    /// known only at run time.
-    pub fn spoil(&mut self, offset: i64, surely: bool) {
-        if surely {
-            self.stack.remove(&offset);
+    /// A callee has written at `offset`, so what is there is known only at run time.
+    pub fn forget(&mut self, offset: i64) {
+        self.stack.remove(&offset);
+    }
+
+    /// A callee may have changed the stack from `offset` up, so the constants there become unsure. A pointer that
+    /// was spilled there is no part of a buffer, and stays.
+    pub fn doubt_constants_from(&mut self, offset: i64) {
+        for (_, spill) in self.stack.range_mut(slot_of(offset)..) {
+            if spill.value.is_known() {
+                spill.value = Value::Unsure;
+            }
         }
-        // A pointer that was saved there is no buffer, and stays.
-        self.stack
-            .range_mut(offset & !7..)
-            .filter(|(_, (_, value))| matches!(value, Value::Known(_)))
-            .for_each(|(_, (_, value))| *value = Value::Unsure);
     }
 
     /// Widens this state to cover `other` too, and says whether it changed.
-    pub fn absorb(&mut self, other: &State) -> bool {
+    pub fn join(&mut self, other: &State) -> bool {
         let before = self.clone();
-        self.regs.iter_mut().zip(other.regs).for_each(|(mine, theirs)| *mine = mine.join(theirs));
-        self.stack.retain(|at, (size, mine)| {
-            *mine = mine.join(other.load(*at, *size));
-            *mine != ANY
+        for (mine, theirs) in self.regs.iter_mut().zip(&other.regs) {
+            *mine = mine.join(*theirs);
+        }
+        self.stack.retain(|&offset, spill| {
+            spill.value = spill.value.join(other.load(offset, spill.bytes));
+            spill.value != ANY
         });
         *self != before
     }

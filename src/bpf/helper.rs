@@ -1,0 +1,43 @@
+//! The kernel's helper functions.
+
+use libbpf_sys as bpf;
+use strum::FromRepr;
+
+/// The helpers that built-in programs call, and those that the analysis of users' programs must know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromRepr)]
+#[repr(u32)]
+pub enum Helper {
+    MapLookupElem = bpf::BPF_FUNC_map_lookup_elem,
+    ProbeRead = bpf::BPF_FUNC_probe_read,
+    KtimeGetNs = bpf::BPF_FUNC_ktime_get_ns,
+    TailCall = bpf::BPF_FUNC_tail_call,
+    GetCurrentPidTgid = bpf::BPF_FUNC_get_current_pid_tgid,
+    SkbLoadBytes = bpf::BPF_FUNC_skb_load_bytes,
+    ProbeReadStr = bpf::BPF_FUNC_probe_read_str,
+    SkbLoadBytesRelative = bpf::BPF_FUNC_skb_load_bytes_relative,
+    ProbeReadUser = bpf::BPF_FUNC_probe_read_user,
+    ProbeReadKernel = bpf::BPF_FUNC_probe_read_kernel,
+    ProbeReadUserStr = bpf::BPF_FUNC_probe_read_user_str,
+    ProbeReadKernelStr = bpf::BPF_FUNC_probe_read_kernel_str,
+    GetNsCurrentPidTgid = bpf::BPF_FUNC_get_ns_current_pid_tgid,
+    Loop = bpf::BPF_FUNC_loop,
+    XdpLoadBytes = bpf::BPF_FUNC_xdp_load_bytes,
+}
+
+impl Helper {
+    /// Whether it is in the `probe_read` or the `load_bytes` family, which overwrite the buffer that they are given.
+    pub fn fills_buffer(self) -> bool {
+        matches!(
+            self,
+            Helper::ProbeRead
+                | Helper::ProbeReadStr
+                | Helper::ProbeReadUser
+                | Helper::ProbeReadKernel
+                | Helper::ProbeReadUserStr
+                | Helper::ProbeReadKernelStr
+                | Helper::SkbLoadBytes
+                | Helper::SkbLoadBytesRelative
+                | Helper::XdpLoadBytes
+        )
+    }
+}

@@ -1,0 +1,61 @@
+//! What each architecture supplies, so that its machine code can be read.
+
+use capstone::{Capstone, CsResult};
+
+use super::code::{Code, Site};
+
+/// One disassembled instruction.
+pub struct Line {
+    pub address: u64,
+    pub mnemonic: String,
+    pub operands: String,
+}
+
+impl Line {
+    /// Whether it has this mnemonic, and its operands start so.
+    pub fn is(&self, mnemonic: &str, operands: &str) -> bool {
+        self.mnemonic == mnemonic && self.operands.starts_with(operands)
+    }
+
+    pub fn first_operand(&self) -> &str {
+        self.operands.split(',').next().unwrap_or_default()
+    }
+
+    /// The last operand, if it is a number in hex. Capstone writes all numbers from 10 up in hex.
+    pub fn number(&self) -> Option<u64> {
+        let last = self.operands.rsplit(' ').next()?.trim_start_matches('#');
+        u64::from_str_radix(last.strip_prefix("0x")?, 16).ok()
+    }
+
+    pub fn replace_last_operand(&mut self, with: &str) {
+        self.operands.truncate(self.operands.rfind(' ').map_or(0, |space| space + 1));
+        self.operands.push_str(with);
+    }
+}
+
+pub trait Decoder {
+    fn disassembler(&self) -> CsResult<Capstone>;
+
+    /// The tail calls in one function, in order.
+    fn sites(&self, lines: &[Line]) -> Vec<Site>;
+
+    /// Whether the last operand is the address of code.
+    fn names_code(&self, line: &Line) -> bool;
+
+    /// Replaces the constants that differ from load to load. The addresses of code have become names by then.
+    fn hide_constants(&self, lines: Vec<Line>) -> Vec<Line>;
+
+    /// Decodes up to the first bytes that are no instruction, such as the data that some JITs put after the code.
+    fn disassemble(&self, code: &Code) -> Option<Vec<Line>> {
+        let disassembler = self.disassembler().ok()?;
+        let mut lines = Vec::new();
+        for insn in disassembler.disasm_all(&code.bytes, code.address).ok()?.iter() {
+            lines.push(Line {
+                address: insn.address(),
+                mnemonic: insn.mnemonic().unwrap_or_default().to_owned(),
+                operands: insn.op_str().unwrap_or_default().to_owned(),
+            });
+        }
+        Some(lines)
+    }
+}

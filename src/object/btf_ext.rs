@@ -1,0 +1,102 @@
+//! The `.BTF.ext` section, which ties instructions to function types, source lines and CO-RE relocations.
+
+use std::collections::BTreeMap;
+use std::mem::offset_of;
+use std::ops::{Range, RangeInclusive};
+
+use libbpf_sys::{bpf_func_info, bpf_line_info};
+
+use super::Source;
+use super::btf::{Btf, FunctionType, TypeId};
+use super::bytes::Bytes;
+use crate::bpf::insn::Insn;
+
+const WORD: usize = size_of::<u32>();
+
+/// These are offsets in libbpf's `struct btf_ext_header`. Each table has two words: its start and its length.
+const HEADER_LENGTH_AT: usize = 4;
+const FUNC_INFO_AT: usize = 8;
+const LINE_INFO_AT: usize = 16;
+const CORE_RELO_AT: usize = 24;
+
+/// The smallest record is a function's. Records may grow, but one past the upper bound shows damage.
+const RECORD_SIZES: RangeInclusive<usize> = size_of::<bpf_func_info>()..=1024;
+
+/// One table's records for one ELF section, by instruction.
+type Records<'a> = BTreeMap<usize, Bytes<'a>>;
+/// One table's records, by the name of their section.
+type Table<'a> = BTreeMap<String, Records<'a>>;
+
+/// Instructions are counted from the start of their section throughout.
+pub struct BtfExt<'a> {
+    btf: &'a Btf<'a>,
+    functions: Table<'a>,
+    lines: Table<'a>,
+    core_relocations: Table<'a>,
+}
+
+impl<'a> BtfExt<'a> {
+    /// Gives none if the data is damaged.
+    pub fn parse(btf: &'a Btf<'a>, data: &'a [u8]) -> Option<BtfExt<'a>> {
+        let bytes = Bytes { data, big_endian: btf.is_big_endian() };
+        Some(BtfExt {
+            btf,
+            functions: read_table(btf, bytes, FUNC_INFO_AT)?,
+            lines: read_table(btf, bytes, LINE_INFO_AT)?,
+            core_relocations: read_table(btf, bytes, CORE_RELO_AT)?,
+        })
+    }
+
+    /// The function that starts at this instruction.
+    pub fn function(&self, section: &str, start: usize) -> Option<FunctionType> {
+        let record = self.functions.get(section)?.get(&start)?;
+        self.btf.function(TypeId(record.u32(offset_of!(bpf_func_info, type_id))?))
+    }
+
+    /// The line of the last of `insns` that has a record. A record holds until the next one.
+    pub fn last_source(&self, section: &str, insns: RangeInclusive<usize>) -> Option<Source> {
+        let (_, record) = self.lines.get(section)?.range(insns).next_back()?;
+        let file_name_off = record.u32(offset_of!(bpf_line_info, file_name_off))?;
+        let line_col = record.u32(offset_of!(bpf_line_info, line_col))?;
+        self.btf.source(file_name_off, line_col)
+    }
+
+    /// Those of `insns` that have a CO-RE relocation.
+    pub fn core_relocated(&self, section: &str, insns: Range<usize>) -> Vec<usize> {
+        match self.core_relocations.get(section) {
+            Some(records) => records.range(insns).map(|(insn, _)| *insn).collect(),
+            None => Vec::new(),
+        }
+    }
+}
+
+/// Reads the table that the header locates at `header_at`. A table is the size of a record and then, for each
+/// section, the offset of its name, a count and the records. Each record starts with its instruction's byte offset.
+fn read_table<'a>(btf: &Btf, bytes: Bytes<'a>, header_at: usize) -> Option<Table<'a>> {
+    let mut table = Table::new();
+    let header_length = bytes.size(HEADER_LENGTH_AT)?;
+    // The header of a file from before CO-RE ends early.
+    if header_at + 2 * WORD > header_length {
+        return Some(table);
+    }
+    let length = bytes.size(header_at + WORD)?;
+    if length == 0 {
+        return Some(table);
+    }
+    let contents = bytes.slice(header_length + bytes.size(header_at)?, length)?;
+    let record_size = contents.size(0).filter(|size| RECORD_SIZES.contains(size))?;
+    let mut at = WORD;
+    while at < length {
+        let section = btf.string(contents.size(at)?);
+        let records_length = contents.size(at + WORD)? * record_size;
+        at += 2 * WORD;
+        let mut records = Records::new();
+        for record in contents.slice(at, records_length)?.data.chunks(record_size) {
+            let record = bytes.with(record);
+            records.insert(record.size(0)? / Insn::SIZE, record);
+        }
+        table.insert(section, records);
+        at += records_length;
+    }
+    Some(table)
+}

@@ -1,0 +1,125 @@
+//! What a conditional jump shows of its operands.
+
+use super::state::State;
+use super::value::{Bounds, Value, mask, signed};
+use crate::bpf::insn::{Cond, Insn};
+use crate::bpf::opcode::{Comparison, Source};
+
+/// One of the two ways on from a conditional jump.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Edge {
+    Taken,
+    NotTaken,
+}
+
+impl Edge {
+    fn when(condition_holds: bool) -> Edge {
+        if condition_holds { Edge::Taken } else { Edge::NotTaken }
+    }
+}
+
+/// The state on one edge of a conditional jump; none if the jump cannot go that way.
+pub fn follow(state: &State, insn: &Insn, comparison: Comparison, edge: Edge) -> Option<State> {
+    let left = state.get(insn.dst);
+    let right = match comparison.source {
+        Source::Register => state.get(insn.src),
+        Source::Immediate => Value::immediate(insn.imm),
+    };
+    // With the constant on the left, the same test is read from the other side.
+    let (tested, cond, against) = if left.is_known() && right.is_runtime() {
+        (insn.src, comparison.cond.flipped(), left)
+    } else {
+        (insn.dst, comparison.cond, right)
+    };
+    let narrowed = narrowed(state.get(tested), cond, against, comparison.width.bytes(), edge)?;
+    let mut state = state.clone();
+    state.narrow(tested, narrowed);
+    Some(state)
+}
+
+/// What is known of `value` on one edge of the test `value cond against`; none if the test cannot go that way.
+fn narrowed(value: Value, cond: Cond, against: Value, bytes: u64, edge: Edge) -> Option<Value> {
+    let tested_part = value.truncated(bytes);
+    let (Some(bounds), Value::Known(limit)) = (tested_part.bounds(), against.truncated(bytes)) else {
+        return Some(value);
+    };
+    if let Some(number) = bounds.exact()
+        && let Some(holds) = signed_or_bit_test(number, cond, limit, bytes)
+    {
+        return if Edge::when(holds) == edge { Some(value) } else { None };
+    }
+    let greatest_signed = mask(bytes) >> 1;
+    let neither_is_negative = bounds.high.max(limit) <= greatest_signed;
+    let cond = if neither_is_negative { cond.unsigned() } else { cond };
+
+    let Bounds { mut low, mut high } = bounds;
+    match (cond, edge) {
+        (Cond::Eq, Edge::Taken) | (Cond::Ne, Edge::NotTaken) => {
+            low = low.max(limit);
+            high = high.min(limit);
+        }
+        (Cond::Ne, Edge::Taken) | (Cond::Eq, Edge::NotTaken) => {
+            if low == limit {
+                low = low.checked_add(1)?;
+            }
+            if high == limit {
+                high = high.checked_sub(1)?;
+            }
+        }
+        (Cond::Gt, Edge::Taken) | (Cond::Le, Edge::NotTaken) => low = low.max(limit.checked_add(1)?),
+        (Cond::Ge, Edge::Taken) | (Cond::Lt, Edge::NotTaken) => low = low.max(limit),
+        (Cond::Le, Edge::Taken) | (Cond::Gt, Edge::NotTaken) => high = high.min(limit),
+        (Cond::Lt, Edge::Taken) | (Cond::Ge, Edge::NotTaken) => high = high.min(limit.checked_sub(1)?),
+        _ => return Some(value),
+    }
+    if low > high {
+        None
+    } else if tested_part == value {
+        Some(Value::between(low, high).with_id(value.id()))
+    } else if low == high && !value.is_known() {
+        // The test fixed only the low half. An index is cut to that half, but the verifier wants all of it known.
+        Some(Value::Unsure)
+    } else {
+        Some(value)
+    }
+}
+
+/// Decides, for two constants, the tests that unsigned bounds cannot express. Gives none for the other tests.
+fn signed_or_bit_test(left: u64, cond: Cond, right: u64, bytes: u64) -> Option<bool> {
+    match cond {
+        Cond::Set => Some(left & right != 0),
+        Cond::Sgt => Some(signed(left, bytes) > signed(right, bytes)),
+        Cond::Sge => Some(signed(left, bytes) >= signed(right, bytes)),
+        Cond::Slt => Some(signed(left, bytes) < signed(right, bytes)),
+        Cond::Sle => Some(signed(left, bytes) <= signed(right, bytes)),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::util::testing::seeded_cases())]
+
+        #[test]
+        fn the_branch_that_is_taken_is_never_ruled_out(a in 0..40u64, slack in 0..5u64, b in 0..40u64) {
+            let range = Value::between(a.saturating_sub(slack), a + slack);
+            for (cond, holds) in [
+                (Cond::Eq, a == b),
+                (Cond::Gt, a > b),
+                (Cond::Ge, a >= b),
+                (Cond::Ne, a != b),
+                (Cond::Sgt, a > b),
+                (Cond::Lt, a < b),
+                (Cond::Sle, a <= b),
+            ] {
+                let bounds = narrowed(range, cond, Value::Known(b), 8, Edge::when(holds)).and_then(Value::bounds);
+                prop_assert!(bounds.is_some_and(|Bounds { low, high }| (low..=high).contains(&a)), "{cond:?}");
+            }
+        }
+    }
+}

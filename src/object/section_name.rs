@@ -1,0 +1,70 @@
+//! What the name of an ELF section says, in the spelling of any loader.
+
+use crate::bpf::prog_type::BpfProgType;
+
+/// This section holds the functions that programs call.
+pub const TEXT: &str = ".text";
+/// This section holds the maps that BTF describes.
+pub const BTF_MAPS: &str = ".maps";
+pub const BTF: &str = ".BTF";
+pub const BTF_EXT: &str = ".BTF.ext";
+pub const SYMBOL_TABLE: &str = ".symtab";
+
+/// Whether it holds maps that are defined by a plain struct, which libbpf reads no longer since 1.0.
+pub fn is_old_maps(section: &str) -> bool {
+    section == "maps" || section.starts_with("maps/")
+}
+
+pub fn is_dwarf(section: &str) -> bool {
+    section.starts_with(".debug_")
+}
+
+pub fn is_read_only_data(section: &str) -> bool {
+    section.starts_with(".rodata")
+}
+
+/// Whether it holds global variables.
+pub fn is_data(section: &str) -> bool {
+    is_read_only_data(section) || section.starts_with(".data") || section.starts_with(".bss")
+}
+
+/// The program type that the name starts with. A `?` in front only tells libbpf not to load the program unasked.
+pub fn prog_type(section: &str) -> Option<BpfProgType> {
+    let word = section.trim_start_matches('?').split(['/', '.', '-']).next()?;
+    Some(match word {
+        "classifier" | "cls" | "tcx" | "netkit" => BpfProgType::TC,
+        "kretprobe" | "uprobe" | "uretprobe" | "ksyscall" | "usdt" => BpfProgType::KPROBE,
+        "tp" => BpfProgType::TRACEPOINT,
+        "raw_tp" => BpfProgType::RAW_TRACEPOINT,
+        "fentry" | "fexit" | "fmod_ret" | "tp_btf" | "iter" => BpfProgType::TRACING,
+        "freplace" => BpfProgType::EXTENSION,
+        "sockops" => BpfProgType::SOCK_OPS,
+        _ if section.starts_with("cgroup/skb") => BpfProgType::CGROUP_SKB,
+        _ if word.starts_with("xdp") => BpfProgType::XDP,
+        _ if word.starts_with("socket") => BpfProgType::SOCKET,
+        _ if word.starts_with("tc_") => BpfProgType::TC,
+        _ => BpfProgType::named(word)?,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_loaders_spelling_gives_its_program_type() {
+        for (section, name) in [
+            ("classifier/3", "tc"),
+            ("tc_ingress", "tc"),
+            ("?xdp.frags", "xdp"),
+            ("xdp_pass", "xdp"),
+            ("socket1", "socket"),
+            ("cgroup/skb", "cgroup_skb"),
+            ("uprobe/malloc", "kprobe"),
+            ("lwt_in", "lwt_in"),
+        ] {
+            assert_eq!(prog_type(section).unwrap().to_string(), name, "{section}");
+        }
+        assert_eq!(prog_type("2/7"), None);
+    }
+}

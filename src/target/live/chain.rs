@@ -1,0 +1,115 @@
+//! A running program, and all that its prog arrays lead to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, ensure};
+
+use super::functions::full_name;
+use super::selector::open_error;
+use crate::bpf::map::MapShape;
+use crate::kernel::map::Map;
+use crate::kernel::privilege;
+use crate::kernel::program::Program;
+use crate::model::{MapId, ProgramId, Slot};
+use crate::object::MOST_FUNCTIONS;
+
+/// Each slot takes a system call to read, so this limit bounds the time for an array.
+const MOST_SLOTS: u32 = 1 << 20;
+
+/// One of a chain's programs. Holding it open keeps its addresses from being reused.
+pub struct Member {
+    pub id: ProgramId,
+    pub program: Program,
+}
+
+/// A prog array as it was when it was last read.
+pub(super) struct ProgArray {
+    pub name: String,
+    pub shape: MapShape,
+    pub slots: BTreeMap<Slot, ProgramId>,
+}
+
+impl ProgArray {
+    /// Gives none for another type of map. The map is closed again at once, since the kernel empties a prog array
+    /// only when its last descriptor goes, and its owner may rely on that.
+    fn read(id: MapId) -> Result<Option<ProgArray>> {
+        let map = Map::by_id(id).map_err(|error| open_error(error, &format!("map {id} has gone")))?;
+        if !map.shape.is_prog_array() {
+            return Ok(None);
+        }
+        ensure!(
+            map.shape.max_entries <= MOST_SLOTS,
+            "the array {} has more than the limit of {MOST_SLOTS} slots",
+            map.name
+        );
+        let mut slots = BTreeMap::new();
+        for slot in (0..map.shape.max_entries).map(Slot) {
+            if let Some(program) = map.slot(slot)? {
+                slots.insert(slot, program);
+            }
+        }
+        Ok(Some(ProgArray { name: map.name, shape: map.shape, slots }))
+    }
+}
+
+pub struct Chain {
+    /// The entry comes first, and a refresh only adds to the end.
+    pub programs: Vec<Member>,
+    pub(super) arrays: BTreeMap<MapId, ProgArray>,
+}
+
+impl Chain {
+    pub fn of(entry: Program) -> Result<Chain> {
+        privilege::raise_limits()?;
+        let entry = Member { id: entry.info()?.id, program: entry };
+        let mut chain = Chain { programs: vec![entry], arrays: BTreeMap::new() };
+        chain.refresh()?;
+        Ok(chain)
+    }
+
+    pub fn entry(&self) -> &Program {
+        &self.programs[0].program
+    }
+
+    /// Reads the slots again, and adds the programs that are new in them.
+    pub fn refresh(&mut self) -> Result<()> {
+        let mut seen_maps = BTreeSet::new();
+        let mut seen_programs: BTreeSet<ProgramId> = self.programs.iter().map(|member| member.id).collect();
+        // The list grows while it is walked.
+        let mut next = 0;
+        while next < self.programs.len() {
+            for map in self.programs[next].program.map_ids()? {
+                if !seen_maps.insert(map) {
+                    continue;
+                }
+                let Some(array) = ProgArray::read(map)? else { continue };
+                for &id in array.slots.values() {
+                    // A program may have gone since its slot was read.
+                    if seen_programs.insert(id)
+                        && let Ok(program) = Program::by_id(id)
+                    {
+                        self.programs.push(Member { id, program });
+                    }
+                }
+                self.arrays.insert(map, array);
+            }
+            ensure!(
+                self.programs.len() <= MOST_FUNCTIONS,
+                "the chain has more than the limit of {MOST_FUNCTIONS} programs"
+            );
+            next += 1;
+        }
+        Ok(())
+    }
+
+    /// Gives a name for each program. Namesakes are told apart by id.
+    pub fn names(&self) -> Result<Vec<String>> {
+        let names = self.programs.iter().map(|member| full_name(&member.program)).collect::<Result<Vec<String>>>()?;
+        let mut unique = Vec::new();
+        for (member, name) in self.programs.iter().zip(&names) {
+            let has_namesake = names.iter().filter(|other| *other == name).count() > 1;
+            unique.push(if has_namesake { format!("{name} (id {})", member.id) } else { name.clone() });
+        }
+        Ok(unique)
+    }
+}
