@@ -6,6 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
 
+use super::common::{self, OutputArgs, SamplingArgs};
+use super::console::Console;
+use super::exit::Exit;
+use super::live::LiveArgs;
+use super::object::{InputArgs, SetupArgs};
 use crate::bpf::prog_type::ProgType;
 use crate::compare::builds::{self, BuildComparison};
 use crate::compare::change::Threshold;
@@ -16,11 +21,6 @@ use crate::output::terminal::{self, Detail};
 use crate::results::ResultFile;
 use crate::target::setup::SlotSetting;
 use crate::target::user_chain::UserChain;
-use super::common::{self, OutputArgs, SamplingArgs};
-use super::console::Console;
-use super::exit::Exit;
-use super::live::LiveArgs;
-use super::object::{InputArgs, SetupArgs};
 
 #[derive(Args, Debug)]
 #[command(group = ArgGroup::new("target").required(true), after_help = "Examples:

@@ -12,7 +12,7 @@ use super::program::{AttachTarget, Program};
 use crate::bpf::asm::MapIndex;
 use crate::bpf::prog_type::BpfProgType;
 use crate::model::{ProgramId, Slot};
-use crate::workload::spec::{ChainSpec, Entry, JUMPS, ProgramIndex};
+use crate::workload::spec::{ChainSpec, Entry, JUMPS, ProgramIndex, Replaced, Rewire};
 
 pub struct LoadedChain {
     maps: Vec<Map>,
@@ -24,7 +24,8 @@ pub struct LoadedChain {
 
 /// Whether a program will be run, put in a slot again, or read back.
 fn must_stay_open(spec: &ChainSpec, index: ProgramIndex) -> bool {
-    let is_used_by = |entry: &Entry| entry.program == index || entry.rewire.is_some_and(|(_, target)| target == index);
+    let is_used_by =
+        |entry: &Entry| entry.program == index || entry.rewire.is_some_and(|rewire| rewire.program == index);
     spec.hop_programs.contains(&index) || spec.entries.values().any(is_used_by)
 }
 
@@ -42,7 +43,7 @@ impl LoadedChain {
         for program_spec in &spec.programs {
             let program = match program_spec.replaces {
                 None => Program::load_for(program_spec, spec.prog_type, attach_type, None, &fds)?,
-                Some((index, function)) => {
+                Some(Replaced { program: index, function }) => {
                     let target = AttachTarget { program: &programs[index.0], function };
                     let prog_type = BpfProgType::EXTENSION;
                     let extension =
@@ -76,7 +77,7 @@ impl LoadedChain {
 
     /// Readies an entry to be run, and gives its program.
     pub fn enter(&self, entry: &Entry) -> Result<&Program> {
-        if let Some((slot, target)) = entry.rewire {
+        if let Some(Rewire { slot, program: target }) = entry.rewire {
             self.map(JUMPS).set_slot(slot, self.program(target))?;
             self.check_slot(slot, Some(target))?;
         }

@@ -26,10 +26,8 @@ pub struct ProgramInfo {
 
 pub struct DebugInfo {
     pub btf: Vec<u8>,
-    /// The first instruction and the type id of each function.
-    pub functions: Vec<(usize, u32)>,
-    /// The instruction, the offset of the file's name, and the packed line and column.
-    pub lines: Vec<(usize, u32, u32)>,
+    pub functions: Vec<bpf::bpf_func_info>,
+    pub lines: Vec<bpf::bpf_line_info>,
 }
 
 impl Program {
@@ -135,13 +133,6 @@ impl Program {
         };
         // SAFETY: each buffer is as long as its count.
         unsafe { self.query(request) }?;
-        Ok(Some(DebugInfo {
-            btf: btf::raw_by_id(btf_id)?,
-            functions: functions.iter().map(|record| (record.insn_off as usize, record.type_id)).collect(),
-            lines: lines
-                .iter()
-                .map(|record| (record.insn_off as usize, record.file_name_off, record.line_col))
-                .collect(),
-        }))
+        Ok(Some(DebugInfo { btf: btf::raw_by_id(btf_id)?, functions, lines }))
     }
 }

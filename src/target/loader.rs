@@ -174,8 +174,8 @@ fn apply(pass: &mut dyn Pass, linked: &mut LinkedObject, setup: &Setup) -> Resul
 fn fill_slots(maps: &Maps, programs: &BTreeMap<FunctionIndex, Program>, setup: &Setup) -> Result<()> {
     for (index, map) in maps {
         let definition = setup.map(*index);
-        for (slot, (function, _)) in &definition.slots {
-            let Some(program) = programs.get(function) else { continue };
+        for (slot, content) in &definition.slots {
+            let Some(program) = programs.get(&content.program) else { continue };
             map.set_slot(*slot, program).with_context(|| {
                 format!("the kernel refused to fill {}[{slot}]; is the array that large?", definition.name)
             })?;

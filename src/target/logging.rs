@@ -94,8 +94,8 @@ impl LoggingPass<'_> {
     fn array_of_site(&self, program: FunctionIndex, function_start: usize, at: usize) -> Option<MapDefinitionIndex> {
         let in_main_function = function_start == 0;
         let mut arrays = BTreeSet::new();
-        for ((function, insn), arguments) in &self.setup.analysis.flow.sites[&program] {
-            if *insn == at - function_start && (*function == program) == in_main_function {
+        for (site, arguments) in &self.setup.analysis.flow.sites[&program] {
+            if site.insn == at - function_start && (site.function == program) == in_main_function {
                 arrays.extend(&arguments.maps);
             }
         }

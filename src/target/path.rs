@@ -64,7 +64,7 @@ impl Path {
 /// Whether a slot holds the entry program. Where the array is not certain, it may.
 fn may_hold_entry(setup: &Setup, array: Option<MapDefinitionIndex>, slot: Slot) -> bool {
     let Some(array) = array else { return true };
-    setup.map(array).slots.get(&slot).is_some_and(|(program, _)| *program == setup.entry)
+    setup.map(array).slots.get(&slot).is_some_and(|content| content.program == setup.entry)
 }
 
 /// The paths of `repeat` runs over one copy of the input. The kernel tells only what the last run returned, so every

@@ -155,8 +155,8 @@ impl Setup {
 
     fn add_programs_of_used_arrays(&mut self) {
         for map in self.used_maps() {
-            for (program, _) in self.analysis.object.maps[map.0].slots.values() {
-                self.programs.extend(self.analysis.graph.reachable(*program));
+            for content in self.analysis.object.maps[map.0].slots.values() {
+                self.programs.extend(self.analysis.graph.reachable(content.program));
             }
         }
     }

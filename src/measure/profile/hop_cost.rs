@@ -53,7 +53,7 @@ fn shape_of_hop(exploration: &Exploration, from: FunctionIndex, to: FunctionInde
         Some(is_direct) => is_direct,
         None => sites.iter().any(|site| site.form == Form::Direct),
     };
-    let is_in_subprog = !sites.is_empty() && sites.iter().all(|site| site.at.0 != from);
+    let is_in_subprog = !sites.is_empty() && sites.iter().all(|site| site.at.function != from);
     let kind = match (is_direct, is_in_subprog) {
         (false, _) => Kind::Indirect,
         (true, true) => Kind::Subprog,

@@ -13,7 +13,7 @@ use crate::results::{MeasurementBuilder, Params, ResultFile};
 use crate::target::built_in::{BuiltInChains, ChainId};
 use crate::target::loadable::Loadable;
 use crate::workload::chain::Chain;
-use crate::workload::harness::{Process, SyscallCounter};
+use crate::workload::harness::{PidNamespace, Process, SyscallCounter};
 
 const PROOF: &str =
     "the runs that started and those that ended, counted in the kernel by path, equal the system calls made";
@@ -22,7 +22,7 @@ const FIRST_PID_NAMESPACE: u64 = 0xefff_fffc;
 
 fn this_process() -> Process {
     let namespace = match std::fs::metadata("/proc/self/ns/pid") {
-        Ok(file) if file.ino() != FIRST_PID_NAMESPACE => Some((file.dev(), file.ino())),
+        Ok(file) if file.ino() != FIRST_PID_NAMESPACE => Some(PidNamespace { device: file.dev(), inode: file.ino() }),
         _ => None,
     };
     Process { id: std::process::id(), namespace }

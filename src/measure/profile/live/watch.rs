@@ -54,8 +54,7 @@ impl Watch {
     }
 
     pub fn entry_info(&self) -> Result<ProgramInfo> {
-        let (_, entry) = &self.chain.programs[0];
-        Ok(entry.info()?)
+        Ok(self.chain.entry().info()?)
     }
 
     /// Looks for programs that have been put in slots.
@@ -65,9 +64,9 @@ impl Watch {
             self.chain.refresh()?;
             self.next_refresh = started + REFRESH_TIME_DIVISOR * started.elapsed();
         }
-        for (place, (_, program)) in self.chain.programs.iter().enumerate().skip(self.programs_known) {
+        for (place, member) in self.chain.programs.iter().enumerate().skip(self.programs_known) {
             ensure!(
-                self.symbols.add(program, place)?,
+                self.symbols.add(&member.program, place)?,
                 "samples cannot be matched to programs: the JIT is off, or {HIDDEN_IMAGE}"
             );
         }
