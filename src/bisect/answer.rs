@@ -1,40 +1,79 @@
 //! What a search found, as `--json` prints it.
 
-use serde::Serialize;
+use std::fmt;
 
-use super::judge::{Placement, Point, Prober, Side};
-use super::lab::{Lab, Source};
-use super::{Conclusion, Finding, History};
+use serde::{Serialize, Serializer};
+use strum::Display;
+
+use super::guests::GuestSampler;
+use super::history::{Pair, Point, Side};
+use super::judge::Sampler;
+use super::search::{Conclusion, Finding, Tested};
 use crate::compare::pair::{CodeChange, code_changes};
 use crate::model::{Param, Unit};
 use crate::results::Measurement;
 use crate::stats::{self, Estimate};
 
+/// The mean figure of one kernel or commit.
 #[derive(Serialize)]
 pub struct Level {
     pub label: String,
-    /// Absent if it gave no figure.
+    /// It is none if no boot gave a figure.
     #[serde(flatten)]
     pub figure: Option<Estimate>,
     pub boots: usize,
+}
+
+#[derive(Clone, Copy, Display, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum StepSide {
+    Old,
+    New,
+    Skipped,
+}
+
+/// Why a step is less than clear. The JSON has it as text.
+pub enum StepNote {
+    AtNeitherEnd,
+    /// The boots were spent before it was clearly nearer one end.
+    Unclear,
+    /// It gave no figure, for this reason.
+    NoFigure(String),
+}
+
+impl fmt::Display for StepNote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            StepNote::AtNeitherEnd => "at neither end's level",
+            StepNote::Unclear => "not clearly so, within the budget",
+            StepNote::NoFigure(reason) => reason,
+        })
+    }
+}
+
+impl Serialize for StepNote {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
 }
 
 #[derive(Serialize)]
 pub struct Step {
     #[serde(flatten)]
     pub level: Level,
-    /// `old`, `new` or `skipped`.
-    pub side: &'static str,
-    pub note: Option<String>,
+    pub side: StepSide,
+    pub note: Option<StepNote>,
 }
 
 #[derive(Serialize)]
 pub struct Answer {
     pub finding: Finding,
     pub first_changed: Option<String>,
-    /// The first line of its commit message.
+    /// The first line of that commit's message.
     pub subject: Option<String>,
     pub suspects: Vec<String>,
+    /// The name of the figure that was followed.
     pub measurement: String,
     pub unit: Unit,
     pub before: Level,
@@ -42,58 +81,67 @@ pub struct Answer {
     /// The two ends, then each point tested.
     pub steps: Vec<Step>,
     pub several_changes: bool,
+    /// The number of boots in this run.
     pub boots: usize,
     pub code: Option<CodeChange>,
 }
 
+impl Level {
+    fn of(point: &Point, sampler: &GuestSampler) -> Level {
+        let samples = sampler.samples(point);
+        let figure = if samples.is_empty() { None } else { Some(stats::plain_mean(&samples)) };
+        Level { label: point.label.clone(), figure, boots: samples.len() }
+    }
+}
+
+impl Step {
+    fn of(tested: &Tested, sampler: &GuestSampler) -> Step {
+        let level = Level::of(&tested.point, sampler);
+        let Some(placement) = tested.placement else {
+            let note = sampler.failure(&tested.point).map(|reason| StepNote::NoFigure(reason.to_owned()));
+            return Step { level, side: StepSide::Skipped, note };
+        };
+        let side = match placement.side {
+            Side::Old => StepSide::Old,
+            Side::New => StepSide::New,
+        };
+        let note = if placement.is_at_neither_end {
+            Some(StepNote::AtNeitherEnd)
+        } else if !placement.is_clear {
+            Some(StepNote::Unclear)
+        } else {
+            None
+        };
+        Step { level, side, note }
+    }
+}
+
+/// How the machine code of the followed kind differs between two points.
+fn code_change(pair: &Pair, sampler: &GuestSampler, followed: &Measurement) -> Option<CodeChange> {
+    let kind = followed.params.get(Param::Kind)?;
+    let before = &sampler.first_boot(&pair.old)?.result;
+    let after = &sampler.first_boot(&pair.new)?.result;
+    code_changes(before, after).into_iter().find(|change| change.kind == kind)
+}
+
 impl Answer {
-    pub fn of(lab: &Lab, conclusion: &Conclusion, followed: &Measurement) -> Answer {
-        let level = |point: Point| {
-            let samples = lab.samples(point);
-            Level {
-                label: lab.label(point),
-                figure: (!samples.is_empty()).then(|| stats::plain_mean(&samples)),
-                boots: samples.len(),
-            }
-        };
-        let step = |(point, placement): (Point, Option<Placement>)| {
-            let (side, note) = match placement {
-                None => ("skipped", lab.failures.get(&point).cloned()),
-                Some(Placement { side, clear, between }) => {
-                    let note = between
-                        .then_some("at neither end's level")
-                        .or((!clear).then_some("not clearly so, within the budget"));
-                    (if side == Side::Old { "old" } else { "new" }, note.map(str::to_owned))
-                }
-            };
-            Step { level: level(point), side, note }
-        };
-        let ends = lab
-            .ends()
-            .into_iter()
-            .zip([Side::Old, Side::New])
-            .map(|(end, side)| (end, Some(Placement { side, clear: true, between: false })));
-        let culprit = (conclusion.finding == Finding::Found).then_some(conclusion.pair[1]);
-        let [before, after] = conclusion.pair.map(|point| lab.results.get(&point).and_then(|results| results.first()));
-        let changes = before.zip(after).map(|(before, after)| code_changes(before, after)).unwrap_or_default();
+    pub(super) fn of(conclusion: &Conclusion, sampler: &GuestSampler, followed: &Measurement) -> Answer {
+        let Conclusion { finding, suspects, pair, tested } = conclusion;
+        let culprit = if *finding == Finding::Found { Some(&pair.new) } else { None };
+        let steps: Vec<Step> = tested.iter().map(|tested| Step::of(tested, sampler)).collect();
         Answer {
-            finding: conclusion.finding,
-            first_changed: culprit.map(|point| lab.label(point)),
-            subject: culprit.and_then(|point| {
-                if let Source::Commits(repository, _) = &lab.source { repository.subject(point) } else { None }
-            }),
-            suspects: conclusion.suspects.iter().map(|point| lab.label(*point)).collect(),
+            finding: *finding,
+            first_changed: culprit.map(|point| point.label.clone()),
+            subject: culprit.and_then(|point| sampler.subject(point)),
+            suspects: suspects.iter().map(|point| point.label.clone()).collect(),
             measurement: followed.name(),
             unit: followed.unit.clone(),
-            before: level(conclusion.pair[0]),
-            after: level(conclusion.pair[1]),
-            steps: ends.chain(conclusion.steps.iter().copied()).map(step).collect(),
-            several_changes: conclusion
-                .steps
-                .iter()
-                .any(|(_, placement)| placement.is_some_and(|placement| placement.between)),
-            boots: lab.boots,
-            code: changes.into_iter().find(|change| followed.params.get(Param::Kind).as_ref() == Some(&change.kind)),
+            before: Level::of(&pair.old, sampler),
+            after: Level::of(&pair.new, sampler),
+            several_changes: steps.iter().any(|step| matches!(step.note, Some(StepNote::AtNeitherEnd))),
+            steps,
+            boots: sampler.fresh_boots,
+            code: code_change(pair, sampler, followed),
         }
     }
 }

@@ -4,28 +4,34 @@
 //! registered in the user's repository, and stay so after a crash.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::History;
-use super::judge::{Point, Side};
+use super::history::{Candidate, History, Pair, Point, Side, Suspects};
 use crate::kernel::external::{GIT, output_of};
+use crate::util::files;
+use crate::util::text::last_lines;
 
-pub struct Repository {
-    pub tree: PathBuf,
-    /// The commits met so far; a point is a place in this list. The first two are the ends.
-    commits: Vec<String>,
-    /// What `git bisect` said last.
-    said: String,
+/// A SHA-1 hash has this many hex digits, and a SHA-256 hash has more.
+const SHORTEST_HASH: usize = 40;
+/// When `git bisect` fails, it has said why within this many lines of its end.
+const COMPLAINT_LINES: usize = 4;
+
+/// The commits to search, as the user named them.
+pub struct CommitRange<'a> {
+    pub repo: &'a Path,
+    pub good: &'a str,
+    pub bad: &'a str,
+    /// If there are any paths, only the commits that touch them are tested.
+    pub paths: &'a [String],
 }
 
-fn git(folder: &Path) -> Result<std::process::Command> {
+fn git(folder: &Path) -> Result<Command> {
     let mut command = GIT.command()?;
-    command
-        .arg("-C")
-        .arg(folder)
-        .args(["-c", "advice.detachedHead=false", "-c", "core.hooksPath=/dev/null"])
-        .env("LC_ALL", "C");
+    command.arg("-C").arg(folder).args(["-c", "advice.detachedHead=false", "-c", "core.hooksPath=/dev/null"]);
+    // `git bisect` reports only in prose, which must not be translated.
+    command.env("LC_ALL", "C");
     for inherited in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
         command.env_remove(inherited);
     }
@@ -36,114 +42,157 @@ fn run(folder: &Path, arguments: &[&str]) -> Result<String> {
     Ok(output_of(git(folder)?.args(arguments))?.trim().to_owned())
 }
 
-impl Repository {
-    pub fn open(repo: &Path, [good, bad]: [&str; 2], paths: &[String], tree: PathBuf) -> Result<Repository> {
-        let common = run(repo, &["rev-parse", "--path-format=absolute", "--git-common-dir"])
-            .with_context(|| format!("{} is not a git repository", repo.display()))?;
-        let resolve = |name: &str| {
-            run(repo, &["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")])
-                .ok()
-                .with_context(|| format!("the repository has no commit {name:?}"))
-        };
-        let commits = vec![resolve(good)?, resolve(bad)?];
-        let ordered =
-            commits[0] != commits[1] && run(repo, &["merge-base", "--is-ancestor", &commits[0], &commits[1]]).is_ok();
-        ensure!(
-            ordered,
-            "--good {good} is not an ancestor of --bad {bad}; --good is the older one, even when the change is an improvement"
-        );
-        if !tree.join(".git").exists() {
-            std::fs::create_dir_all(&tree)?;
-            run(&tree, &["init", "--quiet"])?;
+fn resolve(repo: &Path, name: &str) -> Result<String> {
+    let hash = run(repo, &["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")]);
+    hash.ok().with_context(|| format!("the repository has no commit {name:?}"))
+}
+
+fn is_hash(word: &str) -> bool {
+    word.len() >= SHORTEST_HASH && word.bytes().all(|digit| digit.is_ascii_hexdigit())
+}
+
+/// The tree in which commits are checked out and built.
+pub struct WorkTree {
+    pub path: PathBuf,
+}
+
+impl WorkTree {
+    pub fn new(path: PathBuf) -> WorkTree {
+        WorkTree { path }
+    }
+
+    fn run(&self, arguments: &[&str]) -> Result<String> {
+        run(&self.path, arguments)
+    }
+
+    /// Makes the tree a repository, if it is none yet, that has the objects of the one at `git_dir`.
+    fn borrow_objects(&self, git_dir: &Path) -> Result<()> {
+        let own = self.path.join(".git");
+        if !own.exists() {
+            std::fs::create_dir_all(&self.path)?;
+            self.run(&["init", "--quiet"])?;
         }
-        crate::util::files::write(
-            &tree.join(".git/objects/info/alternates"),
-            format!("{common}/objects\n").as_bytes(),
-        )?;
-        if Path::new(&common).join("shallow").exists() {
-            std::fs::copy(Path::new(&common).join("shallow"), tree.join(".git/shallow"))?;
+        files::write(&own.join("objects/info/alternates"), format!("{}/objects\n", git_dir.display()).as_bytes())?;
+        if git_dir.join("shallow").exists() {
+            std::fs::copy(git_dir.join("shallow"), own.join("shallow"))?;
         }
         // Only we use this tree, under a lock, so a lock of git's is from a run that was killed.
-        let _ = std::fs::remove_file(tree.join(".git/index.lock"));
-        let mut repository = Repository { tree, commits, said: String::new() };
-        if run(&repository.tree, &["rev-parse", "--verify", "--quiet", "HEAD"]).is_err() {
-            repository.check_out(Point(0))?;
+        let _ = std::fs::remove_file(own.join("index.lock"));
+        Ok(())
+    }
+
+    pub fn check_out(&self, commit: &str) -> Result<()> {
+        self.run(&["checkout", "--quiet", "--force", "--detach", commit])?;
+        Ok(())
+    }
+
+    /// The first line of a commit's message.
+    pub fn subject(&self, commit: &str) -> Option<String> {
+        self.run(&["log", "-1", "--format=%s", commit]).ok()
+    }
+}
+
+pub struct Repository<'a> {
+    tree: &'a WorkTree,
+    ends: Pair,
+    /// The commits met so far. A point's number is its position here.
+    commits: Vec<String>,
+    /// What `git bisect` printed last.
+    last_output: String,
+}
+
+impl<'a> Repository<'a> {
+    /// Starts a bisection in `tree`. A rerun starts again, and finds the figures of the steps that were finished.
+    pub fn open(range: &CommitRange, tree: &'a WorkTree) -> Result<Repository<'a>> {
+        let git_dir = run(range.repo, &["rev-parse", "--path-format=absolute", "--git-common-dir"])
+            .with_context(|| format!("{} is not a git repository", range.repo.display()))?;
+        let good = resolve(range.repo, range.good)?;
+        let bad = resolve(range.repo, range.bad)?;
+        ensure!(
+            good != bad && run(range.repo, &["merge-base", "--is-ancestor", &good, &bad]).is_ok(),
+            "--good {} is not an ancestor of --bad {}; --good is the older one, even when the change is an improvement",
+            range.good,
+            range.bad
+        );
+
+        tree.borrow_objects(Path::new(&git_dir))?;
+        if tree.run(&["rev-parse", "--verify", "--quiet", "HEAD"]).is_err() {
+            tree.check_out(&good)?;
         }
-        // A rerun starts again, and finds the figures of the steps that were finished.
-        run(&repository.tree, &["bisect", "reset", "HEAD"])?;
-        let (good, bad) = (repository.commits[0].clone(), repository.commits[1].clone());
-        repository.bisect(
-            &[
-                &["start", "--no-checkout", &bad, &good, "--"],
-                paths.iter().map(String::as_str).collect::<Vec<_>>().as_slice(),
-            ]
-            .concat(),
-        )?;
+        tree.run(&["bisect", "reset", "HEAD"])?;
+
+        let ends = Pair { old: Point { number: 0, label: good.clone() }, new: Point { number: 1, label: bad.clone() } };
+        let commits = vec![good.clone(), bad.clone()];
+        let mut repository = Repository { tree, ends, commits, last_output: String::new() };
+        let mut start = vec!["start", "--no-checkout", &bad, &good, "--"];
+        start.extend(range.paths.iter().map(String::as_str));
+        repository.bisect(&start)?;
         Ok(repository)
     }
 
     fn bisect(&mut self, arguments: &[&str]) -> Result<()> {
-        let output = git(&self.tree)?.arg("bisect").args(arguments).output()?;
-        self.said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        ensure!(!self.said.contains("No testable commit"), "no commit between the ends touches --path");
+        let output = git(&self.tree.path)?.arg("bisect").args(arguments).output()?;
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        ensure!(!text.contains("No testable commit"), "no commit between the ends touches --path");
         ensure!(
-            output.status.success() || self.said.contains("only 'skip'ped commits left"),
+            output.status.success() || text.contains("only 'skip'ped commits left"),
             "git bisect failed: {}",
-            crate::util::text::last_lines(&self.said, 4)
+            last_lines(&text, COMPLAINT_LINES)
         );
+        self.last_output = text;
         Ok(())
     }
 
-    fn point(&mut self, commit: &str) -> Point {
-        self.commits.extend((!self.commits.iter().any(|known| known == commit)).then(|| commit.to_owned()));
-        Point(self.commits.iter().position(|known| known == commit).expect("it was just added"))
+    fn point(&mut self, commit: String) -> Point {
+        if let Some(number) = self.commits.iter().position(|known| *known == commit) {
+            return Point { number, label: commit };
+        }
+        self.commits.push(commit.clone());
+        Point { number: self.commits.len() - 1, label: commit }
     }
 
-    pub fn check_out(&self, point: Point) -> Result<()> {
-        run(&self.tree, &["checkout", "--quiet", "--force", "--detach", &self.commits[point.0]]).map(drop)
-    }
-
-    pub fn subject(&self, point: Point) -> Option<String> {
-        run(&self.tree, &["log", "-1", "--format=%s", &self.commits[point.0]]).ok()
+    fn commits_since_old_end(&self, commit: &str) -> Option<u64> {
+        let range = format!("{}..{commit}", self.ends.old.label);
+        self.tree.run(&["rev-list", "--count", &range]).ok()?.parse().ok()
     }
 }
 
-impl History for Repository {
-    fn ends(&self) -> [Point; 2] {
-        [Point(0), Point(1)]
+/// Reads the number in `Bisecting: 6 revisions left to test after this (roughly 3 steps)`.
+fn steps_left(progress: &str) -> Option<u32> {
+    let (_, rest) = progress.split_once("roughly ")?;
+    rest.split(' ').next()?.parse().ok()
+}
+
+impl History for Repository<'_> {
+    fn ends(&self) -> Pair {
+        self.ends.clone()
     }
 
-    fn next(&mut self) -> Result<Option<(Point, u32)>> {
-        let Some((_, rest)) = self.said.split_once("Bisecting:") else { return Ok(None) };
-        let left = rest.split_once("roughly ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok()).unwrap_or(0);
-        let commit = run(&self.tree, &["rev-parse", "BISECT_HEAD"])?;
-        Ok(Some((self.point(&commit), left)))
+    fn next(&mut self) -> Result<Option<Candidate>> {
+        let Some((_, progress)) = self.last_output.split_once("Bisecting:") else { return Ok(None) };
+        let steps_left = steps_left(progress).unwrap_or(0);
+        let commit = self.tree.run(&["rev-parse", "BISECT_HEAD"])?;
+        Ok(Some(Candidate { point: self.point(commit), steps_left }))
     }
 
-    fn mark(&mut self, point: Point, side: Option<Side>) -> Result<()> {
-        let word = side.map_or("skip", |side| if side == Side::Old { "good" } else { "bad" });
-        self.bisect(&[word, &self.commits[point.0].clone()])
-    }
-
-    fn suspects(&mut self) -> Result<(Vec<Point>, Point)> {
-        let is_commit = |word: &&str| word.len() >= 40 && word.bytes().all(|digit| digit.is_ascii_hexdigit());
-        let mut commits: Vec<String> = match self.said.split_once("could be any of") {
-            Some((_, list)) => list.split_whitespace().filter(is_commit).map(str::to_owned).collect(),
-            None => vec![run(&self.tree, &["rev-parse", "refs/bisect/bad"])?],
+    fn mark(&mut self, point: &Point, side: Option<Side>) -> Result<()> {
+        let term = match side {
+            Some(Side::Old) => "good",
+            Some(Side::New) => "bad",
+            None => "skip",
         };
-        let depth = |commit: &String| {
-            run(&self.tree, &["rev-list", "--count", &format!("{}..{commit}", self.commits[0])])
-                .ok()?
-                .parse::<u64>()
-                .ok()
-        };
-        commits.sort_by_cached_key(depth);
-        let parent =
-            run(&self.tree, &["rev-parse", &format!("{}^", commits.first().context("git bisect named no commit")?)])?;
-        Ok((commits.iter().map(|commit| self.point(commit)).collect(), self.point(&parent)))
+        self.bisect(&[term, &point.label])
     }
 
-    fn label(&self, point: Point) -> String {
-        self.commits[point.0].clone()
+    fn suspects(&mut self) -> Result<Suspects> {
+        let mut commits: Vec<String> = match self.last_output.split_once("could be any of") {
+            Some((_, list)) => list.split_whitespace().filter(|word| is_hash(word)).map(str::to_owned).collect(),
+            None => vec![self.tree.run(&["rev-parse", "refs/bisect/bad"])?],
+        };
+        commits.sort_by_cached_key(|commit| self.commits_since_old_end(commit));
+        let oldest = commits.first().context("git bisect named no commit")?;
+        let parent = self.tree.run(&["rev-parse", &format!("{oldest}^")])?;
+        let points = commits.into_iter().map(|commit| self.point(commit)).collect();
+        Ok(Suspects { points, parent: self.point(parent) })
     }
 }

@@ -1,182 +1,155 @@
-//! The decisions of a bisection: whether the ends differ, which side a step is on, and whether a culprit holds.
+//! The decisions of a search: whether the ends differ, which side a point is on, and whether a culprit holds.
 
 use anyhow::Result;
 
+use super::history::{Pair, Point, Side};
+use super::sequential::{PooledVariance, SequentialTest};
 use crate::compare::change::Threshold;
-use crate::results::Measurement;
 use crate::stats::{self, Estimate};
 
-/// Boots of each of two kernels before they are first held against each other, and at most.
-const FIRST_LOOK: usize = 6;
-/// A value within this share of the step from an end is at that end.
-const NEAR: f64 = 0.25;
+/// Positions are shares of the way from the old end's level to the new end's.
+const OLD_END: f64 = 0.0;
+const MIDDLE: f64 = 0.5;
+const NEW_END: f64 = 1.0;
+/// A timed figure is at an end if it is nearer to that than to the middle.
+const TIMED_TOLERANCE: f64 = 0.25;
+/// A count is at an end if only rounding parts them.
+const EXACT_TOLERANCE: f64 = 1e-9;
+/// A point's standard error is multiplied by this to correct for the repeated looks. It is less than the sequential
+/// test's factor, since the point is half a step from the middle and the culprit is confirmed afterwards.
+const PLACEMENT_LOOKS_FACTOR: f64 = 1.25;
+/// One timed boot may be an outlier, so a point is placed by at least this many.
+const FEWEST_PLACEMENT_BOOTS: usize = 2;
 
-/// A place in the history, in whatever numbering the prober likes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Point(pub usize);
+pub trait Sampler {
+    /// Boots a point once more, and says whether that gave a figure.
+    fn sample(&mut self, point: &Point) -> Result<bool>;
 
-pub trait Prober {
-    /// Boots a point once more and gives its figure; none if it does not build or boot.
-    fn sample(&mut self, point: Point) -> Result<Option<f64>>;
-    /// The figures that it has given so far.
-    fn samples(&self, point: Point) -> Vec<f64>;
+    /// The figures that a point has given so far.
+    fn samples(&self, point: &Point) -> Vec<f64>;
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    Old,
-    New,
-}
-
+/// Where a point's figure lies between those of the ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Placement {
     pub side: Side,
-    /// Whether it is clearly nearer that end.
-    pub clear: bool,
-    /// Whether it is clearly at neither end, which means that there is more than one change.
-    pub between: bool,
+    /// Whether its confidence interval lies wholly on that side of the middle.
+    pub is_clear: bool,
+    /// Whether it is clearly at neither end's level, which means that there is more than one change.
+    pub is_at_neither_end: bool,
 }
 
-/// Which side of the middle between two ends a value is on.
-pub fn place(value: Estimate, old: f64, new: f64) -> Placement {
-    let (fraction, half) = ((value.value - old) / (new - old), value.half_width().unwrap_or(0.0) / (new - old).abs());
-    let apart = |end: f64| (fraction - end).abs() - half > if half == 0.0 { 1e-9 } else { NEAR };
-    Placement {
-        side: if fraction < 0.5 { Side::Old } else { Side::New },
-        clear: half == 0.0 || (fraction - 0.5).abs() > half,
-        between: apart(0.0) && apart(1.0),
+impl Placement {
+    pub fn of_end(side: Side) -> Placement {
+        Placement { side, is_clear: true, is_at_neither_end: false }
+    }
+
+    fn of(level: Estimate, old_level: f64, new_level: f64) -> Placement {
+        let step = new_level - old_level;
+        let position = (level.value - old_level) / step;
+        let half_width = level.half_width().unwrap_or(0.0) / step.abs();
+        let is_exact = half_width == 0.0;
+        let tolerance = if is_exact { EXACT_TOLERANCE } else { TIMED_TOLERANCE };
+        let is_apart_from = |end: f64| (position - end).abs() - half_width > tolerance;
+        Placement {
+            side: if position < MIDDLE { Side::Old } else { Side::New },
+            is_clear: is_exact || (position - MIDDLE).abs() > half_width,
+            is_at_neither_end: is_apart_from(OLD_END) && is_apart_from(NEW_END),
+        }
     }
 }
 
-pub struct Judge {
-    pub old: Point,
-    pub new: Point,
-    /// Whether one boot tells all.
-    pub exact: bool,
-    /// The most boots of one point for one decision.
-    pub budget: usize,
+pub struct Judge<'a> {
+    pub sampler: &'a mut dyn Sampler,
+    pub ends: Pair,
+    pub test: SequentialTest,
 }
 
-impl Judge {
-    /// Samples a point until it has this many figures; false if it gives none.
-    fn fill(&self, prober: &mut impl Prober, point: Point, count: usize) -> Result<bool> {
-        while prober.samples(point).len() < if self.exact { 1 } else { count } {
-            if prober.sample(point)?.is_none() {
-                return Ok(false);
+/// Samples a point until it has this many figures, and says whether it got them.
+fn sample_up_to(sampler: &mut dyn Sampler, point: &Point, count: usize) -> Result<bool> {
+    while sampler.samples(point).len() < count {
+        if !sampler.sample(point)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+impl Judge<'_> {
+    fn level(&self, point: &Point) -> f64 {
+        stats::mean(&self.sampler.samples(point))
+    }
+
+    /// Boots two points in turn until the sequential test stops, and says whether their difference is then decisive.
+    /// It is none if either gives no figure.
+    fn differ(&mut self, pair: &Pair, is_decisive: impl Fn(Estimate) -> bool) -> Result<Option<bool>> {
+        let mut boots = 0;
+        loop {
+            boots += 1;
+            if !sample_up_to(self.sampler, &pair.old, boots)? || !sample_up_to(self.sampler, &pair.new, boots)? {
+                return Ok(None);
+            }
+            let change = self.test.difference(&self.sampler.samples(&pair.old), &self.sampler.samples(&pair.new));
+            let decisive = is_decisive(change);
+            if self.test.stops(boots, decisive) {
+                return Ok(Some(decisive));
             }
         }
-        Ok(true)
     }
 
-    fn level(prober: &impl Prober, point: Point) -> f64 {
-        stats::mean(&prober.samples(point))
-    }
-
-    /// The scatter of boots, pooled over the given points.
-    fn error(prober: &impl Prober, points: &[Point]) -> (f64, f64) {
-        let groups: Vec<Vec<f64>> = points.iter().map(|point| prober.samples(*point)).collect();
-        let freedom: f64 = groups.iter().map(|group| group.len() as f64 - 1.0).sum();
-        (
-            groups.iter().map(|group| stats::variance(group) * (group.len() as f64 - 1.0)).sum::<f64>()
-                / freedom.max(1.0),
-            freedom,
-        )
-    }
-
-    /// `b` less `a`, once that is `enough` or the budget is spent; none if either gives no figure. Looking again and
-    /// again would find a difference by chance, so the interval is widened.
-    fn difference(
-        &self,
-        prober: &mut impl Prober,
-        [a, b]: [Point; 2],
-        enough: impl Fn(Estimate) -> bool,
-    ) -> Result<Option<Estimate>> {
-        for count in 1.. {
-            if !(self.fill(prober, a, count)? && self.fill(prober, b, count)?) {
-                break;
-            }
-            let (change, (variance, freedom)) =
-                (Judge::level(prober, b) - Judge::level(prober, a), Judge::error(prober, &[a, b]));
-            let share: f64 = [a, b].iter().map(|point| 1.0 / prober.samples(*point).len() as f64).sum();
-            let estimate = if self.exact {
-                Estimate::bare(change)
-            } else {
-                Estimate::with_error(change, 1.75 * (variance * share).sqrt(), freedom)
-            };
-            if self.exact || count >= self.budget || (count >= FIRST_LOOK && enough(estimate)) {
-                return Ok(Some(estimate));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Whether the ends differ by more than the noise and the threshold; none if one gives no figure.
-    pub fn ends_differ(&self, prober: &mut impl Prober, threshold: &Threshold) -> Result<Option<bool>> {
-        if !self.fill(prober, self.old, 1)? {
+    /// Whether the ends differ by more than the noise and the threshold. It is none if either gives no figure.
+    pub fn ends_differ(&mut self, threshold: &Threshold) -> Result<Option<bool>> {
+        let ends = self.ends.clone();
+        if !sample_up_to(self.sampler, &ends.old, 1)? {
             return Ok(None);
         }
-        let limit = threshold.size(Judge::level(prober, self.old));
-        let differs = |change: Estimate| !change.spans_zero() && change.value.abs() > limit;
-        Ok(self.difference(prober, [self.old, self.new], differs)?.map(differs))
+        let limit = threshold.size(self.level(&ends.old));
+        self.differ(&ends, |change| !change.spans_zero() && change.value.abs() > limit)
     }
 
-    /// Samples a point until it is clearly nearer one end; none if it gives no figure. Between its boots the ends
-    /// are measured again in turn, so that a machine that drifts moves all three.
-    pub fn place(&self, prober: &mut impl Prober, point: Point) -> Result<Option<Placement>> {
-        for count in 1.. {
-            let had = prober.samples(point).len();
-            if !self.fill(prober, point, count)? {
-                break;
+    /// Whether a culprit differs from its parent in the direction that the ends differ in.
+    pub fn confirms(&mut self, parent_and_culprit: &Pair) -> Result<bool> {
+        let direction = (self.level(&self.ends.new) - self.level(&self.ends.old)).signum();
+        let differ =
+            self.differ(parent_and_culprit, |change| !change.spans_zero() && change.value * direction > 0.0)?;
+        Ok(differ == Some(true))
+    }
+
+    /// Samples a point until it is clearly nearer one end. It is none if the point gives no figure.
+    pub fn place(&mut self, point: &Point) -> Result<Option<Placement>> {
+        let mut boots = 0;
+        loop {
+            boots += 1;
+            if self.sampler.samples(point).len() < boots {
+                if !self.sampler.sample(point)? {
+                    return Ok(None);
+                }
+                if !self.test.is_exact {
+                    // The ends are booted again in turn, so that a machine that drifts moves all three levels.
+                    let end = if boots % 2 == 0 { &self.ends.old } else { &self.ends.new };
+                    self.sampler.sample(end)?;
+                }
             }
-            if !self.exact && had < count {
-                prober.sample([self.old, self.new][count % 2])?;
-            }
-            let (variance, freedom) = Judge::error(prober, &[self.old, self.new, point]);
-            let share = |point, weight: f64| weight / prober.samples(point).len() as f64;
-            let error = 1.25 * (variance * (share(point, 1.0) + share(self.old, 0.25) + share(self.new, 0.25))).sqrt();
-            let level = Judge::level(prober, point);
-            let value = if self.exact { Estimate::bare(level) } else { Estimate::with_error(level, error, freedom) };
-            let placement = place(value, Judge::level(prober, self.old), Judge::level(prober, self.new));
-            if self.exact || count >= self.budget || (placement.clear && count > 1) {
+            let placement = Placement::of(self.estimate(point), self.level(&self.ends.old), self.level(&self.ends.new));
+            if self.test.is_spent(boots) || (placement.is_clear && boots >= FEWEST_PLACEMENT_BOOTS) {
                 return Ok(Some(placement));
             }
         }
-        Ok(None)
     }
 
-    /// Whether a culprit differs from its parent, the way that the ends do.
-    pub fn confirms(&self, prober: &mut impl Prober, parent: Point, culprit: Point) -> Result<bool> {
-        let direction = (Judge::level(prober, self.new) - Judge::level(prober, self.old)).signum();
-        let holds = |change: Estimate| !change.spans_zero() && change.value * direction > 0.0;
-        Ok(self.difference(prober, [parent, culprit], holds)?.is_some_and(holds))
-    }
-}
-
-/// The one figure of a result that a bisection follows.
-pub fn follow<'a>(
-    figures: &'a [Measurement],
-    metric: Option<&str>,
-    params: &[(String, String)],
-) -> Result<Option<&'a Measurement>> {
-    let chosen = |figure: &&Measurement| {
-        metric.map_or(figure.is_headline(), |metric| figure.metric == metric)
-            && params.iter().all(|(name, value)| figure.params.text(name).as_ref() == Some(value))
-    };
-    match figures.iter().filter(chosen).collect::<Vec<_>>().as_slice() {
-        [] => Ok(None),
-        [only] => Ok(Some(only)),
-        several @ [first, second, ..] => {
-            let (name, value) = first
-                .params
-                .iter()
-                .find(|(name, value)| second.params.text(name).as_ref() != Some(value))
-                .unwrap_or(("kind", "direct".to_owned()));
-            let names: Vec<String> = several.iter().take(6).map(|figure| figure.name()).collect();
-            anyhow::bail!(
-                "the command gives {} figures to follow ({}); pick one with --param {name}={value}, or narrow the command",
-                several.len(),
-                names.join("; ")
-            )
+    /// A point's level. The interval is that of its distance from the middle, so it has the ends' errors in it too.
+    fn estimate(&self, point: &Point) -> Estimate {
+        let own = self.sampler.samples(point);
+        if self.test.is_exact {
+            return Estimate::bare(stats::mean(&own));
         }
+        let old = self.sampler.samples(&self.ends.old);
+        let new = self.sampler.samples(&self.ends.new);
+        let pooled = PooledVariance::of(&[&old, &new, &own]);
+        let variance_of_mean = |samples: &[f64]| pooled.variance / samples.len() as f64;
+        // The middle is half the sum of the ends' levels, so it has a quarter of the sum of their variances.
+        let variance_of_middle = (variance_of_mean(&old) + variance_of_mean(&new)) / 4.0;
+        let standard_error = (variance_of_mean(&own) + variance_of_middle).sqrt();
+        Estimate::with_error(stats::mean(&own), PLACEMENT_LOOKS_FACTOR * standard_error, pooled.degrees_of_freedom)
     }
 }

@@ -1,19 +1,18 @@
 //! `tailcost bisect step`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use clap::Args;
 
-use super::bisect::ProbeArgs;
-use super::console;
+use super::bisect_flags::ExperimentArgs;
+use super::console::{self, Console};
 use super::elsewhere::ParseInner;
 use super::exit::Exit;
-use crate::compare::change::{self, Threshold, Verdict};
-use crate::compare::pair::drift;
-use crate::compare::pool::pool;
-use crate::model::Clock;
-use crate::output::number::figure_with_unit;
+use crate::bisect::baseline::{Baseline, Judgement};
+use crate::bisect::step::{self, StepKernel};
+use crate::compare::change::Verdict;
+use crate::output;
 use crate::results::ResultFile;
 
 #[derive(Args, Debug)]
@@ -29,87 +28,39 @@ pub struct StepArgs {
     #[arg(long, value_name = "KERNEL", conflicts_with_all = ["config", "build_command"])]
     kernel: Option<String>,
     #[command(flatten)]
-    probe: ProbeArgs,
+    shared: ExperimentArgs,
 }
 
 impl StepArgs {
     /// git reads every status from 1 to 127 but 125 as "bad", so an error must be 128.
-    pub fn run(&self, parse: ParseInner) -> Exit {
-        self.judge(parse).unwrap_or_else(|error| {
-            console::error(&error);
-            Exit::StopBisecting
-        })
-    }
-
-    fn judge(&self, parse: ParseInner) -> Result<Exit> {
-        let guests = self.probe.guests.options()?;
-        let (experiment, baseline) =
-            (self.probe.experiment(&guests, parse)?, pool(&ResultFile::read(&self.baseline)?)?);
-        let old = experiment.figure(&baseline)?.context("the baseline has no such figure; see --metric and --param")?;
-        let (folder, _lock) = self.probe.folder(&[
-            "step",
-            &std::env::current_dir()?.display().to_string(),
-            &format!("{:?}", guests.arch),
-        ])?;
-        let skip = |cause: String| {
-            console::warning(&format!("skipping this commit: {cause}"));
-            Ok(Exit::Untestable)
-        };
-        console::catch_interrupts()?;
-        let kernel = match &self.kernel {
-            Some(kernel) => kernel.clone(),
-            None => {
-                match self.probe.builder()?.build(Path::new("."), &folder.join("build"), &folder.join("build.log"))? {
-                    Some(image) => image.display().to_string(),
-                    None => {
-                        return skip(format!(
-                            "it does not build; the log is in {}",
-                            folder.join("build.log").display()
-                        ));
-                    }
-                }
-            }
-        };
-        let (guest, mut boots) = (experiment.prepare(&kernel)?, Vec::new());
-        ensure!(
-            guest.clock == baseline.environment.clock,
-            "the baseline has the {} clock, and this guest the {} clock",
-            baseline.environment.clock,
-            guest.clock
-        );
-        while boots.len() < self.probe.max_boots.into() {
-            match guest.measure(experiment.cmdline, &folder.join("console.log")) {
-                Ok(result) => boots.push(result),
-                Err(error) if console::interrupted() => return Err(error),
-                Err(error) => return skip(format!("{error:#}")),
-            }
-            let pooled = pool(&boots)?;
-            let Some(new) = experiment.figure(&pooled)? else { return skip("it gives no such figure".to_owned()) };
-            ensure!(
-                old.identity(&[]) == new.identity(&[]),
-                "the baseline has `{}`, and the command gives `{}`; use the same command",
-                old.name(),
-                new.name()
-            );
-            let threshold = self.probe.threshold.clone().unwrap_or_else(|| Threshold::usual(old, new, guest.clock));
-            ensure!(threshold.applies_to(&new.unit), "--threshold must be in % or in {}", new.unit);
-            let (change, basis) = change::difference(old, new, guest.clock);
-            let verdict = change::judge_either_way(change, basis, old, &threshold);
-            let steady = drift(baseline.reference.as_ref(), pooled.reference.as_ref()).is_none();
-            if guest.clock == Clock::Instructions || (boots.len() > 2 && steady && verdict != Verdict::Inconclusive) {
-                console::print(&format!(
-                    "{}: {} against {}: {verdict}\n",
-                    new.name(),
-                    figure_with_unit(new),
-                    figure_with_unit(old)
-                ))?;
-                return Ok(if matches!(verdict, Verdict::Slower | Verdict::Faster) {
-                    Exit::Regression
-                } else {
-                    Exit::Done
-                });
+    pub fn run(&self, console: &Console, parse: ParseInner) -> Exit {
+        match self.try_run(console, parse) {
+            Ok(exit) => exit,
+            Err(error) => {
+                console::error(&error);
+                Exit::StopBisecting
             }
         }
-        skip("it cannot be told from the baseline, nor apart from it; raise --max-boots".to_owned())
+    }
+
+    fn try_run(&self, console: &Console, parse: ParseInner) -> Result<Exit> {
+        let experiment = self.shared.experiment(parse)?;
+        let baseline = Baseline::of(&ResultFile::read(&self.baseline)?, experiment.selector)?;
+        let folder = self.shared.folder(&["step", &std::env::current_dir()?.display().to_string()])?;
+        console.catch_interrupts()?;
+        let kernel = match &self.kernel {
+            Some(name) => StepKernel::Built(name),
+            None => StepKernel::CheckedOut(self.shared.builder()?),
+        };
+        match step::run(&kernel, &baseline, &experiment, folder.path(), console)? {
+            Judgement::Judged { figure, verdict } => {
+                console::print(&output::bisect::step_text(&baseline.figure, &figure, verdict))?;
+                Ok(if matches!(verdict, Verdict::Slower | Verdict::Faster) { Exit::Regression } else { Exit::Done })
+            }
+            Judgement::Skipped(reason) => {
+                console::warning(&format!("skipping this commit: {reason}"));
+                Ok(Exit::Untestable)
+            }
+        }
     }
 }

@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use crate::remote::job::UNTAGGED_ERRORS;
 use crate::util::monitor::Monitor;
 use crate::util::text::{printable, printable_lines};
 
@@ -59,7 +60,12 @@ fn tagged(tag: &str, colour: u8, text: &str) {
 }
 
 pub fn error(error: &anyhow::Error) {
-    tagged("error", 31, &format!("{error:#}"));
+    let message = format!("{error:#}");
+    if std::env::var_os(UNTAGGED_ERRORS).is_some() {
+        let _ = writeln!(io::stderr(), "{}", printable_lines(&message));
+    } else {
+        tagged("error", 31, &message);
+    }
 }
 
 pub fn warning(text: &str) {

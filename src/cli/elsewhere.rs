@@ -3,20 +3,21 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 
 use super::common::{self, OutputArgs};
-use super::console;
+use super::console::{self, Console};
 use super::exit::Exit;
-use crate::model::Arch;
+use crate::model::{Arch, BenchmarkName};
 use crate::output::across;
 use crate::remote::bundle::Binary;
-use crate::remote::guest::qemu::{self, ClockChoice};
+use crate::remote::guest::options::{ClockChoice, Options};
 use crate::remote::job::Job;
 use crate::remote::kernels::debian::{self, Archive};
-use crate::results::ResultFile;
+use crate::remote::runner::Outcome;
 use crate::results::file::to_json;
+use crate::util::monitor::Monitor;
 
 /// A command that was typed after `--`, checked here before any machine is booted for it.
 pub struct InnerCommand {
@@ -31,18 +32,22 @@ pub type ParseInner = fn(&[String]) -> Result<InnerCommand>;
 
 /// The job for a benchmark that is to print its result file. With no words, that is `chain`.
 pub fn job(words: &[String], parse: ParseInner) -> Result<Job> {
-    let named = words.first().is_some_and(|word| !word.starts_with('-'));
-    let words: Vec<String> = (!named).then(|| "chain".to_owned()).into_iter().chain(words.iter().cloned()).collect();
+    let mut words = words.to_vec();
+    if words.first().is_none_or(|word| word.starts_with('-')) {
+        words.insert(0, BenchmarkName::Chain.to_string());
+    }
     let InnerCommand { mut job, output } = parse(&words)?;
-    let output = output.ok_or_else(|| {
-        anyhow!("`{}` measures nothing; after -- give chain, spread, syscall, net or profile", words[0])
-    })?;
+    let Some(output) = output else {
+        bail!("`{}` measures nothing; after -- give chain, spread, syscall, net or profile", words[0]);
+    };
     ensure!(output.output.is_none(), "-o after -- would write on the other machine; use --out DIR before it");
     ensure!(
         output.label.is_none(),
         "--label after -- would give every result one name; they are labelled by kernel or host"
     );
-    job.arguments.extend((!output.json).then(|| "--json".to_owned()));
+    if !output.json {
+        job.arguments.push("--json".to_owned());
+    }
     Ok(job)
 }
 
@@ -77,8 +82,8 @@ pub struct GuestArgs {
 
 impl GuestArgs {
     /// Fails at once on what would fail for every kernel.
-    pub fn options(&self) -> Result<qemu::Options> {
-        let options = qemu::Options {
+    pub fn options(&self) -> Result<Options> {
+        let options = Options {
             arch: self.arch,
             clock: self.clock,
             debian: Archive { mirror: self.mirror.clone(), suites: self.suite.clone() },
@@ -87,25 +92,28 @@ impl GuestArgs {
             modules: self.module.clone(),
             timeout: self.timeout,
         };
-        options.clock_for(self.arch.unwrap_or(Arch::host()))?;
+        options.accelerator_for(options.arch_or_host())?;
         Ok(options)
     }
 }
 
 /// Prints the results of many machines, then the failures.
-pub fn conclude(outcomes: Vec<(String, Result<ResultFile>)>, json: bool) -> Result<Exit> {
-    let (mut results, mut failures) = (Vec::new(), Vec::new());
-    for (label, outcome) in outcomes {
-        match outcome {
+pub fn conclude(outcomes: Vec<Outcome>, json: bool, console: &Console) -> Result<Exit> {
+    let mut results = Vec::new();
+    let mut failures = Vec::new();
+    for outcome in outcomes {
+        match outcome.result {
             Ok(result) => results.push(result),
-            Err(error) => failures.push(error.context(label)),
+            Err(error) => failures.push(error.context(outcome.label)),
         }
     }
     console::print(&if json { to_json(&results) } else { across::text(&results) })?;
-    if console::interrupted() {
+    if console.is_cancelled() {
         console::warning("interrupted; the same command resumes");
         return Ok(Exit::Interrupted);
     }
-    failures.iter().for_each(console::error);
+    for failure in &failures {
+        console::error(failure);
+    }
     Ok(if failures.is_empty() { Exit::Done } else { Exit::Error })
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use clap::{Args, value_parser};
 
 use super::common;
-use super::console::{self, Console};
+use super::console::Console;
 use super::elsewhere::{self, ParseInner};
 use super::exit::Exit;
 use crate::remote::bundle::Binary;
@@ -65,25 +65,23 @@ pub struct FleetArgs {
 
 impl FleetArgs {
     pub fn run(&self, console: &Console, parse: ParseInner) -> Result<Exit> {
-        let FleetArgs { allow_reboot: allowed, boots, serial, max_fail, .. } = *self;
         let fleet = Fleet {
             inventory: &self.inventory,
             limit: self.limit.as_deref(),
-            out: &self.out,
             job: elsewhere::job(&self.command, parse)?,
             binaries: &self.binary,
-            jobs: self.jobs.map(usize::from),
+            parallel: self.jobs.map(usize::from),
             timeout: self.timeout,
             reboots: Reboots {
-                allowed,
-                boots,
-                serial,
-                max_fail,
+                allowed: self.allow_reboot,
+                boots: self.boots,
+                serial: self.serial,
+                max_fail: self.max_fail,
                 drain: self.drain.clone(),
                 undrain: self.undrain.clone(),
             },
         };
-        console::catch_interrupts()?;
-        elsewhere::conclude(fleet.run()?, self.json)
+        console.catch_interrupts()?;
+        elsewhere::conclude(fleet.run(&self.out, console)?, self.json, console)
     }
 }

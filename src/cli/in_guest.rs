@@ -29,9 +29,15 @@ pub struct InGuestArgs {
 
 impl InGuestArgs {
     pub fn run(&self, console: &Console, parse: ParseInner) -> Result<Exit> {
-        let commands = self.commands.split(|word| word == "--").filter(|words| !words.is_empty());
-        let jobs = commands.map(|words| Ok(parse(words)?.job)).collect::<Result<Vec<_>>>()?;
-        let replies = Guest::prepare(&self.kernel, &jobs, &self.guests.options()?)?.boot(&self.cmdline, &self.log)?;
-        console::print(&to_json(&replies)).map(|()| Exit::Done)
+        let mut jobs = Vec::new();
+        for words in self.commands.split(|word| word == "--") {
+            if !words.is_empty() {
+                jobs.push(parse(words)?.job);
+            }
+        }
+        let guest = Guest::prepare(&self.kernel, &jobs, &self.guests.options()?, console)?;
+        let replies = guest.boot(&self.cmdline, &self.log, console)?;
+        console::print(&to_json(&replies))?;
+        Ok(Exit::Done)
     }
 }

@@ -9,10 +9,9 @@ use clap::Args;
 use super::console::{self, Console};
 use super::elsewhere::{self, GuestArgs, ParseInner};
 use super::exit::Exit;
-use crate::model::Arch;
 use crate::output::table::Table;
+use crate::remote::kernels::debian::Offer;
 use crate::remote::matrix::{Cmdline, Matrix, Mitigations};
-use crate::remote::store::Store;
 use crate::results::file::to_json;
 use crate::util::files;
 use crate::util::text::distinct;
@@ -58,41 +57,54 @@ impl MatrixArgs {
     pub fn run(&self, console: &Console, parse: ParseInner) -> Result<Exit> {
         let guests = self.guests.options()?;
         if self.list {
-            let offers = guests.debian.list(self.guests.arch.unwrap_or(Arch::host()))?;
-            let mut table = Table::new(["--kernel", "release"]);
-            let row = |offer: &crate::remote::kernels::debian::Offer| {
-                [format!("debian:{}", offer.series), offer.release.clone()]
-            };
-            offers.iter().for_each(|offer| table.row(row(offer)));
-            let objects: Vec<_> = offers
-                .iter()
-                .map(row)
-                .map(|[kernel, release]| serde_json::json!({"kernel": kernel, "release": release}))
-                .collect();
-            return console::print(&if self.json { to_json(&objects) } else { table.text() }).map(|()| Exit::Done);
+            self.print_offers(&guests.debian.list(guests.arch_or_host(), console)?)?;
+            return Ok(Exit::Done);
         }
-        let typed =
-            self.cmdline.iter().map(|words| Cmdline { name: words.trim().to_owned(), words: words.trim().to_owned() });
-        let mut cmdlines = distinct(typed.chain(self.mitigations.iter().map(|preset| Cmdline::from(*preset))));
-        cmdlines.extend(cmdlines.is_empty().then(Cmdline::default));
         let matrix = Matrix {
             kernels: &distinct(self.kernel.iter().cloned()),
-            cmdlines: &cmdlines,
+            cmdlines: &self.cmdlines(),
             job: elsewhere::job(&self.command, parse)?,
             guests: &guests,
             boots: self.boots.map(usize::from),
-            jobs: self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from),
+            parallel: self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from),
         };
-        // Without --out nothing is resumed: the folder is kept only if a log in it is needed.
-        let scratch = self.out.is_none().then(|| files::scratch_folder("matrix")).transpose()?;
-        let folder =
-            self.out.as_deref().or(scratch.as_ref().map(|scratch| scratch.path())).expect("one of the two is there");
-        let mut store = Store::open(folder)?;
-        console::catch_interrupts()?;
-        let exit = elsewhere::conclude(matrix.run(&mut store)?, self.json)?;
-        if exit == Exit::Error {
-            scratch.map(tempfile::TempDir::keep);
+        console.catch_interrupts()?;
+        if let Some(folder) = &self.out {
+            return elsewhere::conclude(matrix.run(folder, console)?, self.json, console);
         }
+        // Without --out nothing is resumed, so the folder is kept only if an error names a log in it.
+        let mut scratch = files::scratch_folder("matrix")?;
+        let exit = elsewhere::conclude(matrix.run(scratch.path(), console)?, self.json, console)?;
+        scratch.disable_cleanup(exit == Exit::Error);
         Ok(exit)
+    }
+
+    fn cmdlines(&self) -> Vec<Cmdline> {
+        let mut cmdlines = Vec::new();
+        for words in &self.cmdline {
+            cmdlines.push(Cmdline::typed(words));
+        }
+        for preset in &self.mitigations {
+            cmdlines.push(Cmdline::from(*preset));
+        }
+        if cmdlines.is_empty() {
+            cmdlines.push(Cmdline::default());
+        }
+        distinct(cmdlines)
+    }
+
+    fn print_offers(&self, offers: &[Offer]) -> Result<()> {
+        if self.json {
+            let mut objects = Vec::new();
+            for offer in offers {
+                objects.push(serde_json::json!({ "kernel": offer.kernel_name(), "release": offer.release }));
+            }
+            return console::print(&to_json(&objects));
+        }
+        let mut table = Table::new(["--kernel", "release"]);
+        for offer in offers {
+            table.row([offer.kernel_name(), offer.release.clone()]);
+        }
+        console::print(&table.text())
     }
 }

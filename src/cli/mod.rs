@@ -1,6 +1,7 @@
 //! The command line: a file for each subcommand, with its flags, a call into the library, and its output.
 
 mod bisect;
+mod bisect_flags;
 mod bisect_step;
 mod chain;
 mod common;

@@ -11,7 +11,7 @@ use crate::measure::net::traffic::Protocol;
 use crate::measure::syscall::Attach;
 use crate::model::{Arch, Kind};
 use crate::output::{compare, export};
-use crate::remote::guest::qemu::ClockChoice;
+use crate::remote::guest::options::ClockChoice;
 use crate::remote::matrix::Mitigations;
 
 /// Implements `ValueEnum` from a list of the variants, each with its line of help if it has one. The list becomes a

@@ -18,10 +18,14 @@ pub struct ExternalProgram {
 pub const IPERF3: ExternalProgram = ExternalProgram { name: "iperf3", package: "iperf3", purpose: "`net`" };
 pub const ANSIBLE: ExternalProgram =
     ExternalProgram { name: "ansible-playbook", package: "ansible-core", purpose: "`fleet`" };
+pub const QEMU_X86_64: ExternalProgram =
+    ExternalProgram { name: "qemu-system-x86_64", package: "qemu-system-x86", purpose: "x86-64 guests" };
+pub const QEMU_ARM64: ExternalProgram =
+    ExternalProgram { name: "qemu-system-aarch64", package: "qemu-system-arm", purpose: "arm64 guests" };
 pub const GIT: ExternalProgram = ExternalProgram { name: "git", package: "git", purpose: "`bisect --repo`" };
 
 pub fn all() -> Vec<ExternalProgram> {
-    crate::remote::settings::ALL.iter().map(|settings| settings.qemu).chain([IPERF3, ANSIBLE, GIT]).collect()
+    vec![QEMU_X86_64, QEMU_ARM64, IPERF3, ANSIBLE, GIT]
 }
 
 impl ExternalProgram {

@@ -6,17 +6,31 @@ use super::table::{Table, paragraph};
 use super::terminal::WIDTH;
 use crate::bisect::Finding;
 use crate::bisect::answer::{Answer, Level};
+use crate::compare::change::Verdict;
+use crate::model::Unit;
+use crate::results::Measurement;
 use crate::util::text::counted;
 
-pub fn text(answer: &Answer) -> String {
-    let figure = |level: &Level| level.figure.map_or("-".to_owned(), |figure| number::estimate(figure, &answer.unit));
-    let mut steps = Table::new(["tested", &answer.unit.to_string(), "side", ""]);
-    for step in &answer.steps {
-        steps.row([&step.level.label, &figure(&step.level), step.side, step.note.as_deref().unwrap_or_default()]);
+fn figure(level: &Level, unit: &Unit) -> String {
+    match level.figure {
+        Some(figure) => number::estimate(figure, unit),
+        None => "-".to_owned(),
     }
-    let (before, after) = (&answer.before, &answer.after);
-    let mut lines = vec![match answer.finding {
-        Finding::Found => format!("First changed: {} {}", after.label, answer.subject.as_deref().unwrap_or_default()),
+}
+
+fn steps(answer: &Answer) -> Table {
+    let mut table = Table::new(["tested", &answer.unit.to_string(), "side", ""]);
+    for step in &answer.steps {
+        let note = step.note.as_ref().map(ToString::to_string).unwrap_or_default();
+        table.row([step.level.label.clone(), figure(&step.level, &answer.unit), step.side.to_string(), note]);
+    }
+    table
+}
+
+fn finding(answer: &Answer) -> String {
+    let last_suspect = &answer.after.label;
+    match answer.finding {
+        Finding::Found => format!("First changed: {last_suspect} {}", answer.subject.as_deref().unwrap_or_default()),
         Finding::EndsAlike => {
             "The ends do not differ by more than the noise and the threshold, so there is nothing to find.".to_owned()
         }
@@ -24,22 +38,39 @@ pub fn text(answer: &Answer) -> String {
             format!("It is one of these, not all of which could be tested: {}", answer.suspects.join(", "))
         }
         Finding::Unconfirmed => format!(
-            "The search led to {}, but that does not differ from its parent; raise --max-boots, or widen --path.",
-            after.label
+            "The search led to {last_suspect}, but that does not differ from its parent; raise --max-boots, or widen \
+             --path."
         ),
-    }];
-    lines.push(format!(
+    }
+}
+
+pub fn text(answer: &Answer) -> String {
+    let levels = format!(
         "{}: {} before, {} {} after. It took {}.",
         answer.measurement,
-        figure(before),
-        figure(after),
+        figure(&answer.before, &answer.unit),
+        figure(&answer.after, &answer.unit),
         answer.unit,
         counted(answer.boots, "boot")
-    ));
-    lines.extend(answer.several_changes.then(|| {
-        "A step was at neither end's level, so there is more than one change; search again on each side of it."
-            .to_owned()
-    }));
-    let code = answer.code.iter().map(|change| format!("\n{}", Format::Text.code(change))).collect::<String>();
-    format!("{}\n{}{code}", steps.text(), lines.iter().map(|line| paragraph(line, WIDTH)).collect::<String>())
+    );
+    let mut text = steps(answer).text() + "\n";
+    text += &paragraph(&finding(answer), WIDTH);
+    text += &paragraph(&levels, WIDTH);
+    if answer.several_changes {
+        text += &paragraph(
+            "A step was at neither end's level, so there is more than one change; search again on each side of it.",
+            WIDTH,
+        );
+    }
+    if let Some(change) = &answer.code {
+        text += &format!("\n{}", Format::Text.code(change));
+    }
+    text
+}
+
+/// The line that `bisect step` prints.
+pub fn step_text(baseline: &Measurement, new: &Measurement, verdict: Verdict) -> String {
+    let new_figure = number::figure_with_unit(new);
+    let old_figure = number::figure_with_unit(baseline);
+    format!("{}: {new_figure} against {old_figure}: {verdict}\n", new.name())
 }

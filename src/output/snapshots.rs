@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::terminal::{self, Detail};
 use super::{across, bisect, syscall};
 use crate::bisect::Finding;
-use crate::bisect::answer::{Answer, Level, Step};
+use crate::bisect::answer::{Answer, Level, Step, StepNote, StepSide};
 use crate::compare::pair::code_changes;
 use crate::results::{ResultFile, Unit};
 use crate::stats::Estimate;
@@ -98,8 +98,8 @@ fn timed(label: &str, value: f64) -> Level {
     Level { label: label.to_owned(), figure: Some(Estimate { value, interval }), boots: 3 }
 }
 
-fn step(level: Level, side: &'static str, note: Option<&str>) -> Step {
-    Step { level, side, note: note.map(str::to_owned) }
+fn step(level: Level, side: StepSide, note: Option<StepNote>) -> Step {
+    Step { level, side, note }
 }
 
 /// An answer that names no commit and has no steps.
@@ -132,10 +132,10 @@ fn a_bisection_names_the_first_changed_commit() {
     found.first_changed = Some("cccc".to_owned());
     found.subject = Some("Count tail calls through a pointer".to_owned());
     found.steps = vec![
-        step(counted("aaaa", 11.0), "old", None),
-        step(counted("dddd", 17.0), "new", None),
-        step(counted("bbbb", 11.0), "old", None),
-        step(counted("cccc", 17.0), "new", None),
+        step(counted("aaaa", 11.0), StepSide::Old, None),
+        step(counted("dddd", 17.0), StepSide::New, None),
+        step(counted("bbbb", 11.0), StepSide::Old, None),
+        step(counted("cccc", 17.0), StepSide::New, None),
     ];
     found.boots = 4;
     found.code = Some(code_changes(&fixture("counted-6.1"), &fixture("counted-6.12")).remove(0));
@@ -145,7 +145,7 @@ fn a_bisection_names_the_first_changed_commit() {
 #[test]
 fn a_bisection_says_that_its_ends_are_alike() {
     let mut alike = answer(Finding::EndsAlike, Unit::Nanoseconds, timed("aaaa", 4.0), timed("dddd", 4.1));
-    alike.steps = vec![step(timed("aaaa", 4.0), "old", None), step(timed("dddd", 4.1), "new", None)];
+    alike.steps = vec![step(timed("aaaa", 4.0), StepSide::Old, None), step(timed("dddd", 4.1), StepSide::New, None)];
     assert_answer("ends-alike", &alike);
 }
 
@@ -154,9 +154,13 @@ fn a_bisection_lists_the_suspects_that_it_could_not_test() {
     let mut ambiguous = answer(Finding::Ambiguous, Unit::Instructions, counted("aaaa", 11.0), counted("cccc", 17.0));
     ambiguous.suspects = vec!["bbbb".to_owned(), "cccc".to_owned()];
     ambiguous.steps = vec![
-        step(counted("aaaa", 11.0), "old", None),
-        step(counted("cccc", 17.0), "new", None),
-        step(Level { label: "bbbb".to_owned(), figure: None, boots: 0 }, "skipped", Some("it does not build")),
+        step(counted("aaaa", 11.0), StepSide::Old, None),
+        step(counted("cccc", 17.0), StepSide::New, None),
+        step(
+            Level { label: "bbbb".to_owned(), figure: None, boots: 0 },
+            StepSide::Skipped,
+            Some(StepNote::NoFigure("it does not build".to_owned())),
+        ),
     ];
     assert_answer("ambiguous", &ambiguous);
 }
@@ -165,10 +169,10 @@ fn a_bisection_lists_the_suspects_that_it_could_not_test() {
 fn a_bisection_says_that_its_result_is_unconfirmed() {
     let mut unconfirmed = answer(Finding::Unconfirmed, Unit::Nanoseconds, timed("bbbb", 4.9), timed("cccc", 5.1));
     unconfirmed.steps = vec![
-        step(timed("aaaa", 4.0), "old", None),
-        step(timed("dddd", 6.0), "new", None),
-        step(timed("bbbb", 4.9), "old", Some("at neither end's level")),
-        step(timed("cccc", 5.1), "new", Some("not clearly so, within the budget")),
+        step(timed("aaaa", 4.0), StepSide::Old, None),
+        step(timed("dddd", 6.0), StepSide::New, None),
+        step(timed("bbbb", 4.9), StepSide::Old, Some(StepNote::AtNeitherEnd)),
+        step(timed("cccc", 5.1), StepSide::New, Some(StepNote::Unclear)),
     ];
     unconfirmed.several_changes = true;
     unconfirmed.boots = 12;

@@ -6,12 +6,13 @@ use std::str::FromStr;
 use anyhow::{Context, Error, Result, ensure};
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
 
+use super::named_file::NamedFile;
 use crate::kernel::{child, external};
 use crate::model::Arch;
 use crate::util::digest::digest;
 use crate::util::files;
 
-/// `--binary ARCH=PATH`
+/// The tailcost to use for one architecture, as `--binary ARCH=PATH` gives it.
 #[derive(Clone, Debug)]
 pub struct Binary {
     pub arch: Arch,
@@ -30,10 +31,32 @@ impl FromStr for Binary {
 
 pub struct Bundle {
     pub program: Vec<u8>,
-    /// The dynamic loader, with the path that the program looks for it at.
-    pub loader: Option<(String, Vec<u8>)>,
-    /// Shared libraries, by the names that the loader looks for.
-    pub libraries: Vec<(String, Vec<u8>)>,
+    /// The dynamic loader, under the path that the program looks for it at. A static program has none.
+    pub loader: Option<NamedFile>,
+    /// The shared libraries, under the names that the loader looks for.
+    pub libraries: Vec<NamedFile>,
+}
+
+/// The path of the dynamic loader that a program asks for.
+fn interpreter(elf: &ElfFile64<object::Endianness>) -> Option<String> {
+    for header in elf.elf_program_headers() {
+        if let Ok(Some(path)) = header.interpreter(elf.endian(), elf.data()) {
+            return Some(String::from_utf8_lossy(path).into_owned());
+        }
+    }
+    None
+}
+
+/// The libraries that a loader finds for a program. It lists each as `NAME => PATH (ADDRESS)`.
+fn shared_libraries(loader: &str, program: &Path) -> Result<Vec<NamedFile>> {
+    let listing = external::output_of(child::command(loader).arg("--list").arg(program))?;
+    let mut libraries = Vec::new();
+    for line in listing.lines() {
+        let Some((name, rest)) = line.trim().split_once(" => ") else { continue };
+        let path = rest.rsplit_once(" (").map_or(rest, |(path, _address)| path);
+        libraries.push(NamedFile::read(files::name_of(Path::new(name)), Path::new(path))?);
+    }
+    Ok(libraries)
 }
 
 impl Bundle {
@@ -43,11 +66,7 @@ impl Bundle {
             .with_context(|| format!("{} is not a 64-bit executable", path.display()))?;
         let built_for = Arch::of_machine(elf.elf_header().e_machine(elf.endian()).0);
         ensure!(built_for == arch, "{} is built for {built_for}, and it is to run on {arch}", path.display());
-        let loader = elf
-            .elf_program_headers()
-            .iter()
-            .find_map(|header| header.interpreter(elf.endian(), program.as_slice()).ok()?);
-        let Some(loader) = loader.map(|name| String::from_utf8_lossy(name).into_owned()) else {
+        let Some(loader) = interpreter(&elf) else {
             return Ok(Bundle { program, loader: None, libraries: Vec::new() });
         };
         ensure!(
@@ -56,17 +75,11 @@ impl Bundle {
             path.display(),
             arch.short_name()
         );
-        let listing = external::output_of(child::command(&loader).arg("--list").arg(path))?;
-        let mut libraries = Vec::new();
-        for (name, place) in listing.lines().filter_map(|line| line.trim().split_once(" => ")) {
-            let place = place.rsplit_once(" (").map_or(place, |(place, _)| place);
-            libraries.push((files::name_of(name.as_ref()), files::read(place.as_ref())?));
-        }
-        let bytes = files::read(loader.as_ref())?;
-        Ok(Bundle { program, loader: Some((loader, bytes)), libraries })
+        let libraries = shared_libraries(&loader, path)?;
+        Ok(Bundle { program, loader: Some(NamedFile::read(&loader, Path::new(&loader))?), libraries })
     }
 
-    /// tailcost for `arch`: the one given, this very one, or `tailcost-ARCH` beside it.
+    /// Finds tailcost for `arch`: the one given, this very one, or `tailcost-ARCH` beside it.
     pub fn tailcost(arch: Arch, given: &[Binary]) -> Result<Bundle> {
         if let Some(binary) = given.iter().rfind(|binary| binary.arch == arch) {
             return Bundle::of(&binary.path, arch);
@@ -83,6 +96,14 @@ impl Bundle {
     }
 
     pub fn digest(&self) -> String {
-        digest(self.loader.iter().chain(&self.libraries).map(|(_, bytes)| bytes).chain([&self.program]))
+        let mut parts = Vec::new();
+        if let Some(loader) = &self.loader {
+            parts.push(&loader.bytes);
+        }
+        for library in &self.libraries {
+            parts.push(&library.bytes);
+        }
+        parts.push(&self.program);
+        digest(parts)
     }
 }

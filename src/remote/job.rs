@@ -4,18 +4,28 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::named_file::NamedFile;
 use crate::kernel::external::ExternalProgram;
 use crate::util::digest::digest;
 use crate::util::files;
+use crate::util::text::{FileNames, distinct};
+
+/// With this environment variable set, tailcost prints an error without the tag `error:`. It is set for every job,
+/// since the tailcost that sent the job quotes the message within an error of its own.
+pub const UNTAGGED_ERRORS: &str = "TAILCOST_UNTAGGED_ERRORS";
+
+/// A copy's folder is named by this many digits of its digest, which keeps apart a command's few files of one name.
+const FOLDER_DIGITS: usize = 8;
 
 #[derive(Clone, Default)]
 pub struct Job {
-    /// tailcost's arguments. Files are named relative to the folder that it runs in.
+    /// These are tailcost's arguments. They name files relative to the folder that it runs in.
     pub arguments: Vec<String>,
-    /// Those files: the relative path, and the contents.
-    pub files: Vec<(String, Vec<u8>)>,
+    /// The files that the arguments name, under those relative paths.
+    pub files: Vec<NamedFile>,
+    /// The other programs that the command runs.
     pub helpers: Vec<ExternalProgram>,
-    /// Kernel modules that a guest needs, if they are not built in.
+    /// The kernel modules that a guest needs, if they are not built in.
     pub modules: &'static [&'static str],
 }
 
@@ -23,29 +33,32 @@ impl Job {
     /// Reads the `inputs`, and points the words that name them to their copies.
     pub fn new(words: &[String], inputs: &[PathBuf]) -> Result<Job> {
         let mut job = Job { arguments: words.to_vec(), ..Job::default() };
-        for input in crate::util::text::distinct(inputs) {
+        for input in distinct(inputs) {
             let bytes = files::read(input)?;
-            let copy = format!(
-                "files/{}/{}",
-                &digest([&bytes])[..8],
-                crate::util::text::FileNames::default().stem_for(&files::name_of(input))
-            );
-            let named = input.to_string_lossy();
-            // The first word is the subcommand, whatever files share its name.
-            for word in job.arguments.iter_mut().skip(1) {
-                match word.strip_suffix(&*named) {
-                    Some(flag) if flag.is_empty() || (flag.starts_with("--") && flag.ends_with('=')) => {
-                        *word = format!("{flag}{copy}")
-                    }
-                    _ => {}
-                }
-            }
-            job.files.push((copy, bytes));
+            let name = FileNames::default().stem_for(&files::name_of(input));
+            let copy = format!("files/{}/{name}", &digest([&bytes])[..FOLDER_DIGITS]);
+            job.replace_path(&input.to_string_lossy(), &copy);
+            job.files.push(NamedFile { name: copy, bytes });
         }
         Ok(job)
     }
 
+    /// Replaces a path where it is a whole argument, or the value in `--flag=PATH`.
+    fn replace_path(&mut self, path: &str, replacement: &str) {
+        // The first word is the subcommand, even if a file has its name.
+        for word in self.arguments.iter_mut().skip(1) {
+            let Some(flag) = word.strip_suffix(path) else { continue };
+            if flag.is_empty() || (flag.starts_with("--") && flag.ends_with('=')) {
+                *word = format!("{flag}{replacement}");
+            }
+        }
+    }
+
     pub fn digest(&self) -> String {
-        digest(self.arguments.iter().map(String::as_bytes).chain(self.files.iter().map(|(_, bytes)| bytes.as_slice())))
+        let mut parts: Vec<&[u8]> = self.arguments.iter().map(String::as_bytes).collect();
+        for file in &self.files {
+            parts.push(&file.bytes);
+        }
+        digest(parts)
     }
 }

@@ -2,23 +2,26 @@
 
 use anyhow::{Context, Result};
 
-use crate::kernel::external::ExternalProgram;
+use crate::kernel::external::{ExternalProgram, QEMU_ARM64, QEMU_X86_64};
 use crate::model::Arch;
 
 pub struct Settings {
     pub arch: Arch,
     pub qemu: ExternalProgram,
+    /// The value of QEMU's `-machine`.
     pub machine: &'static str,
     /// The emulated CPU. Its timer must tick once a nanosecond, which under `-icount` is once an instruction.
     pub cpu: &'static str,
+    /// The kernel's name for the first serial port.
     pub console: &'static str,
-    /// Kernel arguments for an emulated guest.
+    /// The words that an emulated guest has on its kernel command line.
     pub counting_cmdline: &'static str,
     pub debian_arch: &'static str,
-    /// `ARCH` and `CROSS_COMPILE` for the kernel's build.
+    /// The value of `ARCH` in a kernel build.
     pub make_arch: &'static str,
+    /// The value of `CROSS_COMPILE` in a kernel build on another architecture.
     pub cross_compile: &'static str,
-    /// The image in a build tree.
+    /// The path of the image in a build tree.
     pub image: &'static str,
     /// What the minimal configuration needs besides `minimal.config`.
     pub config: &'static str,
@@ -27,12 +30,13 @@ pub struct Settings {
 pub const ALL: [Settings; 2] = [
     Settings {
         arch: Arch::X86_64,
-        qemu: ExternalProgram { name: "qemu-system-x86_64", package: "qemu-system-x86", purpose: "x86-64 guests" },
+        qemu: QEMU_X86_64,
         machine: "pc",
-        // With these two the kernel copies memory a byte to an instruction, which slows the boot and swells counts.
+        // With ERMS or FSRM the kernel copies memory a byte to an instruction, which slows the boot and swells counts.
         cpu: "max,erms=off,fsrm=off",
         console: "ttyS0",
         // Calibration would find a frequency a little off 1 GHz, and long runs would then miscount.
+        // `tsc_early_khz` sets the frequency instead, since Linux 5.8 (bd35c77e32e4).
         counting_cmdline: "tsc_early_khz=1000000 tsc=reliable no_timer_check",
         debian_arch: "amd64",
         make_arch: "x86_64",
@@ -43,7 +47,7 @@ pub const ALL: [Settings; 2] = [
     },
     Settings {
         arch: Arch::Arm64,
-        qemu: ExternalProgram { name: "qemu-system-aarch64", package: "qemu-system-arm", purpose: "arm64 guests" },
+        qemu: QEMU_ARM64,
         machine: "virt,gic-version=max",
         cpu: "cortex-a72,cntfrq=1000000000",
         console: "ttyAMA0",

@@ -1,4 +1,4 @@
-//! A folder of results that a rerun resumes.
+//! The folder in which a runner keeps results and logs.
 
 use std::path::{Path, PathBuf};
 
@@ -13,9 +13,8 @@ pub struct Store {
     names: FileNames,
 }
 
-/// Where one machine's result and log go.
-pub struct Place {
-    pub label: String,
+/// The files of one machine.
+pub struct Entry {
     result: PathBuf,
     pub log: PathBuf,
 }
@@ -26,39 +25,29 @@ impl Store {
         Ok(Store { folder: folder.to_owned(), names: FileNames::default() })
     }
 
-    pub fn place(&mut self, label: &str) -> Place {
+    /// Names files after a label. The same labels in the same order always get the same names.
+    pub fn entry(&mut self, label: &str) -> Entry {
         let stem = self.names.stem_for(label);
-        Place {
-            label: label.to_owned(),
-            result: self.folder.join(format!("{stem}.json")),
-            log: self.folder.join(format!("{stem}.log")),
-        }
+        Entry { result: self.folder.join(format!("{stem}.json")), log: self.folder.join(format!("{stem}.log")) }
     }
 }
 
-impl Place {
-    /// The complete result that is there, of whatever inputs.
-    pub fn previous(&self) -> Option<ResultFile> {
-        ResultFile::read(&self.result).ok()?.pop().filter(|result| !result.partial)
+impl Entry {
+    /// The saved result, if it is readable and complete.
+    pub fn read(&self) -> Option<ResultFile> {
+        let result = ResultFile::read(&self.result).ok()?.pop()?;
+        if result.partial { None } else { Some(result) }
     }
 
-    /// The result that is there, if it came from the same inputs.
-    pub fn finished(&self, fingerprint: &str) -> Option<ResultFile> {
-        self.previous().filter(|result| result.fingerprint.as_deref() == Some(fingerprint))
+    pub fn write(&self, result: &ResultFile) -> Result<()> {
+        Ok(result.write(&self.result)?)
     }
 
-    /// Moves a result of other inputs out of the way, so that it is neither lost nor taken for the new one.
-    pub fn retire(&self) -> Result<()> {
+    /// Renames the saved result, if there is one, so that it is neither lost nor taken for a new one.
+    pub fn set_aside(&self) -> Result<()> {
         if self.result.exists() {
             std::fs::rename(&self.result, self.result.with_extension("json.old"))?;
         }
         Ok(())
-    }
-
-    pub fn save(&self, mut result: ResultFile, fingerprint: &str) -> Result<ResultFile> {
-        result.label = self.label.clone();
-        result.fingerprint = Some(fingerprint.to_owned());
-        result.write(&self.result)?;
-        Ok(result)
     }
 }

@@ -1,3 +1,5 @@
+//! `fleet`, against an sshd of the test's own on loopback.
+
 use std::net::{TcpListener, TcpStream};
 use std::process::Child;
 
@@ -26,15 +28,30 @@ fn hosts_are_measured_fail_alone_and_resume_and_this_machine_is_never_rebooted()
     let key = sandbox.path("key").display().to_string();
     sandbox.run("ssh-keygen -q -t ed25519 -N '' -f key").exits(0);
     std::fs::create_dir_all("/run/sshd").unwrap();
-    sandbox.write("sshd_config", format!("ListenAddress 127.0.0.1:{port}\nHostKey {key}\nAuthorizedKeysFile {key}.pub\nStrictModes no\nPidFile none\nSubsystem sftp internal-sftp\n"));
+    let config = format!(
+        "ListenAddress 127.0.0.1:{port}\n\
+         HostKey {key}\n\
+         AuthorizedKeysFile {key}.pub\n\
+         StrictModes no\n\
+         PidFile none\n\
+         Subsystem sftp internal-sftp\n"
+    );
+    sandbox.write("sshd_config", config);
     let _sshd = Sshd(sandbox.start("/usr/sbin/sshd -D -e -o LogLevel=ERROR -f sshd_config"));
     eventually("sshd listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
     let shared = format!(
-        "ansible_host=127.0.0.1\nansible_user=root\nansible_ssh_private_key_file={key}\nansible_python_interpreter=/usr/bin/python3\nansible_pipelining=true\n\
-         ansible_ssh_args='-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o ControlMaster=auto -o ControlPersist=5'"
+        "ansible_host=127.0.0.1\n\
+         ansible_user=root\n\
+         ansible_ssh_private_key_file={key}\n\
+         ansible_python_interpreter=/usr/bin/python3\n\
+         ansible_pipelining=true\n\
+         ansible_ssh_args='-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o ControlMaster=auto \
+         -o ControlPersist=5'"
     );
     let hosts = format!(
-        "web/1 ansible_port={port}\ndead ansible_port={}\nself ansible_port={port} tailcost_kernel_cmdline=quiet\n\
+        "web/1 ansible_port={port}\n\
+         dead ansible_port={}\n\
+         self ansible_port={port} tailcost_kernel_cmdline=quiet\n\
          near ansible_port={port} tailcost_kernel_package=here.deb\n\
          typo ansible_port={port} tailcost_kernel_package=gone.deb\n\
          odd ansible_port={port} ansible_python_interpreter='setarch linux32 /usr/bin/python3'",
@@ -53,12 +70,15 @@ fn hosts_are_measured_fail_alone_and_resume_and_this_machine_is_never_rebooted()
         .says("odd: there is no tailcost for")
         .refuses("self: it has a kernel or a command line to try, which takes --allow-reboot");
     let result = sandbox.json("out/web_1.json");
-    assert!(result["label"] == "web/1" && value(&result, "hops_per_run", "object") == 3.0);
+    assert_eq!(result["label"], "web/1");
+    assert_eq!(value(&result, "hops_per_run", "object"), 3.0);
     assert_eq!(sandbox.run("find /var/tmp -maxdepth 1 -name 'tailcost-*'").exits(0).stdout, "");
 
     assert_eq!(fleet("--limit web/1 --json", "").exits(0).says("kept").json()[0], result);
     // Braces and variables are text, and another command is not resumed.
-    fleet("--limit web/1", "--entry '{{ 6 * 7 }} $HOME'").refuses(r#"no program named "{{ 6 * 7 }} $HOME""#);
+    let refused = fleet("--limit web/1", "--entry '{{ 6 * 7 }} $HOME'");
+    refused.refuses(r#"no program named "{{ 6 * 7 }} $HOME""#);
+    assert_eq!(refused.stderr.matches("error: ").count(), 1, "{}", refused.stderr);
     assert!(!sandbox.path("out/web_1.json").exists());
     // Were the guard to fail, the drain task would stop the run before anything is installed.
     sandbox.write("drain.yml", "- ansible.builtin.meta: end_play\n");

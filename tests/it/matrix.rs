@@ -1,11 +1,15 @@
 //! `matrix` and `bisect`, which boot guests of their own.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::support::*;
 
 const COUNT: &str = "--clock instructions";
 const DIRECT: &str = "-- chain --kind direct --hops 32";
+
+fn quoted(path: &Path) -> String {
+    shlex::try_quote(path.to_str().unwrap()).unwrap().into_owned()
+}
 
 /// The cached image of a series. A boot that is given no time only downloads it.
 fn image(sandbox: &Sandbox, series: &str) -> PathBuf {
@@ -17,7 +21,7 @@ fn image(sandbox: &Sandbox, series: &str) -> PathBuf {
         None => std::env::home_dir().unwrap().join(".cache"),
     };
     let cache = caches.join("tailcost");
-    let found = sandbox.run(&format!("find '{}' -path '*-{series}.*-amd64/vmlinuz'", cache.display()));
+    let found = sandbox.run(&format!("find {} -path '*-{series}.*-amd64/vmlinuz'", quoted(&cache)));
     found.exits(0).stdout.lines().max().unwrap().into()
 }
 
@@ -37,22 +41,30 @@ fn kernels_fail_alone_boots_are_replicates_and_a_rerun_resumes() {
         .refuses("indirect [1]");
     let hardened = sandbox.json("out/debian_6.1_harden.json");
     let hop = figure(&hardened, "per_hop", "direct");
-    assert!(
-        hop["form"] == "indirect" && hop["samples"][0] == hop["samples"][1] && hardened["method"]["boots"] == 2,
-        "{hop}"
-    );
-    assert!(
-        hardened["proofs"][0]["cause"].as_str().unwrap().contains("hardening")
-            && hardened["environment"]["bpf_jit_harden"] == 2
-    );
+    assert_eq!(hop["form"], "indirect");
+    assert_eq!(list(&hop["samples"]), [hop["value"].clone(), hop["value"].clone()]);
+    assert_eq!(hardened["method"]["boots"], 2);
+    assert!(hardened["proofs"][0]["cause"].as_str().unwrap().contains("hardening"));
+    assert_eq!(hardened["environment"]["bpf_jit_harden"], 2);
 
     let again = matrix("--mitigations harden --boots 2 --json");
-    assert!(again.exits(0).json()[0] == hardened && !again.stderr.contains("booting"));
-    // Other inputs: the old result is set aside, even though no new one comes.
+    assert_eq!(again.exits(0).json()[0], hardened);
+    assert!(!again.stderr.contains("booting"));
+    // With other inputs the old result is set aside, even though no new one comes.
     matrix("--mitigations harden --timeout 0.01").says("booting").exits(2);
-    assert!(
-        !sandbox.path("out/debian_6.1_harden.json").exists() && sandbox.path("out/debian_6.1_harden.json.old").exists()
-    );
+    assert!(!sandbox.path("out/debian_6.1_harden.json").exists());
+    assert!(sandbox.path("out/debian_6.1_harden.json.old").exists());
+}
+
+#[test]
+#[ignore = "needs QEMU and Debian's kernels"]
+fn a_guests_error_is_quoted_without_a_second_tag() {
+    need_guests();
+    let sandbox = Sandbox::with_objects(&["pipeline"]);
+    let run = sandbox
+        .run(&format!("tailcost matrix --kernel debian:6.1 {COUNT} --out out -- profile pipeline.o --entry missing"));
+    run.says("debian:6.1: in the guest: ").refuses("no program named");
+    assert_eq!(run.stderr.matches("error: ").count(), 1, "{}", run.stderr);
 }
 
 #[test]
@@ -61,8 +73,8 @@ fn no_qemu_outlives_the_command() {
     need_guests();
     let sandbox = Sandbox::new();
     let child = sandbox.start(&format!(
-        "tailcost matrix --kernel '{}' {COUNT} --cmdline 'rdinit=/missing panic=0'",
-        image(&sandbox, "6.1").display()
+        "tailcost matrix --kernel {} {COUNT} --cmdline 'rdinit=/missing panic=0'",
+        quoted(&image(&sandbox, "6.1"))
     ));
     let is_qemu =
         |pid: &String| std::fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name.starts_with("qemu"));

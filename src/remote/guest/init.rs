@@ -1,6 +1,7 @@
-//! tailcost as a guest's first process.
+//! What tailcost does as a guest's first process.
 
 use std::io::Write;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -9,48 +10,65 @@ use nix::sys::reboot::{RebootMode, reboot};
 
 use super::wire::{self, Orders, Reply};
 use crate::kernel::host::CLOCK_VARIABLE;
+use crate::model::Clock;
+use crate::remote::job::UNTAGGED_ERRORS;
+use crate::util::files;
 
-/// The kernel passes this from its command line to init's environment. A container's first process lacks it.
-pub(super) const MARKER: &str = "TAILCOST_INIT";
+/// At this console log level, the kernel prints only emergencies.
+const ONLY_EMERGENCIES: &str = "1";
 
 pub fn is_init() -> bool {
-    std::process::id() == 1 && std::env::var_os(MARKER).is_some()
+    std::process::id() == 1 && std::env::var_os(wire::INIT_VARIABLE).is_some()
 }
 
+/// Follows the orders, replies, and stops the guest. If the reply cannot be sent, the host says that none came, so
+/// errors in sending it are dropped.
 pub fn run() -> ! {
-    let failed =
-        |error: anyhow::Error| vec![Reply { status: Some(2), stdout: String::new(), stderr: format!("{error:#}") }];
     let _ = writeln!(std::io::stdout(), "{}", wire::STARTED);
-    let replies = obey().unwrap_or_else(failed);
-    // Should any of this fail, the host says that no reply came. Kernel messages would land in the middle of it.
-    let _ = std::fs::write("/proc/sys/kernel/printk", "1");
-    let _ = wire::encode(&replies).map(|text| std::io::stdout().write_all(text.as_bytes()));
+    let replies = follow_orders().unwrap_or_else(|error| vec![Reply::of_error(&error)]);
+    // The kernel's messages would land in the middle of the reply.
+    let _ = std::fs::write("/proc/sys/kernel/printk", ONLY_EMERGENCIES);
+    if let Ok(text) = wire::encode(&replies) {
+        let _ = std::io::stdout().write_all(text.as_bytes());
+    }
     let _ = nix::sys::termios::tcdrain(std::io::stdout());
+    // QEMU runs with `-no-reboot`, so this ends it.
     let _ = reboot(RebootMode::RB_AUTOBOOT);
     std::process::exit(0)
 }
 
-fn obey() -> Result<Vec<Reply>> {
+fn mount_kernel_file_system(name: &str, folder: &str) -> nix::Result<()> {
+    mount(Some(name), folder, Some(name), MsFlags::empty(), None::<&str>)
+}
+
+fn follow_orders() -> Result<Vec<Reply>> {
     let orders: Orders = serde_json::from_slice(&std::fs::read(wire::ORDERS_PATH)?)?;
-    let mount = |kind: &str, at: &str| mount(Some(kind), at, Some(kind), MsFlags::empty(), None::<&str>);
-    mount("proc", "/proc").context("the kernel has no procfs; build it with CONFIG_PROC_FS")?;
+    mount_kernel_file_system("proc", "/proc").context("the kernel has no procfs; build it with CONFIG_PROC_FS")?;
     // Without sysfs, facts about the machine are left unknown.
-    let _ = mount("sysfs", "/sys");
+    let _ = mount_kernel_file_system("sysfs", "/sys");
     for path in &orders.modules {
-        let loaded = nix::kmod::init_module(&std::fs::read(path)?, c"");
-        loaded
-            .with_context(|| format!("the kernel refused the module {}", crate::util::files::name_of(path.as_ref())))?;
+        nix::kmod::init_module(&std::fs::read(path)?, c"")
+            .with_context(|| format!("the kernel refused the module {}", files::name_of(Path::new(path))))?;
     }
-    let run = |arguments: &Vec<String>| {
-        let mut command = Command::new("/init");
-        command
-            .args(arguments)
-            .current_dir(wire::WORK_FOLDER)
-            .env("PATH", "/bin")
-            .env(CLOCK_VARIABLE, orders.clock.to_string());
-        let output = command.output().context("cannot start the command")?;
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Ok(Reply { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) })
-    };
-    orders.commands.iter().map(run).collect()
+    let mut replies = Vec::new();
+    for arguments in &orders.commands {
+        replies.push(run_tailcost(arguments, orders.clock)?);
+    }
+    Ok(replies)
+}
+
+fn run_tailcost(arguments: &[String], clock: Clock) -> Result<Reply> {
+    let output = Command::new(wire::INIT_PATH)
+        .args(arguments)
+        .current_dir(wire::WORK_FOLDER)
+        .env("PATH", wire::HELPER_FOLDER)
+        .env(CLOCK_VARIABLE, clock.to_string())
+        .env(UNTAGGED_ERRORS, "1")
+        .output()
+        .context("cannot start the command")?;
+    Ok(Reply {
+        status: output.status.code(),
+        stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+        stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+    })
 }

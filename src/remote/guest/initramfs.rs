@@ -1,4 +1,4 @@
-//! The guest's whole file system.
+//! The archive that is a guest's whole file system.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -6,13 +6,19 @@ use std::io::Write;
 
 use cpio::NewcBuilder;
 
+use super::wire;
 use crate::remote::bundle::Bundle;
 
-const FOLDER: u32 = 0o040_755;
-const FILE: u32 = 0o100_755;
-const DEVICE: u32 = 0o020_666;
+/// The kernel's command line puts this folder on the dynamic loader's path.
+pub const LIBRARY_FOLDER: &str = "/lib";
 
-/// An uncompressed archive: an emulated CPU would take longer to unpack it than to copy it.
+enum Node<'a> {
+    Folder,
+    File(&'a [u8]),
+    CharacterDevice { major: u32, minor: u32 },
+}
+
+/// The archive is not compressed, since an emulated CPU would take longer to unpack it than to copy it.
 pub struct Initramfs<W: Write> {
     output: W,
     written: BTreeSet<String>,
@@ -21,38 +27,54 @@ pub struct Initramfs<W: Write> {
 impl<W: Write> Initramfs<W> {
     pub fn new(output: W) -> io::Result<Self> {
         let mut archive = Initramfs { output, written: BTreeSet::new() };
-        for folder in ["proc", "sys", "tmp", super::wire::WORK_FOLDER] {
-            archive.entry(folder, FOLDER, (0, 0), &[])?;
+        for folder in ["/proc", "/sys", "/tmp", wire::WORK_FOLDER] {
+            archive.add(folder, Node::Folder)?;
         }
-        for (device, number) in [("dev/console", (5, 1)), ("dev/null", (1, 3)), ("dev/urandom", (1, 9))] {
-            archive.entry(device, DEVICE, number, &[])?;
-        }
+        // The numbers are fixed by the kernel's Documentation/admin-guide/devices.txt.
+        archive.add("/dev/console", Node::CharacterDevice { major: 5, minor: 1 })?;
+        archive.add("/dev/null", Node::CharacterDevice { major: 1, minor: 3 })?;
+        archive.add("/dev/urandom", Node::CharacterDevice { major: 1, minor: 9 })?;
         Ok(archive)
     }
 
-    fn entry(&mut self, path: &str, mode: u32, (major, minor): (u32, u32), bytes: &[u8]) -> io::Result<()> {
-        if !self.written.insert(path.to_owned()) {
+    /// Adds a node after the folders that lead to it, unless its path is there already.
+    fn add(&mut self, path: &str, node: Node) -> io::Result<()> {
+        let path = path.trim_start_matches('/');
+        if self.written.contains(path) {
             return Ok(());
         }
         if let Some((parent, _)) = path.rsplit_once('/') {
-            self.entry(parent, FOLDER, (0, 0), &[])?;
+            self.add(parent, Node::Folder)?;
         }
-        let header =
-            NewcBuilder::new(path).ino(self.written.len() as u32).mode(mode).rdev_major(major).rdev_minor(minor);
+        self.written.insert(path.to_owned());
+        let header = NewcBuilder::new(path).ino(self.written.len() as u32);
+        let header = match node {
+            Node::Folder => header.mode(libc::S_IFDIR | 0o755),
+            Node::File(_) => header.mode(libc::S_IFREG | 0o755),
+            Node::CharacterDevice { major, minor } => {
+                header.mode(libc::S_IFCHR | 0o666).rdev_major(major).rdev_minor(minor)
+            }
+        };
+        let bytes = if let Node::File(bytes) = node { bytes } else { &[] };
         let mut writer = header.write(&mut self.output, bytes.len() as u32);
         writer.write_all(bytes)?;
-        writer.finish().map(drop)
+        writer.finish()?;
+        Ok(())
     }
 
-    pub fn file(&mut self, path: &str, bytes: &[u8]) -> io::Result<()> {
-        self.entry(path.trim_start_matches('/'), FILE, (0, 0), bytes)
+    pub fn add_file(&mut self, path: &str, bytes: &[u8]) -> io::Result<()> {
+        self.add(path, Node::File(bytes))
     }
 
-    /// The libraries go in `/lib`, which the kernel's command line puts on the loader's path.
-    pub fn program(&mut self, path: &str, bundle: &Bundle) -> io::Result<()> {
-        self.file(path, &bundle.program)?;
-        bundle.loader.iter().try_for_each(|(path, bytes)| self.file(path, bytes))?;
-        bundle.libraries.iter().try_for_each(|(name, bytes)| self.file(&format!("lib/{name}"), bytes))
+    pub fn add_program(&mut self, path: &str, bundle: &Bundle) -> io::Result<()> {
+        self.add_file(path, &bundle.program)?;
+        if let Some(loader) = &bundle.loader {
+            self.add_file(&loader.name, &loader.bytes)?;
+        }
+        for library in &bundle.libraries {
+            self.add_file(&format!("{LIBRARY_FOLDER}/{}", library.name), &library.bytes)?;
+        }
+        Ok(())
     }
 
     pub fn finish(self) -> io::Result<()> {

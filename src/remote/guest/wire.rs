@@ -8,47 +8,82 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
 use crate::model::Clock;
-use crate::remote::kernels::archive;
+use crate::remote::kernels::compression::decompress;
 
-pub const ORDERS_PATH: &str = "orders.json";
-pub const WORK_FOLDER: &str = "work";
-const LINE: &str = "tailcost-reply ";
+/// The kernel passes this from its command line to init's environment. A container's first process lacks it.
+pub const INIT_VARIABLE: &str = "TAILCOST_INIT";
+
+pub const INIT_PATH: &str = "/init";
+pub const ORDERS_PATH: &str = "/orders.json";
+pub const HELPER_FOLDER: &str = "/bin";
+/// The commands run in this folder, which has their files.
+pub const WORK_FOLDER: &str = "/work";
+
+/// Init prints this line first, which tells a slow command from a kernel that hangs.
 pub const STARTED: &str = "tailcost-started";
+/// Each line of the replies starts with this, which tells it from the kernel's messages.
+const LINE: &str = "tailcost-reply ";
+/// This line follows the replies.
 pub const END: &str = "tailcost-end";
+/// This many bytes make 512 characters of base64, with no padding.
+const BYTES_PER_LINE: usize = 384;
 
 #[derive(Serialize, Deserialize)]
 pub struct Orders {
     pub clock: Clock,
-    /// Paths, in the order to load them.
+    /// The paths of the kernel modules, in the order to load them.
     pub modules: Vec<String>,
+    /// The arguments of each run of tailcost.
     pub commands: Vec<Vec<String>>,
 }
 
 /// How one command ended.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reply {
-    /// None if a signal ended it.
+    /// The exit status. It is none if a signal ended the command.
     pub status: Option<i32>,
     pub stdout: String,
     pub stderr: String,
+}
+
+impl Reply {
+    /// This is tailcost's exit status for an error.
+    const ERROR: i32 = 2;
+    /// These statuses come with a result: done, and the verdicts of a regression and of an inconclusive comparison.
+    const WITH_RESULT: [i32; 3] = [0, 1, 3];
+
+    pub fn of_error(error: &anyhow::Error) -> Reply {
+        Reply { status: Some(Reply::ERROR), stdout: String::new(), stderr: format!("{error:#}") }
+    }
+
+    pub fn has_result(&self) -> bool {
+        self.status.is_some_and(|status| Reply::WITH_RESULT.contains(&status))
+    }
 }
 
 /// An emulated serial port is slow, so replies are compressed. gzip's checksum also shows any damage.
 pub fn encode(replies: &[Reply]) -> Result<String> {
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     gzip.write_all(&serde_json::to_vec(replies)?)?;
-    let lines: String =
-        gzip.finish()?.chunks(384).map(|chunk| format!("{LINE}{}\n", BASE64_STANDARD.encode(chunk))).collect();
+    let mut lines = String::new();
+    for chunk in gzip.finish()?.chunks(BYTES_PER_LINE) {
+        lines += &format!("{LINE}{}\n", BASE64_STANDARD.encode(chunk));
+    }
     Ok(format!("\n{lines}{END}\n"))
 }
 
 pub fn decode(console: &str) -> Result<Vec<Reply>> {
-    let chunks =
-        console.lines().filter_map(|line| line.trim().strip_prefix(LINE)).map(|text| BASE64_STANDARD.decode(text));
-    let read = || {
-        Result::<_>::Ok(serde_json::from_slice(&archive::decompress(chunks.collect::<Result<Vec<_>, _>>()?.concat())?)?)
-    };
-    read().context("the guest's reply was damaged on the serial line")
+    read_replies(console).context("the guest's reply was damaged on the serial line")
+}
+
+fn read_replies(console: &str) -> Result<Vec<Reply>> {
+    let mut compressed = Vec::new();
+    for line in console.lines() {
+        if let Some(text) = line.trim().strip_prefix(LINE) {
+            compressed.extend(BASE64_STANDARD.decode(text)?);
+        }
+    }
+    Ok(serde_json::from_slice(&decompress(compressed)?)?)
 }
 
 #[cfg(test)]

@@ -1,7 +1,9 @@
 //! Where the kernels of guests come from: files, Debian's archive, and builds.
 
-pub mod archive;
 pub mod build;
+pub mod compression;
 pub mod debian;
 pub mod image;
+mod package;
+mod parts;
 pub mod source;

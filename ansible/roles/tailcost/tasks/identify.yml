@@ -14,9 +14,9 @@
 - name: Check that there is a tailcost for it
   ansible.builtin.fail:
     msg: >-
-      there is no tailcost for {{ tailcost_host.stdout_lines[0] }}; build one with `make dist`,
-      and pass --binary {{ tailcost_host.stdout_lines[0] }}=PATH
-  when: tailcost_host.stdout_lines[0] not in tailcost_binaries
+      there is no tailcost for {{ tailcost_host_arch }}; build one with `make dist`,
+      and pass --binary {{ tailcost_host_arch }}=PATH
+  when: tailcost_host_arch not in tailcost_binaries
 
 # Ansible would look for a relative path beside the playbook, and the user means the current folder.
 - name: See whether its kernel package is a file
@@ -30,14 +30,18 @@
 
 - name: Sum up what its result depends on
   ansible.builtin.set_fact:
-    tailcost_binary: "{{ tailcost_binaries[tailcost_host.stdout_lines[0]] }}"
+    tailcost_binary: "{{ tailcost_binaries[tailcost_host_arch] }}"
     tailcost_identity: >-
-      {{ (tailcost_host.stdout_lines[:4] + [
+      {{ [
+            tailcost_host_arch,
+            tailcost_host_release,
+            tailcost_host_build,
+            tailcost_host_cmdline,
             tailcost_kernel_package | default(''),
             tailcost_kernel_cmdline | default(''),
             lookup('ansible.builtin.pipe', 'cksum < ' ~ tailcost_deb | quote) if tailcost_deb else '',
             tailcost_boots if tailcost_reboots else 1,
-          ]) | to_json | hash('sha256') }}
+          ] | to_json | hash('sha256') }}
 
 - name: See whether its result still holds
   ansible.builtin.set_fact:

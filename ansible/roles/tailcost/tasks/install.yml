@@ -32,4 +32,4 @@
 
     - name: Note which kernel is to run
       ansible.builtin.set_fact:
-        tailcost_release: "{{ tailcost_install.stdout_lines[-1] if tailcost_kernel_package is defined else tailcost_host.stdout_lines[1] }}"
+        tailcost_release: "{{ tailcost_install.stdout_lines[-1] if tailcost_kernel_package is defined else tailcost_host_release }}"

@@ -2,6 +2,12 @@
 - name: Measure one host, whatever becomes of the others
   vars:
     tailcost_reboots: "{{ tailcost_kernel_package is defined or tailcost_kernel_cmdline is defined }}"
+    # These name the lines that identify.yml reads from the host.
+    tailcost_host_arch: "{{ tailcost_host.stdout_lines[0] }}"
+    tailcost_host_release: "{{ tailcost_host.stdout_lines[1] }}"
+    tailcost_host_build: "{{ tailcost_host.stdout_lines[2] }}"
+    tailcost_host_cmdline: "{{ tailcost_host.stdout_lines[3] }}"
+    tailcost_host_boot_id: "{{ tailcost_host.stdout_lines[4] }}"
   block:
     - name: Identify the host
       ansible.builtin.include_tasks: identify.yml

@@ -23,6 +23,9 @@
       ansible.builtin.shell:
         cmd: PATH=$PWD:$PATH exec timeout {{ tailcost_timeout | int }} ./tailcost {{ tailcost_arguments | map('quote') | join(' ') }}
         chdir: "{{ tailcost_folder.path }}"
+      # The message of an error is quoted within another, so it needs no tag of its own.
+      environment:
+        TAILCOST_UNTAGGED_ERRORS: "1"
       register: tailcost_run
       changed_when: false
       failed_when: false
@@ -33,7 +36,7 @@
         msg: it became unreachable while it was measured
       when: tailcost_folder is unreachable or tailcost_run is unreachable
 
-    # 1 and 3 are verdicts, which come with a result.
+    # The exit statuses 1 and 3 are verdicts, which come with a result. `timeout` exits with 124 and 126.
     - name: Check that it gave a result
       ansible.builtin.fail:
         msg: "{{ causes[tailcost_run.rc | default(2)] | default(tailcost_run.stderr | default('', true) or tailcost_run.msg) }}"

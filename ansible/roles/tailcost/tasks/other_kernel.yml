@@ -8,7 +8,7 @@
 - name: Check that it is not the machine that runs this
   ansible.builtin.fail:
     msg: it is the machine that runs this command, which is never rebooted
-  when: tailcost_host.stdout_lines[4] == lookup('ansible.builtin.file', '/proc/sys/kernel/random/boot_id', errors='ignore')
+  when: tailcost_host_boot_id == lookup('ansible.builtin.file', '/proc/sys/kernel/random/boot_id', errors='ignore')
 
 - name: Check that few enough hosts have failed
   ansible.builtin.fail:
@@ -44,7 +44,7 @@
       when: tailcost_drain | length > 0
 
     - name: Leave the trial kernel that an interrupted run left
-      when: "'tailcost.once' in tailcost_host.stdout_lines[3].split()"
+      when: "'tailcost.once' in tailcost_host_cmdline.split()"
       block:
         - name: Reboot into the host's own
           ansible.builtin.reboot:

@@ -16,7 +16,7 @@
 
     - name: Remove what was installed, and the entries
       ansible.builtin.script:
-        cmd: boot-entry.sh restore {{ tailcost_host.stdout_lines[1] | quote }}
+        cmd: boot-entry.sh restore {{ tailcost_host_release | quote }}
       register: tailcost_restore
       changed_when: true
       failed_when: false
@@ -24,6 +24,6 @@
     - name: Check that the host is as it was
       ansible.builtin.fail:
         msg: >-
-          it needs attention, and was not undrained: it is not back on {{ tailcost_host.stdout_lines[1] }}
+          it needs attention, and was not undrained: it is not back on {{ tailcost_host_release }}
           ({{ tailcost_restore.stdout | default(tailcost_restore.msg) | trim }}). A power cycle boots that kernel
       when: tailcost_restore.rc | default(1) != 0

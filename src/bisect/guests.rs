@@ -1,0 +1,171 @@
+//! Sampling the points of a history in guests. Every image and result is kept, so that a search can resume.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Error, Result, anyhow};
+
+use super::experiment::Experiment;
+use super::git::WorkTree;
+use super::history::{Pair, Point};
+use super::judge::Sampler;
+use crate::remote::guest::backend::{Machine, Qemu};
+use crate::remote::guest::qemu::Guest;
+use crate::remote::kernels::build::Builder;
+use crate::remote::runner::Runner;
+use crate::results::{Measurement, ResultFile};
+use crate::util::files;
+use crate::util::monitor::Monitor;
+use crate::util::text::distinct;
+
+/// The kernel's developers abbreviate a commit's hash to this many digits.
+const COMMIT_DIGITS: usize = 12;
+/// This many digits of a builder's digest keep apart the few configurations that one folder sees.
+const BUILDER_DIGITS: usize = 8;
+
+/// Makes an image of a commit.
+pub struct CommitBuilder<'a> {
+    pub tree: &'a WorkTree,
+    pub builder: Builder,
+    pub folder: &'a Path,
+}
+
+impl CommitBuilder<'_> {
+    /// The path of a commit's image, which is built unless an earlier run left it.
+    fn image(&self, commit: &str, monitor: &dyn Monitor) -> Result<PathBuf> {
+        let short_hash = &commit[..COMMIT_DIGITS];
+        let stem = self.folder.join(format!("{short_hash}-{}", &self.builder.digest()[..BUILDER_DIGITS]));
+        let image = stem.with_extension("image");
+        if !image.exists() {
+            monitor.note(&format!("building {short_hash} {}", self.tree.subject(commit).unwrap_or_default()));
+            self.tree.check_out(commit)?;
+            let log = stem.with_extension("build.log");
+            let built = self.builder.build(&self.tree.path, &self.folder.join("build"), &log, monitor)?;
+            let built = built.with_context(|| format!("it does not build; the log is in {}", log.display()))?;
+            files::write(&image, &files::read(&built)?)?;
+        }
+        Ok(image)
+    }
+}
+
+/// One boot that gave the followed figure.
+#[derive(Clone)]
+pub struct Boot {
+    pub result: ResultFile,
+    pub figure: Measurement,
+}
+
+pub struct GuestSampler<'a> {
+    experiment: &'a Experiment<'a>,
+    /// It is none if the points are kernels that are built already.
+    commits: Option<CommitBuilder<'a>>,
+    runner: Runner<'a>,
+    monitor: &'a dyn Monitor,
+    guests: BTreeMap<Point, Guest>,
+    boots: BTreeMap<Point, Vec<Boot>>,
+    /// The reason why a point gave no figure.
+    failures: BTreeMap<Point, String>,
+    /// The number of boots in this run. A result that an earlier run saved takes none.
+    pub fresh_boots: usize,
+}
+
+fn why_no_figure(result: &ResultFile) -> String {
+    if let Some(skipped) = result.skipped.first() {
+        return format!("{} was skipped: {}", skipped.kind, skipped.reason);
+    }
+    let metrics = distinct(result.measurements.iter().map(|figure| figure.metric.as_str()));
+    format!("its result has no such figure; see --metric and --param. It has {}", metrics.join(", "))
+}
+
+impl<'a> GuestSampler<'a> {
+    pub fn new(
+        experiment: &'a Experiment<'a>,
+        commits: Option<CommitBuilder<'a>>,
+        folder: &Path,
+        monitor: &'a dyn Monitor,
+    ) -> Result<GuestSampler<'a>> {
+        Ok(GuestSampler {
+            experiment,
+            commits,
+            runner: Runner::new(folder, monitor)?,
+            monitor,
+            guests: BTreeMap::new(),
+            boots: BTreeMap::new(),
+            failures: BTreeMap::new(),
+            fresh_boots: 0,
+        })
+    }
+
+    fn prepare(&self, point: &Point) -> Result<Guest> {
+        let Some(commits) = &self.commits else { return self.experiment.prepare(&point.label, self.monitor) };
+        let image = commits.image(&point.label, self.monitor)?;
+        self.experiment.prepare(&image.to_string_lossy(), self.monitor)
+    }
+
+    /// Each boot is a task of its own, since only the search knows how many will follow.
+    fn boot(&mut self, point: &Point) -> Result<ResultFile> {
+        if !self.guests.contains_key(point) {
+            self.guests.insert(point.clone(), self.prepare(point)?);
+        }
+        let label = format!("{} boot {}", point.label, self.boots_of(point).len() + 1);
+        let guest = Ok(&self.guests[point]);
+        let machine = Machine { name: point.label.clone(), guest, cmdline: self.experiment.cmdline, boots: 1 };
+        let task = self.runner.task(label, machine);
+        let mut outcomes = self.runner.run(&Qemu { parallel: 1, notes_reuse: false }, vec![task])?;
+        let outcome = outcomes.pop().context("interrupted")?;
+        if !outcome.reused {
+            self.fresh_boots += 1;
+        }
+        outcome.result
+    }
+
+    fn boots_of(&self, point: &Point) -> &[Boot] {
+        self.boots.get(point).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn first_boot(&self, point: &Point) -> Option<&Boot> {
+        self.boots_of(point).first()
+    }
+
+    pub fn failure(&self, point: &Point) -> Option<&str> {
+        self.failures.get(point).map(String::as_str)
+    }
+
+    /// The error for a search that cannot start, since one of its ends gave no figure.
+    pub fn failure_of_an_end(&self, ends: &Pair) -> Error {
+        for end in [&ends.old, &ends.new] {
+            if let Some(cause) = self.failure(end) {
+                return anyhow!("both ends must give a figure, and {} does not: {cause}", end.label);
+            }
+        }
+        anyhow!("an end gives no figure")
+    }
+
+    /// The first line of a point's commit message, if it is a commit.
+    pub fn subject(&self, point: &Point) -> Option<String> {
+        self.commits.as_ref()?.tree.subject(&point.label)
+    }
+}
+
+impl Sampler for GuestSampler<'_> {
+    fn sample(&mut self, point: &Point) -> Result<bool> {
+        let cause = match self.boot(point) {
+            Ok(result) => match self.experiment.selector.select(&result)?.cloned() {
+                Some(figure) => {
+                    self.boots.entry(point.clone()).or_default().push(Boot { result, figure });
+                    return Ok(true);
+                }
+                None => why_no_figure(&result),
+            },
+            Err(error) if self.monitor.is_cancelled() => return Err(error),
+            Err(error) => format!("{error:#}"),
+        };
+        self.monitor.note(&format!("no figure from {}: {cause}", point.label));
+        self.failures.insert(point.clone(), cause);
+        Ok(false)
+    }
+
+    fn samples(&self, point: &Point) -> Vec<f64> {
+        self.boots_of(point).iter().map(|boot| boot.figure.value).collect()
+    }
+}
