@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use indicatif::ProgressStyle;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use crate::remote::job::UNTAGGED_ERRORS;
 use crate::util::monitor::{Monitor, ProgressBar, Silent};
 use crate::util::text::{printable, printable_lines};
 
@@ -43,7 +44,12 @@ fn print_tagged(tag: &str, colour: Colour, text: &str) {
 }
 
 pub fn error(error: &anyhow::Error) {
-    print_tagged("error", Colour::Red, &format!("{error:#}"));
+    let message = format!("{error:#}");
+    if std::env::var_os(UNTAGGED_ERRORS).is_some() {
+        print_to_stderr(&printable_lines(&message));
+    } else {
+        print_tagged("error", Colour::Red, &message);
+    }
 }
 
 pub fn warning(text: &str) {
@@ -122,12 +128,4 @@ impl Drop for DelayedBar {
             bar.finish_and_clear();
         }
     }
-}
-// SHIM
-pub fn note(_t: &str) {}
-pub fn interrupted() -> bool {
-    false
-}
-pub fn catch_interrupts() -> Result<()> {
-    Ok(())
 }

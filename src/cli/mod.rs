@@ -1,11 +1,12 @@
 //! The command line: a file for each subcommand, with its flags, a call into the library, and its output.
 
 mod bisect;
+mod bisect_flags;
 mod bisect_step;
 mod chain;
 mod common;
 mod compare;
-pub(crate) mod console;
+mod console;
 mod doctor;
 mod elsewhere;
 mod exit;
@@ -123,7 +124,7 @@ impl Command {
         }
     }
 
-    /// The output flags of a benchmark; none for the other commands.
+    /// The output flags of a benchmark. The other commands have none.
     fn output(&self) -> Option<&common::OutputArgs> {
         match self {
             Command::Chain(args) => Some(&args.output),
@@ -147,8 +148,12 @@ impl Command {
 
     /// What must travel for this command, which was parsed from `words`, to run elsewhere.
     fn job(&self, words: &[String]) -> Result<Job> {
-        let job = Job::new(words, &self.inputs())?;
-        Ok(if matches!(self, Command::Net(_)) { Job { helpers: vec![IPERF3], modules: MODULES, ..job } } else { job })
+        let mut job = Job::new(words, &self.inputs())?;
+        if let Command::Net(_) = self {
+            job.helpers = vec![IPERF3];
+            job.modules = MODULES;
+        }
+        Ok(job)
     }
 }
 

@@ -32,10 +32,7 @@ pub(super) fn open(mut attributes: perf_event_attr, scope: Scope) -> io::Result<
 }
 
 pub(super) fn attributes(event_type: u32, config: u64) -> perf_event_attr {
-    let mut attributes = perf_event_attr::default();
-    attributes.type_ = event_type;
-    attributes.config = config;
-    attributes
+    perf_event_attr { type_: event_type, config, ..perf_event_attr::default() }
 }
 
 pub(super) fn cycles() -> perf_event_attr {
