@@ -18,7 +18,7 @@ use crate::stats::{self, Estimate};
 #[derive(Serialize)]
 pub struct Level {
     pub label: String,
-    /// It is none if no boot gave a figure.
+    /// The estimate over the kernel's boots, if any gave a figure.
     #[serde(flatten)]
     pub figure: Option<Estimate>,
     pub boots: usize,

@@ -96,7 +96,9 @@ impl<'a> Baseline<'a> {
                 break;
             }
         }
-        Ok(Judgement::Skipped("it cannot be told from the baseline, nor apart from it; raise --max-boots".to_owned()))
+        let reason = "it cannot be told from the baseline, nor apart from it; raise --max-boots, and measure the \
+                      baseline with more `matrix --boots`";
+        Ok(Judgement::Skipped(reason.to_owned()))
     }
 }
 
@@ -165,6 +167,12 @@ mod tests {
         assert_eq!(trials(100.0).unchanged, TRIALS);
         assert_eq!(trials(110.0).changed, TRIALS);
         assert_eq!(trials(90.0).changed, TRIALS);
+    }
+
+    #[test]
+    fn in_noise_of_3_percent_a_baseline_of_5_boots_mostly_cannot_rule_a_change_out() {
+        let tally = Trials { baseline_boots: 5, new_level: 100.0, sd: 3.0, max_boots: DEFAULT_MAX_BOOTS }.run();
+        assert!(tally.changed < TRIALS * 2 / 100 && tally.skipped > tally.unchanged, "{tally:?}");
     }
 
     #[test]

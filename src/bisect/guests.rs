@@ -57,7 +57,7 @@ pub struct Boot {
 
 pub struct GuestSampler<'a> {
     experiment: &'a Experiment<'a>,
-    /// It is none if the points are kernels that are built already.
+    /// The builder of commits. Kernels that are built already need none.
     commits: Option<CommitBuilder<'a>>,
     runner: Runner<'a>,
     monitor: &'a dyn Monitor,

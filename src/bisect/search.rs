@@ -23,7 +23,7 @@ pub enum Finding {
 
 pub struct Tested {
     pub point: Point,
-    /// It is none if the point gave no figure.
+    /// A point that gave no figure has no placement.
     pub placement: Option<Placement>,
 }
 

@@ -10,8 +10,8 @@ use crate::stats::{self, Estimate};
 pub const DEFAULT_MAX_BOOTS: u16 = 30;
 /// The first look comes after this many boots, since fewer tell too little of the noise.
 const FIRST_LOOK: usize = 6;
-/// The standard error is multiplied by this to correct for the repeated looks. Over all the looks of the default budget,
-/// about 1% of equal kernels then seem to differ.
+/// The standard error is multiplied by this to correct for the repeated looks. Over all the looks of the default
+/// budget, about 1% of equal kernels then seem to differ.
 const REPEATED_LOOKS_FACTOR: f64 = 1.75;
 
 /// The variance from boot to boot, pooled over several kernels.

@@ -7,7 +7,7 @@ use super::common::{self, FrameArgs, Kinds, Lengths, OutputArgs, SamplingArgs};
 use super::console::Console;
 use super::exit::Exit;
 use crate::bpf::prog_type::ProgType;
-use crate::measure::chain::{self, Options, Protocol};
+use crate::measure::chain::{self, FixedProtocol, Options};
 use crate::model::Hops;
 use crate::output::terminal::{self, Detail};
 
@@ -60,12 +60,12 @@ impl ChainArgs {
         }
     }
 
-    fn protocol(&self) -> Option<Protocol> {
+    fn protocol(&self) -> Option<FixedProtocol> {
         if self.repeat.is_none() && self.rounds.is_none() {
             return None;
         }
         let repeat = self.repeat.unwrap_or(DEFAULT_REPEAT);
-        Some(Protocol { repeat, rounds: self.rounds.unwrap_or(DEFAULT_ROUNDS) as usize })
+        Some(FixedProtocol { repeat, rounds: self.rounds.unwrap_or(DEFAULT_ROUNDS) as usize })
     }
 
     pub fn run(&self, console: &Console) -> Result<Exit> {

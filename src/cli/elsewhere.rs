@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
+use strum::VariantArray;
 
 use super::common::{self, OutputArgs};
 use super::console::{self, Console};
@@ -38,7 +39,9 @@ pub fn job(words: &[String], parse: ParseInner) -> Result<Job> {
     }
     let InnerCommand { mut job, output } = parse(&words)?;
     let Some(output) = output else {
-        bail!("`{}` measures nothing; after -- give chain, spread, syscall, net or profile", words[0]);
+        let (last, others) = BenchmarkName::VARIANTS.split_last().expect("there are benchmarks");
+        let others: Vec<String> = others.iter().map(BenchmarkName::to_string).collect();
+        bail!("`{}` measures nothing; after -- give {} or {last}", words[0], others.join(", "));
     };
     ensure!(output.output.is_none(), "-o after -- would write on the other machine; use --out DIR before it");
     ensure!(

@@ -10,7 +10,7 @@ use crate::stats::Estimate;
 pub struct BuildComparison {
     /// The other build's cost less the first's, taken load by load.
     pub change: Estimate,
-    /// The same, in percent of the first build's cost.
+    /// The change in percent of the first build's cost.
     pub change_percent: Estimate,
     pub unit: Unit,
     pub threshold: Threshold,

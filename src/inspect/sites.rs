@@ -20,7 +20,7 @@ pub enum Cause {
     NoDirectForm(Arch),
     /// A running program's constant index gave no direct jump, and JIT hardening is on.
     Hardened,
-    /// The same happened, for a reason that can no longer be seen.
+    /// A constant index got the indirect form, for a reason that can no longer be seen.
     ForcedOtherwise,
     WrongMap,
     ImageHidden,

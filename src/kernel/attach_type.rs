@@ -14,12 +14,12 @@ impl AttachType {
     pub const FEXIT: AttachType = AttachType(bpf::BPF_TRACE_FEXIT);
 
     /// What libbpf gives a section that names just the program type, such as `tc` or `xdp`. Our own programs have it
-    /// too, since an XDP link swaps its program only for one with the same attach type.
+    /// too, since an XDP link swaps its program only for one with the same attach type (Linux 5.17, 382778edc826).
     pub fn plain(prog_type: BpfProgType) -> AttachType {
         AttachType(if prog_type == BpfProgType::XDP { bpf::BPF_XDP } else { 0 })
     }
 
-    /// Whether `BPF_PROG_TEST_RUN` takes it. It refuses XDP programs that are meant for a devmap or a cpumap.
+    /// Whether `BPF_PROG_TEST_RUN` takes it. Linux 6.12 and 7.3 refuse XDP programs for a devmap or a cpumap.
     pub fn can_test_run(self) -> bool {
         ![bpf::BPF_XDP_DEVMAP, bpf::BPF_XDP_CPUMAP].contains(&self.0)
     }

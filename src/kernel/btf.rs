@@ -26,7 +26,7 @@ pub struct FunctionTypes {
     pub records: Vec<bpf::bpf_func_info>,
 }
 
-/// The verifier recognises a context argument by the name of its structure.
+/// The verifier recognises a context argument by the name of its structure (Linux 5.5).
 fn context_name(prog_type: BpfProgType) -> &'static CStr {
     match prog_type {
         BpfProgType::XDP => c"xdp_md",

@@ -1,8 +1,7 @@
 //! An object file in libbpf's hands: opened, then linked, then loaded.
 //!
-//! libbpf-rs does all of this but the middle step, which it has no call for.
+//! libbpf-rs does nearly all of this. It has no call for the middle step.
 
-use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
@@ -16,7 +15,7 @@ use libbpf_sys as bpf;
 use super::attach_type::AttachType;
 use super::map::Map;
 use super::program::Program;
-use super::sys::{self, check};
+use super::sys::{self, c_string, check};
 use crate::bpf::insn::Insn;
 use crate::bpf::patch::Patched;
 use crate::util::text::last_lines;
@@ -86,11 +85,13 @@ impl OpenObject {
         self.object.progs_mut()
     }
 
-    /// A map by its name, or the map that holds a data section by the section's name.
+    /// A map by its name, or the map that holds a data section by the section's name. libbpf shortens and changes the
+    /// names of the latter, so only its own search finds them all.
     pub fn map(&mut self, name: &str) -> Result<OpenMapMut<'_>> {
-        let prefixed = format!("{OBJECT_NAME}{name}");
-        let is_wanted = |found: &OsStr| found == name || (name.starts_with('.') && found == prefixed.as_str());
-        let found = self.object.maps_mut().find(|map| is_wanted(map.name()));
+        let object = self.object.as_libbpf_object().as_ptr();
+        // SAFETY: the object is live, and the name outlives the call.
+        let wanted = unsafe { bpf::bpf_object__find_map_by_name(object, c_string(name)?.as_ptr()) };
+        let found = self.object.maps_mut().find(|map| map.as_libbpf_object().as_ptr() == wanted);
         found.with_context(|| format!("libbpf made no map for {name}"))
     }
 
@@ -139,7 +140,7 @@ impl LinkedProgram<'_> {
 
     fn func_info(&mut self) -> &mut [bpf::bpf_func_info] {
         let program = self.0.as_libbpf_object().as_ptr();
-        // SAFETY: linking gave the program that many records of its own, and `self` is borrowed for as long as they are.
+        // SAFETY: linking gave the program that many records of its own, and they keep `self` borrowed.
         unsafe { records(bpf::bpf_program__func_info(program), bpf::bpf_program__func_info_cnt(program)) }
     }
 

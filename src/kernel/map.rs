@@ -151,8 +151,8 @@ impl Map {
         self.update(&0u32.to_ne_bytes(), &vec![0; self.shape.value_size as usize])
     }
 
-    /// Fills a slot of a prog array. Slots are never cleared, which would wait for an RCU grace period each;
-    /// the kernel empties the array in the background once its last descriptor closes.
+    /// Fills a slot of a prog array. Slots are never cleared, which would wait for an RCU grace period for each
+    /// direct site (Linux 6.12 and 7.3); the kernel empties the array in the background once it is closed.
     pub fn set_slot(&self, slot: Slot, program: &Program) -> io::Result<()> {
         self.update(&slot.0.to_ne_bytes(), &program.as_fd().as_raw_fd().to_ne_bytes())
     }

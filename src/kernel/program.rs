@@ -50,7 +50,7 @@ impl Program {
         Program::load_for(spec, prog_type, AttachType::plain(prog_type), None, maps)
     }
 
-    /// Does the same for a particular hook, which may be a function of another program.
+    /// Loads a program of ours for a particular hook, which may be a function of another program.
     pub fn load_for(
         spec: &ProgramSpec,
         prog_type: BpfProgType,

@@ -75,7 +75,7 @@ impl Program {
         };
         // SAFETY: each buffer is as long as its count.
         let answer = unsafe { self.query(request) }?;
-        // Hiding is no error: the kernel zeroes the pointer and leaves the buffer alone.
+        // Hiding is no error: since Linux 4.16, the kernel zeroes the pointer and leaves the buffer alone.
         if image.is_empty() || answer.jited_prog_insns == 0 {
             return Ok(None);
         }

@@ -29,7 +29,7 @@ impl Program {
         self.test_run_into(input, repeat, &mut Vec::new())
     }
 
-    /// Does the same, and puts the packet as the runs left it in `output`, unless that is empty.
+    /// Makes a test run, and puts the packet as the runs left it in `output`, unless that is empty.
     pub fn test_run_into(&self, input: &TestInput, repeat: u32, output: &mut Vec<u8>) -> io::Result<TestOutput> {
         let or_null = |bytes: &[u8]| if bytes.is_empty() { std::ptr::null() } else { bytes.as_ptr().cast() };
         let mut options = options!(bpf_test_run_opts {

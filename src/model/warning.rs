@@ -47,7 +47,7 @@ pub enum WarningCode {
 
     /// No sample fell inside a running chain.
     NoTraffic,
-    /// Too few samples did for close shares.
+    /// Too few samples fell inside a running chain for its shares to be precise.
     FewSamples,
     /// The kernel dropped samples.
     SamplesLost,

@@ -193,7 +193,7 @@ impl<'a> Btf<'a> {
         None
     }
 
-    /// The same, if it is of this kind.
+    /// The type that `id` resolves to, if it is of this kind.
     fn resolve_as(&self, id: TypeId, kind: BtfKind) -> Option<Type> {
         self.resolve(id).filter(|record| record.kind == kind)
     }

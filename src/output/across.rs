@@ -41,7 +41,7 @@ fn of_one_clock(results: &[&ResultFile]) -> String {
     }
 
     let mut notes = causes.footnotes();
-    notes.extend(results.iter().flat_map(|result| doubts(result)));
+    notes.extend(results.iter().flat_map(|result| skips_and_warnings(result)));
     if results[0].environment.clock == Clock::Instructions {
         notes.push(COUNTS_CAVEAT.to_owned());
     }
@@ -103,15 +103,15 @@ impl Causes {
 }
 
 /// What a result skipped, and its warnings but for those that a footnote gives already.
-fn doubts(result: &ResultFile) -> Vec<String> {
-    let mut doubts = Vec::new();
+fn skips_and_warnings(result: &ResultFile) -> Vec<String> {
+    let mut notes = Vec::new();
     for skipped in &result.skipped {
-        doubts.push(format!("{}: skipped {}: {}", result.label, skipped.kind, skipped.reason));
+        notes.push(format!("{}: skipped {}: {}", result.label, skipped.kind, skipped.reason));
     }
     for warning in &result.warnings {
         if !warning.known_code().is_some_and(WarningCode::is_about_form) {
-            doubts.push(format!("{}: {}", result.label, warning.message));
+            notes.push(format!("{}: {}", result.label, warning.message));
         }
     }
-    doubts
+    notes
 }

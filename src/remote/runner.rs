@@ -77,7 +77,10 @@ impl<M> Task<M> {
 
     /// Ends the task with no result. A saved one is set aside.
     pub fn fail(&mut self, error: Error) {
-        let result = self.entry.set_aside().and(Err(error));
+        let result = match self.entry.set_aside() {
+            Ok(()) => Err(error),
+            Err(cannot_set_aside) => Err(cannot_set_aside),
+        };
         self.outcome = Some(Outcome { label: self.label.clone(), result, reused: false });
     }
 

@@ -97,7 +97,7 @@ impl Measurement {
         self.is(Metric::headline(self.known_benchmark(), self.params.target()))
     }
 
-    /// The table of metrics says so. For a figure that it does not describe, rates are better high and all else low.
+    /// The direction comes from the table of metrics. Where that lacks a figure, only a rate is better high.
     pub(crate) fn higher_is_better(&self) -> bool {
         match self.known_metric() {
             Some(metric) if metric.admits(&self.unit) => metric.direction() == Direction::HigherIsBetter,

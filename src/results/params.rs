@@ -26,7 +26,7 @@ pub(super) fn unquoted(value: &Value) -> String {
 const SUBJECT: [Param; 3] = [Param::Kind, Param::Entry, Param::Program];
 
 /// Whether a summary leaves a parameter out: it has its default value, or it is a digest, which tells a reader nothing.
-fn goes_without_saying(param: Param, value: &str) -> bool {
+fn is_left_out_of_summary(param: Param, value: &str) -> bool {
     match param {
         Param::Stack | Param::SavedRegs | Param::Work => value == "0",
         Param::ProgType => value == ProgType::Tc.as_str(),
@@ -76,7 +76,7 @@ impl Params {
         self.text(param.name())
     }
 
-    /// The chain's length. It is no `Hops`, since a file may come from a kernel with another limit.
+    /// The chain's length. It is a plain number and not a `Hops`, since a file may come from a kernel with another limit.
     pub(crate) fn hops(&self) -> Option<u64> {
         self.number(Param::Hops.name())
     }
@@ -108,7 +108,7 @@ impl Params {
         }
         for (name, value) in self.iter() {
             let left_out =
-                name.parse().is_ok_and(|param| SUBJECT.contains(&param) || goes_without_saying(param, &value));
+                name.parse().is_ok_and(|param| SUBJECT.contains(&param) || is_left_out_of_summary(param, &value));
             if !left_out {
                 parts.push(format!("{name}={value}"));
             }

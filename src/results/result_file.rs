@@ -81,7 +81,7 @@ impl ResultFile {
         self.figures_named(metric.name())
     }
 
-    /// The same, for a name that a user typed or a file holds, and that this release may not know.
+    /// The measurements of a metric whose name a user typed or a file holds. This release may not know it.
     pub(crate) fn figures_named<'a>(&'a self, metric: &'a str) -> impl Iterator<Item = &'a Measurement> {
         self.measurements.iter().filter(move |measurement| measurement.metric == metric)
     }

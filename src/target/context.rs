@@ -8,7 +8,7 @@ use crate::bpf::prog_type::BpfProgType;
 
 /// Every field that can be set by name is a `u32`.
 const FIELD_BYTES: usize = 4;
-/// Where `struct xdp_md` has `data_end`. A test run cuts the packet to the length that it finds there.
+/// Where `struct xdp_md` has `data_end`. A test run cuts the packet to the length that it finds there (Linux 5.15).
 const XDP_DATA_END: usize = 4;
 
 /// The fields that the kernel lets a test run set, with their offsets in `struct xdp_md` or `struct __sk_buff`.

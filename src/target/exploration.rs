@@ -25,7 +25,7 @@ const LOGGED_RUNS: usize = 256;
 const LOGGED_REPEATS: u32 = 16;
 /// Repeats are tried on only this many packets, since each repeated XDP run waits for the kernel's dispatcher.
 const PACKETS_REPEATED: usize = 8;
-/// A path that only repeats take may be a rare one by chance. It is their doing if it shows in this many tries in a row.
+/// A path that only repeats take may be a rare one by chance. It is their doing if it shows in so many tries in a row.
 const REPEAT_TRIES: usize = 3;
 /// Room in the output for a chain that makes its packet longer.
 const GROWTH_BYTES: usize = 8192;
@@ -227,7 +227,7 @@ impl<'a> Exploration<'a> {
         self.paths.iter().find_map(|known| known.path.fell_through.first())
     }
 
-    /// Adds the paths, the proof, and the doubts about them.
+    /// Adds the paths, the proof, and their warnings.
     pub fn record(&self, result: &mut ResultFile) {
         for WeightedPath { path, weight } in &self.paths {
             result.paths.push(PathTaken {

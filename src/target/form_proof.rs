@@ -34,8 +34,8 @@ pub fn prove(kind: Kind, spec: &ChainSpec, load: &LoadedChain) -> Result<Proof> 
         // With no decoder, a second load shows which bytes are addresses.
         let second_load = if sites.is_none() { hop_code(spec, &LoadedChain::new(spec)?)? } else { None };
         for (nth, functions) in programs.iter().enumerate() {
-            let twin = second_load.as_ref().map_or(&[][..], |programs| &programs[nth]);
-            proof.code.extend(jit::listing(Arch::host(), functions, twin));
+            let in_second_load = second_load.as_ref().map_or(&[][..], |programs| &programs[nth]);
+            proof.code.extend(jit::listing(Arch::host(), functions, in_second_load));
         }
     }
     let Some(claimed) = kind.claimed_form() else {

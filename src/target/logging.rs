@@ -105,8 +105,7 @@ impl LoggingPass<'_> {
 
 impl Pass for LoggingPass<'_> {
     fn rewrite(&mut self, code: &LinkedCode) -> Result<Patched> {
-        let name = self.setup.name(code.program);
-        self.instrument(code).with_context(|| format!("cannot load a logging copy of {name}"))
+        self.instrument(code).with_context(|| self.setup.name(code.program).to_owned())
     }
 }
 
@@ -120,7 +119,7 @@ impl LoggingCopy {
     pub fn load(setup: &Setup) -> Result<LoggingCopy> {
         let log = Map::from_spec(&MapSpec::Value { bytes: ((1 + CAPACITY) * EVENT_BYTES) as u32 })?;
         let mut pass = LoggingPass { setup, log: &log, arrays: SiteArrays::new() };
-        let chain = loader::load(setup, &mut [&mut pass])?;
+        let chain = loader::load(setup, &mut [&mut pass]).context("cannot load a logging copy")?;
         let arrays = pass.arrays;
         Ok(LoggingCopy { chain, log, arrays })
     }

@@ -129,7 +129,8 @@ impl UserChain {
     /// What a test run must be given for the chain to see this frame.
     pub fn input(&self, frame: &[u8]) -> Result<TestInput> {
         let mut packet = Vec::new();
-        // A test run strips the Ethernet header from what a socket filter sees, and a packet socket does not.
+        // Since it came in Linux 4.12, a test run strips the Ethernet header from what a socket filter sees. A packet
+        // socket does not.
         if self.prog_type() == BpfProgType::SOCKET && !self.skip_link_header {
             packet.extend(&frame[..ETHERNET_HEADER]);
         }

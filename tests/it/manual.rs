@@ -286,7 +286,7 @@ fn every_example_with_a_running_program_runs() {
 fn manual_pages_cover_the_commands() {
     let sandbox = Sandbox::new();
     sandbox.run("tailcost man --out man").exits(0);
-    for command in COMMANDS {
+    for &command in COMMANDS {
         assert!(sandbox.read(&format!("man/tailcost-{command}.1")).contains(".SH SYNOPSIS"), "{command}");
     }
 }

@@ -60,6 +60,16 @@ fn objects_for_other_loaders_are_repaired_and_set_up() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_global_can_be_set_in_any_section() {
+    need_root();
+    let sandbox = Sandbox::with_objects(&["globals"]);
+    let settings = "--set read_only=1 --set data=2 --set zeroed=4 --set named_read_only=8 --set named_data=16 \
+                    --set named_zeroed=32 --set oddly_named=64";
+    assert_eq!(profile(&sandbox, &format!("globals.o {settings}"))["paths"][0]["returned"], 127);
+}
+
+#[test]
+#[ignore = "needs root"]
 fn programs_keep_the_attach_type_and_the_flags_of_their_sections() {
     need_root();
     let sandbox = Sandbox::new();

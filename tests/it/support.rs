@@ -16,7 +16,7 @@ pub const BEYOND_ANY_NOISE: &str = "1000000ns";
 /// The form of a site whose index is a constant, on this machine.
 pub const CONSTANT_FORM: &str = if cfg!(target_arch = "x86_64") { "direct" } else { "indirect" };
 /// The subcommands that `--help` lists.
-pub const COMMANDS: [&str; 16] = [
+pub const COMMANDS: &[&str] = &[
     "chain",
     "spread",
     "syscall",

@@ -8,10 +8,10 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use self::batches::ChainBatches;
+pub(crate) use self::options::FixedProtocol;
 pub use self::options::Options;
-pub(crate) use self::options::Protocol;
 use super::driver::test_run::ESTIMATOR;
-use super::engine::{self, Goal, Readings, Schedule, Summary};
+use super::engine::{self, Goal, LOADS_PER_SLOW_WAVE, LOADS_PER_WAVE, ONE_EXACT_BATCH, Readings, Schedule, Summary};
 use super::per_hop::per_hop;
 use crate::kernel::cpu::Pinned;
 use crate::model::{BenchmarkName, Hops, Kind, Metric};
@@ -24,28 +24,40 @@ use crate::util::monitor::Monitor;
 /// The default time for each kind. It is enough for about two waves of all 34 lengths.
 const TIME_PER_KIND: Duration = Duration::from_millis(800);
 const TIME_PER_KIND_IF_SLOW_TO_SWITCH: Duration = Duration::from_millis(2000);
-/// Fewer kinds get the time of this many, which is the default run's.
-const FEWEST_KINDS_PAID_FOR: usize = 3;
+/// A run of fewer kinds than the default run's still gets that run's time.
+const DEFAULT_KIND_COUNT: usize = 3;
 /// A load of a kind gets this many batches: ten at each of 34 lengths. With few lengths, each is watched for longer.
 const BATCHES_PER_LOAD: usize = 340;
 /// Beyond this many batches of a length, the time goes to more loads, since loads are the replicates.
 const MOST_ROUNDS: usize = 100;
+/// Under XDP, each visit waits for the dispatcher. So there are two, with several batches in each.
+const ROUNDS_IF_SLOW_TO_SWITCH: usize = 2;
+const BATCHES_IF_SLOW_TO_SWITCH: usize = 6;
 
 fn schedule(options: &Options, batches: &ChainBatches) -> Schedule {
     let sampling = options.sampling();
     let seed = sampling.seed();
-    let kinds = batches.chains.runnable.len().max(FEWEST_KINDS_PAID_FOR) as u32;
+    let kinds = batches.chains.runnable.len().max(DEFAULT_KIND_COUNT) as u32;
     let schedule = if let Some(protocol) = options.protocol {
         Schedule { loads_per_wave: 1, rounds: 1, batches_per_visit: 1, goal: Goal::Waves(protocol.rounds), seed }
     } else if batches.runner.is_slow_to_switch() {
-        // Each visit waits for the dispatcher, so there are few, with many batches in each.
-        let goal = sampling.goal(TIME_PER_KIND_IF_SLOW_TO_SWITCH * kinds);
-        Schedule { loads_per_wave: 16, rounds: 2, batches_per_visit: 6, goal, seed }
+        Schedule {
+            loads_per_wave: LOADS_PER_SLOW_WAVE,
+            rounds: ROUNDS_IF_SLOW_TO_SWITCH,
+            batches_per_visit: BATCHES_IF_SLOW_TO_SWITCH,
+            goal: sampling.goal(TIME_PER_KIND_IF_SLOW_TO_SWITCH * kinds),
+            seed,
+        }
     } else {
-        let rounds = (BATCHES_PER_LOAD / batches.lengths.len()).min(MOST_ROUNDS);
-        Schedule { loads_per_wave: 20, rounds, batches_per_visit: 1, goal: sampling.goal(TIME_PER_KIND * kinds), seed }
+        Schedule {
+            loads_per_wave: LOADS_PER_WAVE,
+            rounds: (BATCHES_PER_LOAD / batches.lengths.len()).min(MOST_ROUNDS),
+            batches_per_visit: 1,
+            goal: sampling.goal(TIME_PER_KIND * kinds),
+            seed,
+        }
     };
-    schedule.for_clock(batches.runner.clock, 1)
+    schedule.for_clock(batches.runner.clock, ONE_EXACT_BATCH)
 }
 
 pub(crate) fn run(options: &Options, monitor: &dyn Monitor) -> Result<ResultFile> {
@@ -55,7 +67,7 @@ pub(crate) fn run(options: &Options, monitor: &dyn Monitor) -> Result<ResultFile
     let prog_type = options.prog_type.into();
     let mut batches = ChainBatches::new(&options.kinds, &options.hops, prog_type, options.frame())?;
     let mut estimator = ESTIMATOR.to_owned();
-    if let Some(Protocol { repeat, .. }) = options.protocol {
+    if let Some(FixedProtocol { repeat, .. }) = options.protocol {
         batches.fix_repeats(repeat);
         estimator = format!("20% trimmed mean over loads of one batch of {repeat} runs");
     }

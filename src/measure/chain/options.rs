@@ -28,14 +28,14 @@ pub struct Options {
     pub seed: Option<u64>,
     /// Sampling ends once every `per_hop` has this half-width, in percent of its value.
     pub precision_percent: f64,
-    /// Or once this time is up. The default grows with the number of kinds.
+    /// Sampling also ends once this time is up. The default grows with the number of kinds.
     pub max_time: Option<Duration>,
-    pub(crate) protocol: Option<Protocol>,
+    pub(crate) protocol: Option<FixedProtocol>,
 }
 
-/// A fixed protocol: `rounds` fresh loads, each with one batch of `repeat` runs at each length.
+/// `--repeat` and `--rounds`: that many fresh loads, each with one batch of `repeat` runs at each length.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Protocol {
+pub(crate) struct FixedProtocol {
     pub repeat: u32,
     pub rounds: usize,
 }

@@ -63,7 +63,7 @@ impl<'a> PacketTimer<'a> {
                 timer.links.clear();
             }
             TimerKind::Kprobe => {
-                // tcx is inlined into the receive path, so under this timer tc programs hang on clsact.
+                // tcx (Linux 6.6) is inlined into the receive path, so under this timer tc programs hang on clsact.
                 let function = if prog_type == BpfProgType::XDP { c"do_xdp_generic" } else { c"cls_bpf_classify" };
                 timer
                     .add_kprobes(function)

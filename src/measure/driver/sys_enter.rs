@@ -1,7 +1,7 @@
 //! Attaching to `sys_enter`, quickly enough to change programs every few milliseconds.
 //!
-//! Closing a perf event takes its program off at once, and then waits for grace periods: about 200 ms if it
-//! was the tracepoint's last. So an event with no program is kept open beside it, and closing is left to
+//! Closing a perf event takes its program off at once, and then waits for grace periods: on Linux 7.3, about
+//! 200 ms if it was the tracepoint's last. So an event with no program is kept open beside it, and closing is left to
 //! other threads.
 
 use std::io;

@@ -70,10 +70,10 @@ impl Dispatcher {
 }
 
 /// How runs are timed on this kernel, for one type of program.
-enum Method {
+enum TimingMethod {
     /// The system call is timed from outside.
     SystemCall,
-    /// The same, for an XDP program that is held in the dispatcher.
+    /// The system call is timed from outside, while its XDP program is held in the dispatcher.
     HeldInDispatcher(Dispatcher),
     /// An XDP program cannot be held, so only the kernel's own figure leaves the dispatcher out.
     WholeNs,
@@ -85,7 +85,7 @@ pub struct TestRunner {
     pub clock: Clock,
     /// A program that does nothing.
     pub idle: Program,
-    method: Method,
+    method: TimingMethod,
 }
 
 /// Treats a signal as the loss of one batch.
@@ -139,24 +139,24 @@ impl TestRunner {
         let idle = idle_program(prog_type)?;
         let clock = host::clock();
         let method = if clock == Clock::Instructions {
-            Method::Count { clock_read: check_instruction_clock(prog_type)? }
+            TimingMethod::Count { clock_read: check_instruction_clock(prog_type)? }
         } else if prog_type == BpfProgType::XDP {
-            Dispatcher::new(&idle).map_or(Method::WholeNs, Method::HeldInDispatcher)
+            Dispatcher::new(&idle).map_or(TimingMethod::WholeNs, TimingMethod::HeldInDispatcher)
         } else {
-            Method::SystemCall
+            TimingMethod::SystemCall
         };
         Ok(TestRunner { clock, idle, method })
     }
 
     /// Whether going from one program to another takes milliseconds.
     pub fn is_slow_to_switch(&self) -> bool {
-        matches!(self.method, Method::HeldInDispatcher(_) | Method::WholeNs)
+        matches!(self.method, TimingMethod::HeldInDispatcher(_) | TimingMethod::WholeNs)
     }
 
     /// Readies `program` for repeated runs.
     pub fn hold(&mut self, program: &Program) -> Result<()> {
         match &mut self.method {
-            Method::HeldInDispatcher(dispatcher) => dispatcher.hold(program),
+            TimingMethod::HeldInDispatcher(dispatcher) => dispatcher.hold(program),
             _ => Ok(()),
         }
     }
@@ -164,21 +164,21 @@ impl TestRunner {
     /// Readies [`TestRunner::idle`] for repeated runs.
     pub fn hold_idle(&mut self) -> Result<()> {
         match &mut self.method {
-            Method::HeldInDispatcher(dispatcher) => dispatcher.hold(&self.idle),
+            TimingMethod::HeldInDispatcher(dispatcher) => dispatcher.hold(&self.idle),
             _ => Ok(()),
         }
     }
 
     /// How many runs of this cost make a batch. The number is even, so that alternating paths get equal shares.
     pub fn repeats_for(&self, cost: f64) -> u32 {
-        let batch_ns = if matches!(self.method, Method::WholeNs) { WHOLE_NS_BATCH_NS } else { BATCH_NS };
+        let batch_ns = if matches!(self.method, TimingMethod::WholeNs) { WHOLE_NS_BATCH_NS } else { BATCH_NS };
         let repeats = (batch_ns / cost.max(1.0)).clamp(FEWEST_REPEATS, MOST_REPEATS) as u32;
         repeats / 2 * 2
     }
 
     /// Times `repeat` runs of a held program over one copy of the input.
     pub fn batch(&self, program: &Program, input: &TestInput, repeat: u32) -> io::Result<Timing> {
-        if matches!(self.method, Method::WholeNs) {
+        if matches!(self.method, TimingMethod::WholeNs) {
             let output = program.test_run(input, repeat)?;
             // The kernel rounds down, so the middle of its nanosecond is the best guess.
             return Ok(Timing { cost: f64::from(output.duration) + 0.5, returned: output.returned });
@@ -196,14 +196,14 @@ impl TestRunner {
 
     /// Gives the exact instructions of one run, under the instruction clock. A timer tick may add to them.
     pub fn count(&self, program: &Program, input: &TestInput) -> io::Result<Timing> {
-        let Method::Count { clock_read } = self.method else { panic!("only the instruction clock counts") };
+        let TimingMethod::Count { clock_read } = self.method else { panic!("only the instruction clock counts") };
         let output = program.test_run(input, 1)?;
         Ok(Timing { cost: f64::from(output.duration) - clock_read, returned: output.returned })
     }
 
-    /// Adds the doubts that concern all test runs. `timed` is any program that was run throughout.
+    /// Adds the warnings that concern all test runs. `timed` is any program that was run throughout.
     pub fn warn(&self, result: &mut ResultFile, timed: &Program) -> Result<()> {
-        if matches!(self.method, Method::WholeNs) {
+        if matches!(self.method, TimingMethod::WholeNs) {
             result.warn(
                 WarningCode::WholeNs,
                 "XDP runs were timed in whole nanoseconds, which blurs short chains; finer timing needs CAP_SYS_ADMIN \

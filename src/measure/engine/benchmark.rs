@@ -25,9 +25,10 @@ pub trait Benchmark {
     /// Times one batch. If it gives no reading, as when a signal cut the batch short, the engine asks again.
     fn batch(&mut self, load: LoadIndex, cell: Self::Cell) -> Result<Option<Self::Reading>>;
 
-    /// The widest [`relative_half_width`] among the headline figures. Only a goal of precision asks for it.
+    /// The widest [`relative_half_width`] among the headline figures. Only a goal of precision asks for it. By default
+    /// no precision is ever reached.
     fn widest_half_width(&self, _readings: &Readings<Self::Cell, Self::Reading>) -> Percent {
-        Percent(0.0)
+        Percent(f64::INFINITY)
     }
 
     /// Times the loop that shows the machine's own speed.

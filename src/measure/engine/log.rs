@@ -9,7 +9,7 @@ use crate::results::{Method, Reference, ResultFile, Setting};
 
 /// The reference loop's times are split into about this many stretches of the run, which are held against each other.
 const STRETCHES: usize = 4;
-/// A shorter stretch has no 10th percentile.
+/// The 10th percentile of a shorter stretch would be little more than its one luckiest time.
 const SHORTEST_STRETCH: usize = 10;
 
 /// Why sampling ended.
@@ -53,13 +53,13 @@ impl SamplingLog {
         SamplingLog { stop, elapsed, ..SamplingLog::default() }
     }
 
-    /// Starts a result with the machine, the method and the doubts that sampling raised.
+    /// Starts a result with the machine, the method and the warnings that sampling raised.
     pub fn start_result(&self, estimator: &str, cpu: Option<CpuId>) -> ResultFile {
         let mut result = ResultFile::new(environment::describe());
         if let Some(governor) = cpu.and_then(host::governor) {
             result.environment.set(Setting::Governor, governor);
         }
-        // A guest that counts instructions does not know the time of day.
+        // A count is the same whenever it is taken, so it gets no date.
         let counted = result.environment.clock == Clock::Instructions;
         if !counted {
             result.date = Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string());

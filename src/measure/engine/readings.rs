@@ -16,7 +16,7 @@ impl Cost for f64 {
     }
 }
 
-/// How many batches become one number.
+/// A way to turn the readings of many batches into one number.
 #[derive(Clone, Copy, Debug)]
 pub enum Summary {
     /// Noise only adds to a batch, so a low percentile is the cost on a quiet machine.

@@ -30,7 +30,7 @@ const REFERENCE_PERIOD: Duration = Duration::from_millis(1);
 
 type ReadingsOf<B> = Readings<<B as Benchmark>::Cell, <B as Benchmark>::Reading>;
 
-struct Sampler<'a, B: Benchmark> {
+struct SamplingLoop<'a, B: Benchmark> {
     benchmark: &'a mut B,
     schedule: Schedule,
     monitor: &'a dyn Monitor,
@@ -51,7 +51,7 @@ pub fn sample<B: Benchmark>(
     monitor: &dyn Monitor,
 ) -> Result<(ReadingsOf<B>, SamplingLog)> {
     let started = Instant::now();
-    let mut sampler = Sampler {
+    let mut sampler = SamplingLoop {
         benchmark,
         schedule,
         monitor,
@@ -75,7 +75,7 @@ pub fn sample<B: Benchmark>(
     Ok((sampler.readings, log))
 }
 
-impl<B: Benchmark> Sampler<'_, B> {
+impl<B: Benchmark> SamplingLoop<'_, B> {
     fn run(&mut self) -> Result<Stop> {
         let mut wave_size = self.schedule.loads_per_wave;
         let mut waves_done = 0;

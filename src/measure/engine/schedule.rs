@@ -4,6 +4,13 @@ use std::time::Duration;
 
 use crate::model::{Clock, Percent};
 
+/// Loads differ by several percent, so this many give an interval of a percent or two after one wave.
+pub const LOADS_PER_WAVE: usize = 20;
+/// Where each visit takes milliseconds, a wave has fewer loads, so that it still fits the default time.
+pub const LOADS_PER_SLOW_WAVE: usize = 16;
+/// A benchmark whose batches set timer ticks aside by themselves needs only one count of each cell.
+pub const ONE_EXACT_BATCH: usize = 1;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Goal {
     /// The engine adds waves of loads until the headlines are this tight, or time is up.
@@ -12,7 +19,6 @@ pub enum Goal {
     Waves(usize),
 }
 
-/// A wave makes some loads, and then goes round them. A round visits each group of cells in each load once.
 #[derive(Clone, Copy, Debug)]
 pub struct Schedule {
     pub loads_per_wave: usize,

@@ -1,6 +1,7 @@
 //! The figures and warnings that every run under traffic has, whatever its chain.
 
 use super::testbed::TrafficRun;
+use super::windows::WINDOW;
 use crate::bpf::prog_type::BpfProgType;
 use crate::kernel::host;
 use crate::kernel::statistics::Statistics;
@@ -10,8 +11,6 @@ use crate::measure::engine::Summary;
 use crate::model::{BenchmarkName, Clock, Metric, Param, Percent, WarningCode};
 use crate::results::{Measurement, MeasurementBuilder, Params, ResultFile, Setting};
 
-const ESTIMATOR: &str = "20% trimmed mean over loads of each load's 10th-percentile window of 4 ms";
-
 pub struct Figures<'a, C> {
     pub run: &'a TrafficRun<C>,
     pub flow: Flow,
@@ -19,7 +18,9 @@ pub struct Figures<'a, C> {
 
 impl<C: Copy + Ord> Figures<'_, C> {
     pub fn start_result(&self) -> ResultFile {
-        let mut result = self.run.log.start_result(ESTIMATOR, None);
+        let estimator =
+            format!("20% trimmed mean over loads of each load's 10th-percentile window of {} ms", WINDOW.as_millis());
+        let mut result = self.run.log.start_result(&estimator, None);
         // Our own thread shares its CPUs with the traffic, so the reference loop does not show the machine's speed.
         result.warnings.retain(|warning| !warning.is(WarningCode::MachineDrift));
         result.environment.set(Setting::Hook, self.run.hook);

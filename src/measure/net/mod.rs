@@ -94,9 +94,9 @@ pub fn of_chains(built_in: &BuiltInOptions, options: &Options, monitor: &dyn Mon
             measurements.extend(figures.rates(cell, &builder.at_length(hops)));
         }
         if let Some(hops) = headline
-            && let Some(twin) = test_run.headlines().find(|twin| twin.params.kind() == Some(kind))
+            && let Some(without_traffic) = test_run.headlines().find(|figure| figure.params.kind() == Some(kind))
         {
-            measurements.extend(builder.at_length(hops).of_samples(Metric::TestRunPerHop, &twin.samples));
+            measurements.extend(builder.at_length(hops).of_samples(Metric::TestRunPerHop, &without_traffic.samples));
         }
     }
     figures.finish(&mut result, prog_type, &test_run);
@@ -135,8 +135,8 @@ pub fn of_object(chain: &UserChain, options: &Options, monitor: &dyn Monitor) ->
     measurements.extend(figures.timer_cost(Destination::Idle, &builder));
     measurements.extend(figures.per_packet(Destination::Object, Destination::Idle, &builder));
     measurements.extend(figures.rates(Destination::Object, &builder));
-    if let Some(twin) = test_run.headlines().next() {
-        measurements.extend(builder.of_samples(Metric::TestRunPerRun, &twin.samples));
+    if let Some(without_traffic) = test_run.headlines().next() {
+        measurements.extend(builder.of_samples(Metric::TestRunPerRun, &without_traffic.samples));
     }
     figures.finish(&mut result, prog_type, &test_run);
     Ok(result)

@@ -16,7 +16,7 @@ use crate::kernel::{host, privilege};
 use crate::measure::driver::packet_timer::{PacketTimer, TimerKind};
 use crate::measure::driver::receive_hook::ReceiveHook;
 use crate::measure::driver::traffic::{Received, Traffic};
-use crate::measure::engine::{self, Goal, Readings, SamplingLog, Schedule};
+use crate::measure::engine::{self, Goal, LOADS_PER_SLOW_WAVE, Readings, SamplingLog, Schedule};
 use crate::model::Target;
 use crate::target::idle::load_idle;
 use crate::target::loadable::Loadable;
@@ -24,7 +24,6 @@ use crate::util::monitor::Monitor;
 use crate::workload::harness::PacketCounter;
 use crate::workload::spec::ProgramSpec;
 
-const LOADS: usize = 16;
 /// A swap of programs can wait for a grace period, so each is followed by several windows.
 const WINDOWS_PER_VISIT: usize = 4;
 /// Counts have no noise, but a timer tick may land in a window.
@@ -129,28 +128,28 @@ impl<'a> Testbed<'a> {
         }
     }
 
-    /// Sends traffic through each of the target's `entries` in turn. It checks that `untrusted` passes its packets.
+    /// Sends traffic through each of the target's `entries` in turn. It checks that `may_drop` passes its packets.
     pub fn run<T: Loadable>(
         self,
         target: &mut T,
         entries: Vec<T::Entry>,
-        untrusted: Option<T::Entry>,
+        may_drop: Option<T::Entry>,
         monitor: &dyn Monitor,
     ) -> Result<TrafficRun<T::Entry>> {
         let Testbed { network, options, idle, hook, timer, .. } = self;
-        let round_time = WINDOW * (LOADS * WINDOWS_PER_VISIT * entries.len().max(1)) as u32;
+        let round_time = WINDOW * (LOADS_PER_SLOW_WAVE * WINDOWS_PER_VISIT * entries.len().max(1)) as u32;
         let rounds = options.duration.div_duration_f64(round_time).round().max(1.0) as u32;
         let traffic_limit = TRAFFIC_LIMIT_FACTOR * round_time * rounds + TRAFFIC_LIMIT_MARGIN;
         let traffic = Traffic::start(&network.pair, options.flow, traffic_limit)?;
         let schedule = Schedule {
-            loads_per_wave: LOADS,
+            loads_per_wave: LOADS_PER_SLOW_WAVE,
             rounds: rounds as usize,
             batches_per_visit: WINDOWS_PER_VISIT,
             goal: Goal::Waves(1),
             seed: options.seed,
         };
         let mut windows =
-            Windows { target, entries, untrusted, hook: &hook, timer, traffic, loads_made: 0, attached: None };
+            Windows { target, entries, may_drop, hook: &hook, timer, traffic, loads_made: 0, attached: None };
         let (readings, log) =
             engine::sample(&mut windows, schedule.for_clock(host::clock(), COUNTED_WINDOWS), monitor)?;
 

@@ -41,7 +41,7 @@ pub struct Windows<'a, T: Loadable> {
     pub target: &'a mut T,
     pub entries: Vec<T::Entry>,
     /// The entry that leads to a user's chain, which may not let its packets through.
-    pub untrusted: Option<T::Entry>,
+    pub may_drop: Option<T::Entry>,
     pub hook: &'a ReceiveHook<'a>,
     pub timer: PacketTimer<'a>,
     pub traffic: Traffic<'a>,
@@ -102,7 +102,7 @@ impl<T: Loadable> Benchmark for Windows<'_, T> {
         if self.attached != Some((load, entry)) {
             self.hook.set(program)?;
             self.attached = Some((load, entry));
-            if self.untrusted == Some(entry) {
+            if self.may_drop == Some(entry) {
                 received_before_trial = Some(self.traffic.received()?);
             }
         }

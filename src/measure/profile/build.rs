@@ -68,7 +68,8 @@ fn count(runner: &TestRunner, program: &Program, input: &TestInput, is_a_mix: bo
     // The first run may make the state that later ones find.
     let mut returned = runner.count(program, input)?.returned;
     let mut counts = Vec::new();
-    for _ in 0..if is_a_mix { COUNTS_OF_A_MIX } else { COUNTS_OF_ONE_PATH } {
+    let runs = if is_a_mix { COUNTS_OF_A_MIX } else { COUNTS_OF_ONE_PATH };
+    for _ in 0..runs {
         let run = runner.count(program, input)?;
         counts.push(run.cost);
         returned = run.returned;
@@ -156,7 +157,7 @@ impl<'a> Build<'a> {
         if total_weight > 0.0 { Some(total / total_weight) } else { None }
     }
 
-    /// The same for each load, less what fresh packets add.
+    /// What a run cost in each load: its [`Build::raw_cost`], less what fresh packets add.
     pub fn costs(&self, readings: &ProfileReadings, path: Option<PathIndex>, summary: Summary) -> Vec<f64> {
         readings.replicates(|load| {
             let overhead = match self.packet_use {
@@ -170,7 +171,7 @@ impl<'a> Build<'a> {
         })
     }
 
-    /// Adds the paths with their costs, the proof, and the doubts.
+    /// Adds the paths with their costs, the proof, and the warnings.
     pub fn record(&self, readings: &ProfileReadings, runner: &TestRunner, result: &mut ResultFile) -> Result<()> {
         self.exploration.record(result);
         // Where one packet takes several paths, no reading belongs to one path alone.

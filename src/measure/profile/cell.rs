@@ -16,7 +16,7 @@ pub enum BuildCell {
     Input(usize),
     /// A program that does nothing, repeated over one packet.
     IdleRepeated,
-    /// The same program, with a fresh packet for each run.
+    /// A program that does nothing, with a fresh packet for each run.
     IdleSingles,
 }
 

@@ -17,7 +17,7 @@ use self::cell::{Cell, ProfileReadings, Side};
 use self::hop_cost::HopModels;
 use self::shares::SharesPass;
 use super::driver::test_run::{ESTIMATOR, TestRunner};
-use super::engine::{self, Benchmark, Schedule, Summary, relative_half_width};
+use super::engine::{self, Benchmark, LOADS_PER_WAVE, ONE_EXACT_BATCH, Schedule, Summary, relative_half_width};
 use super::sampling::Sampling;
 use crate::kernel::cpu::Pinned;
 use crate::model::{BenchmarkName, Clock, LoadIndex, Metric, Percent};
@@ -29,11 +29,14 @@ use crate::util::monitor::Monitor;
 
 /// With the pass that takes the shares, a default run then stays within a few seconds.
 const DEFAULT_TIME: Duration = Duration::from_millis(2200);
-/// A load of a build gets about this many batches, whatever the number of its packets. The limits on rounds keep
-/// enough batches of each packet for a 10th percentile, and leave time for more loads.
+/// A load of a build gets about this many batches, whatever the number of its packets. The limits on rounds give
+/// each packet a few chances at a quiet moment, and leave time for more loads.
 const BATCHES_PER_LOAD: usize = 400;
 const FEWEST_ROUNDS: usize = 5;
 const MOST_ROUNDS: usize = 60;
+/// Under XDP, each visit waits for the dispatcher. So there are two, with many batches in each.
+const ROUNDS_IF_SLOW_TO_SWITCH: usize = 2;
+const BATCHES_IF_SLOW_TO_SWITCH: usize = 10;
 /// A difference is small beside either build, so two builds are each held to this many times the precision.
 const PRECISION_FOR_A_DIFFERENCE: f64 = 4.0;
 
@@ -114,17 +117,17 @@ impl<'a> Profile<'a> {
     fn schedule(&self, sampling: &Sampling) -> Schedule {
         let cell_count: usize = self.this.visits().iter().map(Vec::len).sum();
         let mut schedule = Schedule {
-            loads_per_wave: 20,
+            loads_per_wave: LOADS_PER_WAVE,
             rounds: (BATCHES_PER_LOAD / cell_count).clamp(FEWEST_ROUNDS, MOST_ROUNDS),
             batches_per_visit: 1,
             goal: sampling.goal(DEFAULT_TIME),
             seed: sampling.seed(),
         };
         if self.runner.is_slow_to_switch() && self.this.packet_use == PacketUse::Repeated {
-            // Each visit waits for the dispatcher, so there are few, with many batches in each.
-            schedule = Schedule { rounds: 2, batches_per_visit: 10, ..schedule };
+            schedule.rounds = ROUNDS_IF_SLOW_TO_SWITCH;
+            schedule.batches_per_visit = BATCHES_IF_SLOW_TO_SWITCH;
         }
-        schedule.for_clock(self.runner.clock, 1)
+        schedule.for_clock(self.runner.clock, ONE_EXACT_BATCH)
     }
 }
 

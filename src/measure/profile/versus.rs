@@ -1,4 +1,4 @@
-//! The figures that hold a second build against the first, and the doubts that they do the same work.
+//! The figures that hold a second build against the first, and the warnings if their work differs.
 
 use super::build::Build;
 use super::cell::ProfileReadings;

@@ -18,7 +18,7 @@ use self::object::ObjectWorkload;
 use self::rounds::Rounds;
 use self::workloads::{Row, Workloads};
 use super::driver::test_run::TestRunner;
-use super::engine::{self, Schedule};
+use super::engine::{self, LOADS_PER_SLOW_WAVE, Schedule};
 use super::sampling::Sampling;
 use crate::kernel::cpu::Pinned;
 use crate::model::LoadIndex;
@@ -29,7 +29,9 @@ use crate::util::monitor::Monitor;
 const ESTIMATOR: &str = "20% trimmed mean over loads of the median over rounds, less an empty baseline";
 /// With the set-up and the analysis, a default run then takes about as long as one of `chain`.
 const DEFAULT_TIME: Duration = Duration::from_millis(1800);
-/// A load's figure is the median of its rounds, which takes five to outvote two disturbed ones.
+/// A load's figure is the median of its rounds, and seven outvote three disturbed ones. Where rounds are dear, or
+/// counted, five must do.
+const ROUNDS: usize = 7;
 const FEWEST_ROUNDS: usize = 5;
 
 pub fn of_chains(options: &BuiltInOptions, sampling: &Sampling, monitor: &dyn Monitor) -> Result<ResultFile> {
@@ -53,8 +55,13 @@ fn run(
 ) -> Result<ResultFile> {
     let seed = sampling.seed();
     let clock = runner.clock;
-    let mut schedule =
-        Schedule { loads_per_wave: 16, rounds: 7, batches_per_visit: 1, goal: sampling.goal(DEFAULT_TIME), seed };
+    let mut schedule = Schedule {
+        loads_per_wave: LOADS_PER_SLOW_WAVE,
+        rounds: ROUNDS,
+        batches_per_visit: 1,
+        goal: sampling.goal(DEFAULT_TIME),
+        seed,
+    };
     if runner.is_slow_to_switch() {
         schedule = Schedule { rounds: 1, batches_per_visit: FEWEST_ROUNDS, ..schedule };
     }

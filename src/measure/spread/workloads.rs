@@ -41,6 +41,6 @@ pub trait Workloads {
     /// Refuses a run that did not end as it should.
     fn check_return(&self, row: Row<Self::Id>, returned: u32) -> Result<()>;
 
-    /// Adds the proofs, and the doubts about them.
+    /// Adds the proofs, and their warnings.
     fn record(&self, result: &mut ResultFile);
 }

@@ -14,7 +14,7 @@ pub use self::options::Options;
 use self::slices::{Cell, Slice, Slices};
 use super::driver::sys_enter::Attach;
 use super::driver::test_run::warn_of_slow_runs;
-use super::engine::{self, Goal, Readings, Schedule, Summary};
+use super::engine::{self, Goal, ONE_EXACT_BATCH, Readings, Schedule, Summary};
 use super::per_hop::per_hop;
 use crate::kernel::host;
 use crate::model::{BenchmarkName, Clock, Hops, LoadIndex, Metric, Param};
@@ -60,7 +60,7 @@ pub fn run(options: &Options, monitor: &dyn Monitor) -> Result<ResultFile> {
         goal: Goal::Waves(1),
         seed: options.seed,
     };
-    let (readings, log) = engine::sample(&mut slices, schedule.for_clock(clock, 1), monitor)?;
+    let (readings, log) = engine::sample(&mut slices, schedule.for_clock(clock, ONE_EXACT_BATCH), monitor)?;
 
     let mut result = log.start_result(ESTIMATOR, None);
     slices.counted.record(&mut result);

@@ -13,7 +13,7 @@ use crate::target::built_in::ChainId;
 use crate::target::loadable::Loadable;
 
 /// A count is the least of this many tries of this many calls. They are short, so that some tries escape the kernel's
-/// occasional work: arm64 refills a pool of random numbers every 48 calls.
+/// occasional work: arm64 draws a random stack offset for each call (Linux 5.13), and refills its pool every 48.
 const COUNT_TRIES: u64 = 4;
 const CALLS_COUNTED: u64 = 4;
 

@@ -50,7 +50,7 @@ pub fn full_name(program: &Program) -> Result<String> {
     Ok(if name.is_empty() { format!("id {}", info.id) } else { name })
 }
 
-/// Where a bpf2bpf call leads. In xlated code its distance is in the offset, and not in the immediate.
+/// Where a bpf2bpf call leads. In xlated code its distance is in the offset, not in the immediate (Linux 4.16).
 fn call_target(at: usize, insn: &Insn) -> Option<usize> {
     if insn.pseudo() == Some(Pseudo::Call) { relative_target(at, insn.off.into()) } else { None }
 }
