@@ -95,16 +95,16 @@ impl FrameArgs {
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Sampling")]
 pub struct SamplingArgs {
-    /// The CPU to run on [default: the last one allowed]
+    /// The CPU to run on [default: the last one allowed; on a hybrid CPU, a performance core]
     #[arg(long, value_name = "N")]
     pub cpu: Option<CpuId>,
     /// Seed for the order of batches [default: random]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
-    /// Sample until the headline figures' half-widths are this many percent
+    /// Sample until the headline figures' half-widths in cycles are this many percent
     #[arg(long, value_name = "PCT", default_value = "1.5")]
     pub precision: Percent,
-    /// Or until this time is up [default: a few seconds]
+    /// Or until this time is up, any wait for a quiet core included [default: a few seconds, and up to 12 s of waiting]
     #[arg(long, value_name = "SECS", value_parser = seconds)]
     pub max_time: Option<Duration>,
 }

@@ -10,7 +10,7 @@ use indicatif::ProgressStyle;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::remote::job::UNTAGGED_ERRORS;
-use crate::util::monitor::{Monitor, ProgressBar, Silent};
+use crate::util::monitor::{Activity, Monitor, ProgressBar, Silent};
 use crate::util::text::{printable, printable_lines};
 
 /// Work that ends sooner than this shows no progress bar, which would only flicker.
@@ -91,7 +91,11 @@ impl Monitor for Console {
     }
 
     fn progress_bar(&self) -> Box<dyn ProgressBar> {
-        if self.quiet { Box::new(Silent) } else { Box::new(DelayedBar { started: Instant::now(), bar: None }) }
+        if self.quiet {
+            Box::new(Silent)
+        } else {
+            Box::new(DelayedBar { started: Instant::now(), bar: None, drawn: None })
+        }
     }
 
     fn is_cancelled(&self) -> bool {
@@ -103,20 +107,26 @@ impl Monitor for Console {
 struct DelayedBar {
     started: Instant,
     bar: Option<indicatif::ProgressBar>,
+    /// The activity and the percentage that the bar shows.
+    drawn: Option<(Activity, u64)>,
 }
 
 impl ProgressBar for DelayedBar {
-    fn set(&mut self, fraction: f64) {
+    fn set(&mut self, activity: Activity, fraction: f64) {
         if self.started.elapsed() <= PROGRESS_DELAY {
             return;
         }
         let bar = self.bar.get_or_insert_with(|| {
-            let style = ProgressStyle::with_template("measuring [{bar:40}] {percent}%").expect("the template is valid");
+            let style = ProgressStyle::with_template("{msg} [{bar:40}] {percent}%").expect("the template is valid");
             indicatif::ProgressBar::new(100).with_style(style.progress_chars("=> "))
         });
         // Drawing disturbs what is being timed, so it is done only for each new percent.
         let percent = (100.0 * fraction.min(1.0)) as u64;
-        if percent > bar.position() {
+        if self.drawn.replace((activity, percent)) != Some((activity, percent)) {
+            bar.set_message(match activity {
+                Activity::Measuring => "measuring",
+                Activity::WaitingForQuietCore => "waiting for a quiet core",
+            });
             bar.set_position(percent);
         }
     }

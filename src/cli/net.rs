@@ -47,6 +47,9 @@ pub struct NetArgs {
     /// About how long to measure under traffic
     #[arg(short, long, value_name = "SECS", default_value = "6", value_parser = common::seconds)]
     duration: Duration,
+    /// Wait for a quiet core only until this much time has passed in all [default: up to 12 s of waiting]
+    #[arg(long, value_name = "SECS", value_parser = common::seconds)]
+    max_time: Option<Duration>,
     /// How to time the chain [default: the first that works]
     #[arg(long, value_name = "TIMER")]
     timer: Option<TimerKind>,
@@ -67,6 +70,7 @@ impl NetArgs {
             flow: Flow::new(self.traffic, self.packet_size)?,
             timer: self.timer,
             duration: self.duration,
+            max_time: self.max_time,
             seed: self.seed.unwrap_or_else(fresh_seed),
         };
         if let Some(path) = &self.object {

@@ -49,6 +49,9 @@ pub struct SyscallArgs {
     /// Seconds of calls to measure
     #[arg(short, long, value_name = "SECS", default_value = "5", value_parser = common::seconds)]
     duration: Duration,
+    /// Wait for a quiet core only until this much time has passed in all [default: up to 12 s of waiting]
+    #[arg(long, value_name = "SECS", value_parser = common::seconds)]
+    max_time: Option<Duration>,
     /// Threads that make the calls
     #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1024))]
     producers: u16,
@@ -103,6 +106,7 @@ impl SyscallArgs {
             producers,
             warm_up: self.warmup,
             duration: self.duration,
+            max_time: self.max_time,
             seed: self.seed.unwrap_or_else(fresh_seed),
         })
     }

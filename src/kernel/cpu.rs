@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
+use super::hybrid::Topology;
 use crate::model::CpuId;
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
@@ -12,6 +13,16 @@ const THIS_THREAD: Pid = Pid::from_raw(0);
 pub fn allowed() -> Result<Vec<CpuId>> {
     let set = sched_getaffinity(THIS_THREAD).context("cannot read the CPU affinity")?;
     Ok((0..CpuSet::count()).filter(|cpu| set.is_set(*cpu) == Ok(true)).map(|cpu| CpuId(cpu as u32)).collect())
+}
+
+/// The CPUs that this thread may run on, from the best to measure on.
+pub fn best_first() -> Result<Vec<CpuId>> {
+    Ok(Topology::here().best_first(allowed()?))
+}
+
+/// The CPU that is measured on unless the user names one.
+pub fn default() -> Result<CpuId> {
+    best_first()?.first().copied().context("this process may use no CPU")
 }
 
 pub(super) fn set_of(cpus: &[CpuId]) -> nix::Result<CpuSet> {
@@ -29,11 +40,10 @@ pub struct Pinned {
 }
 
 impl Pinned {
-    /// Pins this thread. The default is the last CPU allowed, since the first takes most interrupts.
+    /// Pins this thread to that CPU, or to the [`default`] one.
     pub fn to(cpu: Option<CpuId>) -> Result<Pinned> {
-        let allowed = allowed()?;
-        let cpu = cpu.or(allowed.last().copied()).context("this process may use no CPU")?;
-        let before = set_of(&allowed)?;
+        let cpu = cpu.map_or_else(default, Ok)?;
+        let before = set_of(&allowed()?)?;
         if set_of(&[cpu]).and_then(|set| sched_setaffinity(THIS_THREAD, &set)).is_err() {
             let online = super::host::read("/sys/devices/system/cpu/online").unwrap_or_default();
             bail!(

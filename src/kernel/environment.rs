@@ -1,14 +1,11 @@
 //! The description of this machine that goes into a result.
 
-use super::host::{clock, read, release, smt_active, sysctl, virtualised};
+use super::host::{clock, cpuinfo_field, read, release, smt_active, sysctl, virtualised};
 use crate::model::Arch;
 use crate::results::{Environment, Setting};
 
 fn cpu_name(cpuinfo: &str) -> String {
-    let field = |name: &str| {
-        let mut fields = cpuinfo.lines().filter_map(|line| line.split_once(':'));
-        fields.find(|(key, _)| key.trim().eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
-    };
+    let field = |name: &str| cpuinfo_field(cpuinfo, name);
     // arm64 gives numbers in place of a name.
     if let (Some(maker), Some(part)) = (field("CPU implementer"), field("CPU part")) {
         let name = match (maker, part) {
@@ -49,12 +46,16 @@ fn mitigation_words(cmdline: &str) -> String {
     cmdline.split_whitespace().filter(relevant).collect::<Vec<_>>().join(" ")
 }
 
+pub fn cpu_model() -> String {
+    cpu_name(&read("/proc/cpuinfo").unwrap_or_default())
+}
+
 pub fn describe() -> Environment {
     let vulnerability = |name: &str| read(format!("/sys/devices/system/cpu/vulnerabilities/{name}"));
     let mut environment = Environment {
         kernel: release(),
         arch: Arch::host().to_string(),
-        cpu: cpu_name(&read("/proc/cpuinfo").unwrap_or_default()),
+        cpu: cpu_model(),
         spectre_v2: vulnerability("spectre_v2").unwrap_or_default(),
         clock: clock(),
         ..Environment::default()

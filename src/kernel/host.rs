@@ -72,6 +72,12 @@ pub fn emulated() -> bool {
     false
 }
 
+/// A field of the first CPU in the text of `/proc/cpuinfo`.
+pub fn cpuinfo_field<'a>(cpuinfo: &'a str, name: &str) -> Option<&'a str> {
+    let mut fields = cpuinfo.lines().filter_map(|line| line.split_once(':'));
+    fields.find(|(key, _)| key.trim().eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
+}
+
 fn has_cpu_flag(flag: &str) -> bool {
     read("/proc/cpuinfo").is_some_and(|info| info.split_whitespace().any(|word| word == flag))
 }

@@ -190,8 +190,7 @@ fn kernel_btf() -> Check {
 
 fn governor() -> Check {
     let name = "CPU governor";
-    let default_cpu = cpu::allowed().unwrap_or_default().pop();
-    match default_cpu.and_then(host::governor) {
+    match cpu::default().ok().and_then(host::governor) {
         None => Check::new(name, "none that this kernel controls"),
         Some(governor) if governor == "performance" => Check::new(name, governor),
         Some(governor) => Check::new(name, governor)

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::engine::Goal;
+use super::engine::{Goal, Wait};
 use crate::model::{CpuId, Percent};
 
 /// The half-width that sampling aims at by default. It is well under the 5% at which `compare` sees a change.
@@ -24,6 +24,10 @@ impl Sampling {
 
     pub(super) fn goal(&self, default_time: Duration) -> Goal {
         Goal::Precision { half_width: self.precision, max_time: self.max_time.unwrap_or(default_time) }
+    }
+
+    pub(super) fn wait(&self) -> Wait {
+        Wait::within(self.max_time)
     }
 }
 

@@ -3,6 +3,7 @@
 mod arch;
 mod benchmark;
 mod clock;
+mod core;
 mod form;
 mod frame;
 mod hops;
@@ -17,6 +18,8 @@ mod warning;
 pub use self::arch::Arch;
 pub(crate) use self::benchmark::{BenchmarkName, Target};
 pub use self::clock::Clock;
+pub use self::core::CoreState;
+pub(crate) use self::core::{CoreType, Gigahertz, Level};
 pub use self::form::Form;
 pub(crate) use self::frame::Frame;
 pub use self::hops::Hops;

@@ -12,6 +12,8 @@ pub enum WarningCode {
     Emulated,
     /// The reference loop changed speed during the run.
     MachineDrift,
+    /// The core was never quiet for long enough, so the figures are of a busy one.
+    BusyCore,
     /// The kernel's run-time statistics were on.
     StatsEnabled,
     /// The JIT was off.

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use strum::IntoStaticStr;
 
 use super::params::unquoted;
-use crate::model::Clock;
+use crate::model::{Clock, CoreState};
 
 /// The value of `net.core.bpf_jit_harden` that blinds the constants of root's programs too.
 const HARDENED_FOR_EVERYONE: &str = "2";
@@ -82,6 +82,10 @@ pub(crate) enum Setting {
     Virtualised,
     /// The cpufreq governor of the CPU that ran the benchmark.
     Governor,
+    /// Which state of the core the figures describe.
+    CoreState,
+    /// Which size of core ran the benchmark, on a hybrid CPU.
+    CoreType,
     /// Where `net` attached its programs.
     Hook,
     /// The name of the table that `import` read.
@@ -95,6 +99,11 @@ impl Setting {
 }
 
 impl Environment {
+    /// Which state of the core the figures describe. There is none for counts, or if the file does not say.
+    pub fn core_state(&self) -> Option<CoreState> {
+        Some(self.setting(Setting::CoreState)?.parse().unwrap_or(CoreState::Unknown))
+    }
+
     /// The clock as the file names it. Only figures whose clocks have one name can be compared, pooled or drawn
     /// together, so use this and not `clock`, under which all unknown clocks are equal.
     pub(crate) fn clock_name(&self) -> &str {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::params::Params;
-use crate::model::{Form, Param, Percent, WarningCode};
+use crate::model::{Form, Gigahertz, Level, Param, Percent, WarningCode};
 use crate::stats;
 
 /// A doubt about the figures.
@@ -55,6 +55,47 @@ pub(crate) struct Method {
     pub seed: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub core: Option<CoreRecord>,
+}
+
+/// What the probes showed of the core.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct CoreRecord {
+    /// The mean clock of the batches behind the figures. Every figure in ns is given at this clock.
+    pub ghz: Gigahertz,
+    /// The clocks that the intervals in ns allow for.
+    pub ghz_low: Gigahertz,
+    pub ghz_high: Gigahertz,
+    /// Only levels of one probe compare.
+    pub probe: String,
+    /// The median level round the batches behind the figures.
+    pub level: Level,
+    /// The level of a quiet core, if it is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub floor: Option<Level>,
+    /// The share of the planned batches, from 0 to 1, that found the core at the lowest level known.
+    pub quiet_share: f64,
+    /// The time that went to taking the other batches again.
+    pub waited_seconds: f64,
+}
+
+impl CoreRecord {
+    /// Drops the digits that are only noise.
+    pub fn tidied(self) -> CoreRecord {
+        let round = |value: f64| (value * 1e4).round() / 1e4;
+        CoreRecord {
+            ghz: Gigahertz(round(self.ghz.0)),
+            ghz_low: Gigahertz(round(self.ghz_low.0)),
+            ghz_high: Gigahertz(round(self.ghz_high.0)),
+            level: Level(round(self.level.0)),
+            floor: self.floor.map(|floor| Level(round(floor.0))),
+            quiet_share: round(self.quiet_share),
+            waited_seconds: round(self.waited_seconds),
+            ..self
+        }
+    }
 }
 
 /// The speed of the machine itself: the time of a fixed loop in user space.

@@ -5,9 +5,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::cycles::Cycles;
+use super::evidence::CoreRecord;
 use super::params::Params;
 use crate::model::{BenchmarkName, Clock, Direction, Form, Hops, Metric, Param, Unit};
 use crate::stats::{self, Estimate};
+
+/// A busy core's figure has no interval, so it is given only where this many loads stand behind it.
+const FEWEST_BUSY_LOADS: usize = 5;
 
 /// One figure. `benchmark`, `metric` and `params` together identify it across files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +35,12 @@ pub struct Measurement {
     /// The upper end of the 95% interval.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub high: Option<f64>,
+    /// The same figure in core cycles, if it is in ns and the core's clock could be measured.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cycles: Option<Cycles>,
+    /// The same figure while the core was busy, if it is of a quiet core and the run saw both.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub busy: Option<f64>,
     /// The plain mean of all batches, noise included.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mean: Option<f64>,
@@ -61,6 +72,39 @@ fn tidy(value: f64) -> f64 {
 impl Measurement {
     pub(crate) fn with_mean(self, mean: f64) -> Measurement {
         Measurement { mean: Some(tidy(mean)), ..self }
+    }
+
+    /// Adds the figure of a busy core, if enough loads have one.
+    pub(crate) fn with_busy(self, replicates: &[f64]) -> Measurement {
+        let busy = (replicates.len() >= FEWEST_BUSY_LOADS).then(|| tidy(stats::trimmed_mean(replicates).value));
+        Measurement { busy, ..self }
+    }
+
+    /// Gives a time its figure in cycles, and widens the interval of a time or a rate to allow for the clock's wander.
+    pub(crate) fn with_clock(self, core: &CoreRecord) -> Measurement {
+        let estimate = self.estimate();
+        let (slowest, fastest) = (core.ghz_low.0 / core.ghz.0, core.ghz_high.0 / core.ghz.0);
+        if self.unit.is_rate() {
+            return self.with_estimate(estimate.widened_to(estimate.value * slowest, estimate.value * fastest));
+        }
+        if self.unit != Unit::Nanoseconds || self.cycles.is_some() {
+            return self;
+        }
+        let cycles = Some(Cycles::of(estimate.scaled(core.ghz.0).map(tidy)));
+        Measurement { cycles, ..self }
+            .with_estimate(estimate.widened_to(estimate.value / slowest, estimate.value / fastest))
+    }
+
+    /// The figure in cycles, as a measurement of its own.
+    pub(crate) fn in_cycles(&self) -> Option<Measurement> {
+        let cycles = self.cycles.as_ref()?;
+        let mut samples = cycles.samples.clone();
+        if samples.is_empty() && self.value != 0.0 {
+            samples = self.samples.iter().map(|ns| ns * cycles.value / self.value).collect();
+        }
+        let unit = Unit::Other(Cycles::UNIT.to_owned());
+        let figure = Measurement { unit, samples, cycles: None, busy: None, mean: None, ..self.clone() };
+        Some(figure.with_estimate(cycles.estimate()))
     }
 
     pub(crate) fn estimate(&self) -> Estimate {
@@ -115,14 +159,14 @@ impl Measurement {
         }
     }
 
-    /// This measurement over other replicates: their trimmed mean, and no plain mean. It is none if there are none.
+    /// This measurement over other replicates: their trimmed mean, and nothing that came from the old ones. It is none if there are none.
     pub(crate) fn with_samples(self, samples: &[f64]) -> Option<Measurement> {
         let samples: Vec<f64> = samples.iter().copied().filter(|sample| sample.is_finite()).map(tidy).collect();
         if samples.is_empty() {
             return None;
         }
         let estimate = stats::trimmed_mean(&samples);
-        Some(Measurement { samples, mean: None, ..self }.with_estimate(estimate))
+        Some(Measurement { samples, cycles: None, busy: None, mean: None, ..self }.with_estimate(estimate))
     }
 }
 
@@ -166,6 +210,8 @@ impl MeasurementBuilder {
             value: tidy(value),
             low: None,
             high: None,
+            cycles: None,
+            busy: None,
             mean: None,
             samples: Vec::new(),
             form: self.form,
@@ -175,6 +221,12 @@ impl MeasurementBuilder {
 
     pub fn of_estimate(&self, metric: Metric, estimate: Estimate) -> Measurement {
         self.of_value(metric, estimate.value).with_estimate(estimate)
+    }
+
+    /// A finished figure of another run, with that run's cycles and interval.
+    pub fn of_other_run(&self, metric: Metric, figure: &Measurement) -> Measurement {
+        let Measurement { samples, cycles, .. } = figure.clone();
+        Measurement { samples, cycles, ..self.of_estimate(metric, figure.estimate()) }
     }
 
     /// The trimmed mean of `samples`. It is none if there are none.

@@ -2,6 +2,7 @@
 //!
 //! `docs/results.md` describes the format. A file that one release wrote opens in every later one.
 
+mod cycles;
 mod environment;
 mod evidence;
 pub(crate) mod file;
@@ -9,12 +10,13 @@ mod measurement;
 mod params;
 mod result_file;
 
+pub use self::cycles::Cycles;
 pub use self::environment::Environment;
 pub(crate) use self::environment::Setting;
-pub(crate) use self::evidence::{Histogram, Method, PathTaken, Proof, Reference};
+pub(crate) use self::evidence::{CoreRecord, Histogram, Method, PathTaken, Proof, Reference};
 pub use self::evidence::{Skipped, Warning};
 pub use self::measurement::Measurement;
 pub(crate) use self::measurement::{Identity, MeasurementBuilder};
 pub use self::params::Params;
 pub use self::result_file::ResultFile;
-pub use crate::model::{Clock, Form, Unit};
+pub use crate::model::{Clock, CoreState, Form, Unit};

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::environment::Environment;
-use super::evidence::{Histogram, Method, PathTaken, Proof, Reference, Skipped, Warning};
+use super::evidence::{CoreRecord, Histogram, Method, PathTaken, Proof, Reference, Skipped, Warning};
 use super::measurement::Measurement;
 use crate::model::{Metric, Param, WarningCode};
 
@@ -74,6 +74,19 @@ impl ResultFile {
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }
+    }
+
+    /// What the probes showed of the core, if it was probed.
+    pub(crate) fn core(&self) -> Option<&CoreRecord> {
+        self.method.as_ref()?.core.as_ref()
+    }
+
+    /// Finishes a run's figures, all of which are at its own clock until now. See [`Measurement::with_clock`].
+    pub(crate) fn add_cycles(mut self) -> ResultFile {
+        if let Some(core) = self.core().cloned() {
+            self.measurements = self.measurements.into_iter().map(|figure| figure.with_clock(&core)).collect();
+        }
+        self
     }
 
     /// The measurements of one metric.

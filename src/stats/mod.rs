@@ -1,7 +1,7 @@
 //! Estimators, confidence intervals and tests. They know nothing of BPF.
 //!
 //! Noise on a shared machine only ever adds time, and code placement gives some loads a cost of their own.
-//! So a load is summed up by a low quantile of its batches, and loads by a trimmed mean, whose confidence interval
+//! So a load is summed up by a quantile of its batches, and loads by a trimmed mean, whose confidence interval
 //! keeps its coverage with a few outliers among them.
 
 pub mod spread;
@@ -68,10 +68,25 @@ impl Estimate {
 
     /// This estimate times `factor`, which must be positive.
     pub fn scaled(self, factor: f64) -> Estimate {
+        self.map(|value| value * factor)
+    }
+
+    /// Applies a function that keeps the order to the value and both ends.
+    pub fn map(self, function: impl Fn(f64) -> f64) -> Estimate {
         Estimate {
-            value: self.value * factor,
-            interval: self.interval.map(|(low, high)| (low * factor, high * factor)),
+            value: function(self.value),
+            interval: self.interval.map(|(low, high)| (function(low), function(high))),
         }
+    }
+
+    /// Allows for a second, independent error, which alone would put the truth between `a` and `b`. The value must be
+    /// between them. The two errors add in quadrature, on each side.
+    pub fn widened_to(self, a: f64, b: f64) -> Estimate {
+        let value = self.value;
+        let widen = |(low, high): (f64, f64)| {
+            (value - (value - low).hypot(value - a.min(b)), value + (high - value).hypot(a.max(b) - value))
+        };
+        Estimate { value, interval: self.interval.map(widen) }
     }
 
     pub fn negated(self) -> Estimate {

@@ -85,6 +85,15 @@ impl Moments {
         });
         Some(Moments { mean: median(&means), variance: median(&variances), quantiles })
     }
+
+    /// The moments of runs that each take `factor` times as long.
+    pub fn scaled(self, factor: f64) -> Moments {
+        Moments {
+            mean: self.mean * factor,
+            variance: self.variance * factor.powi(2),
+            quantiles: self.quantiles.map(|quantile| quantile * factor),
+        }
+    }
 }
 
 #[cfg(test)]

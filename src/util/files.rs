@@ -150,15 +150,27 @@ pub fn make_folder(path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// tailcost's folder in the user's cache, as the XDG base directory specification places it.
-pub fn cache_folder() -> Result<PathBuf> {
+/// Where the XDG base directory specification puts tailcost's cache.
+fn cache_path() -> Result<PathBuf> {
     let base = match std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from) {
         Some(path) if path.is_absolute() => path,
         _ => std::env::home_dir().context("there is no home folder; set XDG_CACHE_HOME")?.join(".cache"),
     };
-    let folder = base.join("tailcost");
+    Ok(base.join("tailcost"))
+}
+
+/// tailcost's folder in the user's cache.
+pub fn cache_folder() -> Result<PathBuf> {
+    let folder = cache_path()?;
     make_folder(&folder).context("set XDG_CACHE_HOME to a writable folder")?;
     Ok(folder)
+}
+
+/// The cache folder, unless it would be in another user's home. Under `sudo -E` it would, and a folder that root made
+/// there would lock that user out of their own cache.
+pub fn own_cache_folder() -> Option<PathBuf> {
+    let nearest = cache_path().ok()?.ancestors().find_map(|folder| folder.metadata().ok())?;
+    if nearest.uid() == nix::unistd::geteuid().as_raw() { cache_folder().ok() } else { None }
 }
 
 /// A private folder that is removed when dropped.

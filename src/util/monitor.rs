@@ -36,9 +36,16 @@ pub trait Monitor: Sync {
     }
 }
 
+/// What a progress bar says is going on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    Measuring,
+    WaitingForQuietCore,
+}
+
 pub trait ProgressBar {
-    /// Shows the share of the work that is done, from 0 to 1.
-    fn set(&mut self, fraction: f64);
+    /// Shows the share of an activity's time that is gone, from 0 to 1.
+    fn set(&mut self, activity: Activity, fraction: f64);
 }
 
 /// A monitor that shows nothing and never cancels.
@@ -59,5 +66,5 @@ impl Monitor for Silent {
 }
 
 impl ProgressBar for Silent {
-    fn set(&mut self, _fraction: f64) {}
+    fn set(&mut self, _activity: Activity, _fraction: f64) {}
 }

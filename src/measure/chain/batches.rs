@@ -136,8 +136,8 @@ impl Benchmark for ChainBatches {
         let mut widest = Percent(0.0);
         for kind in self.chains.kinds() {
             let headline = match Hops::headline(&self.lengths) {
-                Some(hops) => per_hop(readings, ChainId { kind, hops }, Summary::TenthPercentile),
-                None => readings.costs(ChainId { kind, hops: Hops::ZERO }, Summary::TenthPercentile),
+                Some(hops) => per_hop(readings, ChainId { kind, hops }, Summary::Typical),
+                None => readings.costs(ChainId { kind, hops: Hops::ZERO }, Summary::Typical),
             };
             widest = widest.max(relative_half_width(&headline));
         }

@@ -10,8 +10,10 @@ use anyhow::{Result, ensure};
 use self::batches::ChainBatches;
 pub(crate) use self::options::FixedProtocol;
 pub use self::options::Options;
-use super::driver::test_run::ESTIMATOR;
-use super::engine::{self, Goal, LOADS_PER_SLOW_WAVE, LOADS_PER_WAVE, ONE_EXACT_BATCH, Readings, Schedule, Summary};
+use super::driver::test_run;
+use super::engine::{
+    self, Core, Goal, LOADS_PER_SLOW_WAVE, LOADS_PER_WAVE, ONE_EXACT_BATCH, Readings, Schedule, Summary,
+};
 use super::per_hop::per_hop;
 use crate::kernel::cpu::Pinned;
 use crate::model::{BenchmarkName, Hops, Kind, Metric};
@@ -37,15 +39,17 @@ const BATCHES_IF_SLOW_TO_SWITCH: usize = 6;
 fn schedule(options: &Options, batches: &ChainBatches) -> Schedule {
     let sampling = options.sampling();
     let seed = sampling.seed();
+    let wait = sampling.wait();
     let kinds = batches.chains.runnable.len().max(DEFAULT_KIND_COUNT) as u32;
     let schedule = if let Some(protocol) = options.protocol {
-        Schedule { loads_per_wave: 1, rounds: 1, batches_per_visit: 1, goal: Goal::Waves(protocol.rounds), seed }
+        Schedule { loads_per_wave: 1, rounds: 1, batches_per_visit: 1, goal: Goal::Waves(protocol.rounds), wait, seed }
     } else if batches.runner.is_slow_to_switch() {
         Schedule {
             loads_per_wave: LOADS_PER_SLOW_WAVE,
             rounds: ROUNDS_IF_SLOW_TO_SWITCH,
             batches_per_visit: BATCHES_IF_SLOW_TO_SWITCH,
             goal: sampling.goal(TIME_PER_KIND_IF_SLOW_TO_SWITCH * kinds),
+            wait,
             seed,
         }
     } else {
@@ -54,6 +58,7 @@ fn schedule(options: &Options, batches: &ChainBatches) -> Schedule {
             rounds: (BATCHES_PER_LOAD / batches.lengths.len()).min(MOST_ROUNDS),
             batches_per_visit: 1,
             goal: sampling.goal(TIME_PER_KIND * kinds),
+            wait,
             seed,
         }
     };
@@ -66,14 +71,20 @@ pub(crate) fn run(options: &Options, monitor: &dyn Monitor) -> Result<ResultFile
     let pinned = Pinned::to(options.sampling().cpu)?;
     let prog_type = options.prog_type.into();
     let mut batches = ChainBatches::new(&options.kinds, &options.hops, prog_type, options.frame())?;
-    let mut estimator = ESTIMATOR.to_owned();
-    if let Some(FixedProtocol { repeat, .. }) = options.protocol {
-        batches.fix_repeats(repeat);
-        estimator = format!("20% trimmed mean over loads of one batch of {repeat} runs");
-    }
+    let core = match options.protocol {
+        Some(FixedProtocol { repeat, .. }) => {
+            batches.fix_repeats(repeat);
+            Core::unprobed(Some(pinned.cpu))
+        }
+        None => Core::of(pinned.cpu)?,
+    };
     let schedule = schedule(options, &batches);
-    let (readings, log) = engine::sample(&mut batches, schedule, monitor)?;
+    let (readings, log) = engine::sample(&mut batches, schedule, core, monitor)?;
 
+    let estimator = match options.protocol {
+        Some(FixedProtocol { repeat, .. }) => format!("20% trimmed mean over loads of one batch of {repeat} runs"),
+        None => test_run::estimator(&log),
+    };
     let mut result = log.start_result(&estimator, Some(pinned.cpu));
     let ChainBatches { chains, lengths, runner, .. } = &batches;
     chains.record(&mut result, COMPLETE_RUNS);
@@ -85,7 +96,7 @@ pub(crate) fn run(options: &Options, monitor: &dyn Monitor) -> Result<ResultFile
             runner.warn(&mut result, chains.enter(load, ChainId { kind: chain.kind, hops: Hops::ZERO })?)?;
         }
     }
-    Ok(result)
+    Ok(result.add_cycles())
 }
 
 fn figures(
@@ -94,15 +105,19 @@ fn figures(
     lengths: &[Hops],
     builder: &MeasurementBuilder,
 ) -> Vec<Measurement> {
-    // Each figure is of the quiet batches, and carries the plain mean of all batches beside it.
+    // Each figure is of the quiet batches, and carries beside it that of the busy ones and the plain mean of all.
     let figure = |metric: Metric, hops: Hops| {
         let chain = ChainId { kind, hops };
         let replicates = |summary| match metric {
             Metric::PerRun => readings.costs(chain, summary),
             _ => per_hop(readings, chain, summary),
         };
-        let figure = builder.at_length(hops).of_samples(metric, &replicates(Summary::TenthPercentile))?;
-        Some(figure.with_mean(stats::mean(&replicates(Summary::Mean))))
+        let figure = builder.at_length(hops).of_samples(metric, &replicates(Summary::Typical))?;
+        Some(
+            figure
+                .with_mean(stats::mean(&replicates(Summary::MeanWithNoise)))
+                .with_busy(&replicates(Summary::WhileBusy)),
+        )
     };
     let mut figures = Vec::new();
     let headline = Hops::headline(lengths);

@@ -22,13 +22,14 @@ pub struct Options {
     pub saved_regs: u32,
     /// The ALU instructions that each program runs, up to 4,000.
     pub work: u32,
-    /// The CPU to run on. The default is the last one allowed.
+    /// The CPU to run on. The default is the last one allowed, and on a hybrid CPU the last performance core.
     pub cpu: Option<u32>,
     /// The seed for the order of batches. The default is random.
     pub seed: Option<u64>,
-    /// Sampling ends once every `per_hop` has this half-width, in percent of its value.
+    /// Sampling ends once every `per_hop` has this half-width in cycles, in percent of its value.
     pub precision_percent: f64,
-    /// Sampling also ends once this time is up. The default grows with the number of kinds.
+    /// Sampling also ends once this time is up, any wait for a quiet core included. The default grows with the number of
+    /// kinds, and allows up to 12 s more for waiting.
     pub max_time: Option<Duration>,
     pub(crate) protocol: Option<FixedProtocol>,
 }

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+use crate::kernel::core_probe::{CoreProbe, ProbeReading};
 use crate::kernel::cpu::{self, Pinned};
+use crate::kernel::hybrid::Topology;
 use crate::model::CpuId;
 use crate::util::text::{counted, distinct};
 
@@ -14,6 +16,8 @@ use crate::util::text::{counted, distinct};
 const CALLS_PER_BATCH: u64 = 50;
 /// A slice has far fewer batches than this. A warm-up may have millions, whose times nobody reads.
 const MOST_BATCHES_KEPT: usize = 10_000;
+/// A probe takes about as long as a batch, so at this period it takes a few percent of the time.
+const BATCHES_PER_PROBE: usize = 32;
 
 /// Where the producers run.
 #[derive(Clone, Debug, Default)]
@@ -36,7 +40,10 @@ pub struct Producers {
 pub struct Production {
     /// The time per call in each batch.
     pub batches: Vec<f64>,
+    /// Readings of the producer's own core, from all through those batches.
+    pub probes: Vec<ProbeReading>,
     pub calls: u64,
+    /// The time that went to calls, and not to probes.
     pub elapsed: Duration,
 }
 
@@ -50,26 +57,34 @@ pub fn time_calls(calls: u64) -> f64 {
     started.elapsed().as_nanos() as f64
 }
 
-fn call_until(stop: &AtomicBool) -> Production {
+fn call_until(stop: &AtomicBool, probe: Option<CoreProbe>) -> Production {
     let started = Instant::now();
     let mut batches = Vec::new();
+    let mut probes = Vec::new();
+    let mut probing = Duration::ZERO;
     let mut calls = 0;
     while calls == 0 || !stop.load(Ordering::Relaxed) {
         let per_call = time_calls(CALLS_PER_BATCH) / CALLS_PER_BATCH as f64;
         calls += CALLS_PER_BATCH;
         if batches.len() < MOST_BATCHES_KEPT {
+            if let Some(probe) = probe
+                && batches.len() % BATCHES_PER_PROBE == 0
+            {
+                let began = Instant::now();
+                probes.push(probe.read());
+                probing += began.elapsed();
+            }
             batches.push(per_call);
         }
     }
-    Production { batches, calls, elapsed: started.elapsed() }
+    Production { batches, probes, calls, elapsed: started.elapsed() - probing }
 }
 
 impl Producers {
     pub fn new(count: usize, placement: &Placement) -> Result<Producers> {
         let mut cpus = match &placement.cpus {
             Some(cpus) => distinct(cpus.iter().copied()),
-            // The first CPU takes most interrupts, so isolation takes the last ones.
-            None if placement.isolate => cpu::allowed()?.into_iter().rev().collect(),
+            None if placement.isolate => cpu::best_first()?,
             None if placement.pin => cpu::allowed()?,
             None => return Ok(Producers { count, cpus: Vec::new(), isolate: false }),
         };
@@ -88,11 +103,18 @@ impl Producers {
 
     /// Pins them if they are not pinned and there is room: a move between CPUs costs more than a hop.
     pub fn pin_if_possible(&mut self) -> Result<()> {
-        let last_cpus: Vec<CpuId> = cpu::allowed()?.into_iter().rev().take(self.count).collect();
-        if self.cpus.is_empty() && last_cpus.len() == self.count {
-            self.cpus = last_cpus;
+        let best_cpus: Vec<CpuId> = cpu::best_first()?.into_iter().take(self.count).collect();
+        if self.cpus.is_empty() && best_cpus.len() == self.count {
+            self.cpus = best_cpus;
         }
         Ok(())
+    }
+
+    /// A CPU that stands for them all. There is none unless they are pinned, and to cores of one type.
+    pub fn typical_cpu(&self) -> Option<CpuId> {
+        let topology = Topology::here();
+        let first = *self.cpus.first()?;
+        self.cpus.iter().all(|cpu| topology.core_type(*cpu) == topology.core_type(first)).then_some(first)
     }
 
     /// Moves the calling thread to where a producer belongs, until the answer is dropped.
@@ -105,8 +127,8 @@ impl Producers {
         Ok(Some(pinned))
     }
 
-    /// Runs them all at once for as long as `meanwhile` takes, and for at least one batch.
-    pub fn run<T>(&self, meanwhile: impl FnOnce() -> T) -> Result<(T, Vec<Production>)> {
+    /// Runs them all at once for as long as `meanwhile` takes, and for at least one batch. Each probes its own core.
+    pub fn run<T>(&self, probe: Option<CoreProbe>, meanwhile: impl FnOnce() -> T) -> Result<(T, Vec<Production>)> {
         let ready = Barrier::new(self.count + 1);
         let stop = AtomicBool::new(false);
         let produce = |producer: usize| -> Result<Production> {
@@ -114,7 +136,7 @@ impl Producers {
             // A producer that failed still comes to the barrier, or the others would wait for ever.
             ready.wait();
             let _pinned = placed?;
-            Ok(call_until(&stop))
+            Ok(call_until(&stop, probe))
         };
         std::thread::scope(|scope| {
             let threads: Vec<_> = (0..self.count).map(|producer| scope.spawn(move || produce(producer))).collect();

@@ -14,13 +14,16 @@ use crate::kernel::netns::{LOOPBACK, NetNamespace};
 use crate::kernel::program::Program;
 use crate::kernel::test_run::{TestInput, TestOutput};
 use crate::kernel::{host, privilege};
+use crate::measure::engine::SamplingLog;
 use crate::model::{Clock, ProgramId, WarningCode};
 use crate::results::ResultFile;
 use crate::target::idle::{default_input, idle_program, load_idle};
 use crate::workload::spec::ProgramSpec;
 
 /// The estimator of every benchmark that times short batches of test runs.
-pub const ESTIMATOR: &str = "20% trimmed mean over loads of each load's 10th-percentile batch";
+pub fn estimator(log: &SamplingLog) -> String {
+    format!("20% trimmed mean over loads of each load's {} batch", log.typical())
+}
 
 /// A batch this short mostly escapes every interrupt.
 const BATCH_NS: f64 = 25_000.0;

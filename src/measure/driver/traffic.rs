@@ -10,9 +10,11 @@ use anyhow::{Context, Result, bail, ensure};
 use strum::IntoStaticStr;
 
 use crate::kernel::child::{self, Running};
+use crate::kernel::cpu;
 use crate::kernel::external::IPERF3;
 use crate::kernel::netns::NetNamespace;
 use crate::kernel::veth::{RECEIVER_ADDRESS, RECEIVER_NAME, VethPair};
+use crate::model::CpuId;
 use crate::util::text::last_lines;
 
 /// iperf3 starts in milliseconds, so one that has not started by now never will.
@@ -97,10 +99,11 @@ struct Iperf {
 }
 
 impl Iperf {
-    fn start(namespace: &NetNamespace, arguments: &[&str]) -> Result<Iperf> {
+    fn start(namespace: &NetNamespace, cpus: &[CpuId], arguments: &[&str]) -> Result<Iperf> {
         let mut command = IPERF3.command()?;
         command.args(arguments).args(["--interval", "0"]);
         child::enter(&mut command, namespace)?;
+        child::pin(&mut command, cpus)?;
         // In a group of its own, a Ctrl-C meant for us does not end the traffic under the last batch.
         command.process_group(0);
         let output = tempfile::tempfile()?;
@@ -126,9 +129,16 @@ pub struct Traffic<'a> {
 
 impl<'a> Traffic<'a> {
     /// Returns once packets flow. iperf3 stops by itself after `limit`, whatever becomes of us.
-    pub fn start(pair: &'a VethPair, flow: Flow, limit: Duration) -> Result<Traffic<'a>> {
+    ///
+    /// A veth's receive hook runs on the CPU that sent the packet. So the sender is pinned to `cpu`, and the receiver
+    /// keeps off it if it can.
+    pub fn start(pair: &'a VethPair, flow: Flow, cpu: CpuId, limit: Duration) -> Result<Traffic<'a>> {
         let address = RECEIVER_ADDRESS.to_string();
-        let server = Iperf::start(&pair.receiver, &["--server", "--one-off", "--bind", &address])?;
+        let mut others = cpu::allowed()?;
+        if others.len() > 1 {
+            others.retain(|other| *other != cpu);
+        }
+        let server = Iperf::start(&pair.receiver, &others, &["--server", "--one-off", "--bind", &address])?;
         let mut traffic = Traffic { pair, server, client: None, protocol: flow.protocol };
         // The table has a heading, and then a line for each socket.
         traffic.wait_for("listen", |traffic| Ok(traffic.proc_net("tcp")?.lines().count() > 1))?;
@@ -140,7 +150,7 @@ impl<'a> Traffic<'a> {
             Protocol::Udp => arguments.extend(["--udp", "--bitrate", "0"]),
             Protocol::Tcp => arguments.push("--no-delay"),
         }
-        traffic.client = Some(Iperf::start(&pair.sender, &arguments)?);
+        traffic.client = Some(Iperf::start(&pair.sender, &[cpu], &arguments)?);
         traffic.wait_for("send", |traffic| Ok(traffic.received()?.delivered > PACKETS_AT_START))?;
         Ok(traffic)
     }

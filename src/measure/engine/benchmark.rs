@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::core::Conditions;
 use super::readings::Readings;
 use crate::kernel::reference_loop;
 use crate::model::{LoadIndex, Percent};
@@ -25,15 +26,21 @@ pub trait Benchmark {
     /// Times one batch. If it gives no reading, as when a signal cut the batch short, the engine asks again.
     fn batch(&mut self, load: LoadIndex, cell: Self::Cell) -> Result<Option<Self::Reading>>;
 
+    /// What the core was like during a batch, if the benchmark probes it by itself. Otherwise the engine probes it,
+    /// on its own thread, before and after.
+    fn conditions(_reading: &Self::Reading) -> Option<Conditions> {
+        None
+    }
+
     /// The widest [`relative_half_width`] among the headline figures. Only a goal of precision asks for it. By default
     /// no precision is ever reached.
     fn widest_half_width(&self, _readings: &Readings<Self::Cell, Self::Reading>) -> Percent {
         Percent(f64::INFINITY)
     }
 
-    /// Times the loop that shows the machine's own speed.
-    fn time_reference(&mut self) -> f64 {
-        reference_loop::time()
+    /// Times the loop that shows the machine's own speed, unless this thread's speed says nothing of the benchmark's.
+    fn time_reference(&mut self) -> Option<f64> {
+        Some(reference_loop::time())
     }
 }
 

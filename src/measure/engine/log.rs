@@ -2,12 +2,12 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::readings::Summary;
 use crate::kernel::{environment, host, reference_loop};
-use crate::model::{Clock, CpuId, WarningCode};
-use crate::results::{Method, Reference, ResultFile, Setting};
+use crate::model::{Clock, CoreState, CoreType, CpuId, WarningCode};
+use crate::results::{CoreRecord, Method, Reference, ResultFile, Setting};
+use crate::stats;
 
-/// The reference loop's times are split into about this many stretches of the run, which are held against each other.
+/// The reference loop's times are split into this many stretches of the run, which are held against each other.
 const STRETCHES: usize = 4;
 /// The 10th percentile of a shorter stretch would be little more than its one luckiest time.
 const SHORTEST_STRETCH: usize = 10;
@@ -20,6 +20,7 @@ pub enum Stop {
     Precise,
     OutOfTime,
     OutOfLoads,
+    StillBusy,
     Interrupted,
 }
 
@@ -30,6 +31,7 @@ impl Stop {
             Stop::Precise => "the precision was reached",
             Stop::OutOfTime => "time was up before the precision was reached",
             Stop::OutOfLoads => "the limit on loads came before the precision was reached",
+            Stop::StillBusy => "time was up before the core was quiet",
             Stop::Interrupted => "it was interrupted",
         }
     }
@@ -38,10 +40,14 @@ impl Stop {
 #[derive(Default)]
 pub struct SamplingLog {
     pub(super) stop: Stop,
-    /// The loads that gave a reading.
+    /// The loads that stand behind the figures.
     pub(super) loads: usize,
     pub(super) seed: u64,
     pub(super) elapsed: Duration,
+    pub(super) state: CoreState,
+    pub(super) core_type: Option<CoreType>,
+    /// There is none if the core was not probed.
+    pub(super) core: Option<CoreRecord>,
     /// The times of the reference loop, in order.
     pub(super) reference_times: Vec<f64>,
 }
@@ -53,7 +59,13 @@ impl SamplingLog {
         SamplingLog { stop, elapsed, ..SamplingLog::default() }
     }
 
-    /// Starts a result with the machine, the method and the warnings that sampling raised.
+    /// What [`super::Summary::Typical`] stood for in this run, for the name of an estimator.
+    pub fn typical(&self) -> &'static str {
+        if self.core.is_some() { "median" } else { "10th-percentile" }
+    }
+
+    /// Starts a result with the machine, the method and the warnings that sampling raised. Once it has its figures,
+    /// [`ResultFile::add_cycles`] finishes it.
     pub fn start_result(&self, estimator: &str, cpu: Option<CpuId>) -> ResultFile {
         let mut result = ResultFile::new(environment::describe());
         if let Some(governor) = cpu.and_then(host::governor) {
@@ -63,6 +75,10 @@ impl SamplingLog {
         let counted = result.environment.clock == Clock::Instructions;
         if !counted {
             result.date = Some(humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
+            result.environment.set(Setting::CoreState, self.state.to_string());
+        }
+        if let Some(core_type) = self.core_type {
+            result.environment.set(Setting::CoreType, core_type.to_string());
         }
         result.method = Some(Method {
             estimator: if counted { "exact count of instructions" } else { estimator }.to_owned(),
@@ -72,6 +88,7 @@ impl SamplingLog {
             seconds: self.elapsed.as_millis() as f64 / 1000.0,
             seed: self.seed.to_string(),
             cpu: cpu.map(|cpu| cpu.0),
+            core: self.core.clone().map(CoreRecord::tidied),
         });
         if self.stop == Stop::Interrupted {
             result.partial = true;
@@ -83,8 +100,17 @@ impl SamplingLog {
         if !counted && host::emulated() {
             result.warn(WarningCode::Emulated, format!("{} {}", host::EMULATED, host::EMULATED_REMEDY));
         }
+        if self.state == CoreState::Busy {
+            result.warn(
+                WarningCode::BusyCore,
+                "the figures are of a busy core, and higher than a quiet one's: other work ran on its sibling thread \
+                 for most of the run; allow more time with --max-time, choose another CPU, or run it again",
+            );
+        }
         result.reference = self.reference();
-        if let Some(drift) = result.reference.as_ref().map(Reference::range)
+        // Where the core was probed, each batch is already held against its speed at that moment.
+        if self.core.is_none()
+            && let Some(drift) = result.reference.as_ref().map(Reference::range)
             && drift > Reference::DRIFT_LIMIT
         {
             let remedy = "stop other work, choose an idle core with --cpu, or run it again";
@@ -101,11 +127,13 @@ impl SamplingLog {
         if times.is_empty() {
             return None;
         }
-        let stretch = times.len().div_ceil(STRETCHES).max(SHORTEST_STRETCH).min(times.len());
+        let stretches = (times.len() / SHORTEST_STRETCH).clamp(1, STRETCHES);
+        let stretch = |nth: usize| &times[nth * times.len() / stretches..(nth + 1) * times.len() / stretches];
+        let tenth_percentile = |times| stats::quantile(times, 0.1);
         Some(Reference {
             name: reference_loop::NAME.to_owned(),
-            value: Summary::TenthPercentile.of(times),
-            samples: times.chunks_exact(stretch).map(|times| Summary::TenthPercentile.of(times)).collect(),
+            value: tenth_percentile(times),
+            samples: (0..stretches).map(stretch).map(tenth_percentile).collect(),
         })
     }
 }
@@ -122,5 +150,15 @@ mod tests {
         };
         assert!(warned(105.0));
         assert!(!warned(101.0));
+    }
+
+    #[test]
+    fn the_last_quarter_counts_whatever_the_number_of_times() {
+        for count in 40_usize..200 {
+            let slow = count.div_ceil(4);
+            let reference_times = [vec![100.0; count - slow], vec![130.0; slow]].concat();
+            let reference = SamplingLog { reference_times, ..SamplingLog::default() }.reference().unwrap();
+            assert_eq!(reference.samples, [100.0, 100.0, 100.0, 130.0], "{count}");
+        }
     }
 }

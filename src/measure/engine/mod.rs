@@ -12,16 +12,22 @@
 //! | Visit | The batches of one group of cells in one load, back to back |
 //! | Round | One visit to each group in each load of a wave, in shuffled order |
 //! | Wave | Some new loads, and all their rounds |
+//! | Retake | A visit that is made again, because too few of its batches found the core quiet |
 //! | Replicate | The one number that a load's readings give for a figure |
 
 mod benchmark;
+mod core;
 mod log;
+mod quiet;
 mod readings;
 mod sampler;
 mod schedule;
+#[cfg(test)]
+mod tests;
 
 pub use self::benchmark::{Benchmark, relative_half_width};
+pub use self::core::{Conditions, Core};
 pub use self::log::SamplingLog;
 pub use self::readings::{Cost, Readings, Summary};
 pub use self::sampler::sample;
-pub use self::schedule::{Goal, LOADS_PER_SLOW_WAVE, LOADS_PER_WAVE, ONE_EXACT_BATCH, Schedule};
+pub use self::schedule::{Goal, LOADS_PER_SLOW_WAVE, LOADS_PER_WAVE, ONE_EXACT_BATCH, Schedule, Wait};

@@ -8,15 +8,18 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
 use super::benchmark::Benchmark;
+use super::core::{Conditions, Core};
 use super::log::{SamplingLog, Stop};
-use super::readings::Readings;
-use super::schedule::{Goal, Schedule};
+use super::quiet;
+use super::readings::{Batch, Readings};
+use super::schedule::{FEWEST_LOADS, Goal, Schedule, Wait};
+use crate::kernel::core_probe::ProbeReading;
 use crate::kernel::host;
-use crate::model::{Clock, LoadIndex};
-use crate::util::monitor::{Monitor, ProgressBar};
+use crate::model::{Clock, CoreState, Level, LoadIndex};
+use crate::results::CoreRecord;
+use crate::stats;
+use crate::util::monitor::{Activity, Monitor, ProgressBar};
 
-/// However slow loading is, this many loads are made. With fewer, Student's t makes an interval too wide to be of use.
-const FEWEST_LOADS: usize = 5;
 /// Each load holds kernel memory and descriptors until the end.
 const MOST_LOADS: usize = 400;
 /// The first wave stops making loads once this share of the time is gone, and leaves the rest for batches.
@@ -25,53 +28,79 @@ const MOST_TIME_LOADING: f64 = 0.5;
 const LAST_WAVE_FILL: f64 = 0.95;
 /// A wave under 1/4 of the usual size would add too little to be worth starting.
 const SMALLEST_WAVE_DIVISOR: usize = 4;
+/// A floor that may be no quiet core's is waited for only this share of the usual time.
+const PATIENCE_WITH_A_GUESS: f64 = 0.25;
 /// The reference loop takes tens of microseconds, so at this period it costs a few percent of the time.
 const REFERENCE_PERIOD: Duration = Duration::from_millis(1);
 
 type ReadingsOf<B> = Readings<<B as Benchmark>::Cell, <B as Benchmark>::Reading>;
 
+struct Visit<C> {
+    load: LoadIndex,
+    cells: Vec<C>,
+}
+
 struct SamplingLoop<'a, B: Benchmark> {
     benchmark: &'a mut B,
     schedule: Schedule,
+    core: Core,
     monitor: &'a dyn Monitor,
     progress: Box<dyn ProgressBar>,
     rng: ChaCha8Rng,
     clock: Clock,
     started: Instant,
+    /// The time that has gone to retakes.
+    waited: Duration,
     readings: ReadingsOf<B>,
+    state: CoreState,
+    /// The probe after one batch is also the probe before the next, if nothing came between them.
+    latest_probe: Option<ProbeReading>,
     batches_done: usize,
+    batches_per_wave: usize,
     reference_times: Vec<f64>,
-    last_reference: Instant,
+    last_chores: Option<Instant>,
 }
 
 /// Samples a benchmark until the schedule's goal is met, or the monitor cancels.
 pub fn sample<B: Benchmark>(
     benchmark: &mut B,
     schedule: Schedule,
+    core: Core,
     monitor: &dyn Monitor,
 ) -> Result<(ReadingsOf<B>, SamplingLog)> {
-    let started = Instant::now();
+    let cell_count = benchmark.visits().concat().len();
     let mut sampler = SamplingLoop {
         benchmark,
         schedule,
+        core,
         monitor,
         progress: monitor.progress_bar(),
         rng: ChaCha8Rng::seed_from_u64(schedule.seed),
         clock: host::clock(),
-        started,
+        started: Instant::now(),
+        waited: Duration::ZERO,
         readings: Readings::new(),
+        state: CoreState::Unknown,
+        latest_probe: None,
         batches_done: 0,
+        batches_per_wave: schedule.loads_per_wave * schedule.rounds * schedule.batches_per_visit * cell_count,
         reference_times: Vec::new(),
-        last_reference: started,
+        last_chores: None,
     };
     let stop = sampler.run()?;
     let log = SamplingLog {
         stop,
-        loads: sampler.readings.loads_sampled(),
+        loads: sampler.readings.loads_selected(),
         seed: schedule.seed,
-        elapsed: started.elapsed(),
+        elapsed: sampler.started.elapsed(),
+        state: sampler.state,
+        core_type: sampler.core.core_type,
+        core: sampler.core_record(),
         reference_times: sampler.reference_times,
     };
+    if let Some(record) = &log.core {
+        sampler.core.remember(record.ghz);
+    }
     Ok((sampler.readings, log))
 }
 
@@ -83,6 +112,9 @@ impl<B: Benchmark> SamplingLoop<'_, B> {
             let wave_started = Instant::now();
             let loads = self.add_loads(wave_size)?;
             self.take_rounds(&loads)?;
+            let wave_time = wave_started.elapsed();
+            self.retake_until_quiet()?;
+            self.state = quiet::select(&mut self.readings, &self.benchmark.visits().concat(), self.core.floor());
             waves_done += 1;
             if self.monitor.is_cancelled() {
                 return Ok(Stop::Interrupted);
@@ -92,12 +124,15 @@ impl<B: Benchmark> SamplingLoop<'_, B> {
                 Goal::Waves(_) => continue,
                 Goal::Precision { half_width, max_time } => (half_width, max_time),
             };
+            if self.state == CoreState::Busy {
+                return Ok(Stop::StillBusy);
+            }
             if self.benchmark.widest_half_width(&self.readings) <= half_width {
                 return Ok(Stop::Precise);
             }
             // A wave cut short would give its loads fewer batches than the others, so the next one is sized to fit.
-            let time_left = max_time.saturating_sub(self.started.elapsed());
-            let loads_that_fit = time_left.div_duration_f64(wave_started.elapsed()) * loads.len() as f64;
+            let time_left = max_time.saturating_sub(self.time_counted());
+            let loads_that_fit = time_left.div_duration_f64(wave_time) * loads.len() as f64;
             wave_size = wave_size.min((LAST_WAVE_FILL * loads_that_fit) as usize);
             if wave_size < self.schedule.loads_per_wave.div_ceil(SMALLEST_WAVE_DIVISOR) {
                 return Ok(Stop::OutOfTime);
@@ -108,12 +143,30 @@ impl<B: Benchmark> SamplingLoop<'_, B> {
         }
     }
 
-    /// The share of the allowed time that is gone.
+    /// The time that counts towards the goal's limit.
+    fn time_counted(&self) -> Duration {
+        match self.schedule.wait {
+            Wait::Extra(_) => self.started.elapsed().saturating_sub(self.waited),
+            Wait::Within(_) => self.started.elapsed(),
+        }
+    }
+
+    /// The share of the goal's time that is gone.
     fn time_used(&self) -> f64 {
         match self.schedule.goal {
-            Goal::Precision { max_time, .. } => self.started.elapsed().div_duration_f64(max_time),
+            Goal::Precision { max_time, .. } => self.time_counted().div_duration_f64(max_time),
             Goal::Waves(_) => 0.0,
         }
+    }
+
+    /// The share of the time for waiting that is gone.
+    fn wait_used(&self) -> f64 {
+        let patience = if self.core.floor().known().is_some() { 1.0 } else { PATIENCE_WITH_A_GUESS };
+        let (used, allowed) = match self.schedule.wait {
+            Wait::Extra(allowed) => (self.waited, allowed.mul_f64(patience)),
+            Wait::Within(allowed) => (self.started.elapsed(), allowed),
+        };
+        if used >= allowed { 1.0 } else { used.div_duration_f64(allowed) }
     }
 
     /// Makes up to `count` loads.
@@ -127,205 +180,128 @@ impl<B: Benchmark> SamplingLoop<'_, B> {
             self.benchmark.add_load()?;
             loads.push(self.readings.add_load());
         }
+        self.latest_probe = None;
         Ok(loads)
     }
 
-    fn take_rounds(&mut self, loads: &[LoadIndex]) -> Result<()> {
+    fn visits_to(&self, loads: impl Iterator<Item = LoadIndex>) -> Vec<Visit<B::Cell>> {
         let groups = self.benchmark.visits();
-        let cell_count = groups.iter().map(Vec::len).sum();
-        let mut visits = Vec::new();
-        for &load in loads {
-            visits.extend(groups.iter().map(|cells| (load, cells.clone())));
-        }
+        loads.flat_map(|load| groups.iter().map(move |cells| Visit { load, cells: cells.clone() })).collect()
+    }
+
+    fn take_rounds(&mut self, loads: &[LoadIndex]) -> Result<()> {
+        let mut visits = self.visits_to(loads.iter().copied());
         for round in 0..self.schedule.rounds {
             if round > 0 && self.time_used() >= 1.0 {
                 break;
             }
             visits.shuffle(&mut self.rng);
-            for (load, cells) in &mut visits {
-                for _ in 0..self.schedule.batches_per_visit {
-                    cells.shuffle(&mut self.rng);
-                    for &cell in cells.iter() {
-                        self.take_batch(*load, cell, cell_count)?;
-                    }
+            for visit in &mut visits {
+                self.make_visit(visit, Activity::Measuring)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn has_enough(&self, visit: &Visit<B::Cell>) -> bool {
+        self.core.floor().level().is_none_or(|floor| quiet::has_enough(&self.readings, visit.load, &visit.cells, floor))
+    }
+
+    /// Makes those visits again that have too few quiet batches, until all have enough or the wait is over.
+    fn retake_until_quiet(&mut self) -> Result<()> {
+        let began = Instant::now();
+        let waited_before = self.waited;
+        let mut lacking = Vec::new();
+        loop {
+            lacking.retain(|visit| !self.has_enough(visit));
+            // The floor may have fallen meanwhile, so all visits get another look before the end.
+            if lacking.is_empty() {
+                lacking = self.visits_to(self.readings.loads());
+                lacking.retain(|visit| !self.has_enough(visit));
+            }
+            if lacking.is_empty() {
+                return Ok(());
+            }
+            lacking.shuffle(&mut self.rng);
+            for visit in &mut lacking {
+                if self.wait_used() >= 1.0 || self.monitor.is_cancelled() {
+                    return Ok(());
                 }
+                self.make_visit(visit, Activity::WaitingForQuietCore)?;
+                self.waited = waited_before + began.elapsed();
+            }
+        }
+    }
+
+    fn make_visit(&mut self, visit: &mut Visit<B::Cell>, activity: Activity) -> Result<()> {
+        let is_retake = activity == Activity::WaitingForQuietCore;
+        for _ in 0..self.schedule.batches_per_visit {
+            visit.cells.shuffle(&mut self.rng);
+            for &cell in &visit.cells {
+                let Some((reading, conditions)) = self.take_batch(visit.load, cell)? else { return Ok(()) };
+                let batch = Batch { reading, conditions, is_retake };
+                // A long wait would fill the memory with batches that no figure takes.
+                let is_kept = !is_retake || self.core.floor().level().is_some_and(|floor| batch.is_quiet(floor));
+                if is_kept {
+                    self.readings.add(visit.load, cell, batch);
+                }
+                self.batches_done += usize::from(!is_retake);
+                self.do_chores(activity, is_kept);
             }
         }
         Ok(())
     }
 
     /// Asks for a batch until one gives a reading, or the monitor cancels.
-    fn take_batch(&mut self, load: LoadIndex, cell: B::Cell, cell_count: usize) -> Result<()> {
+    fn take_batch(&mut self, load: LoadIndex, cell: B::Cell) -> Result<Option<(B::Reading, Option<Conditions>)>> {
+        let probe = self.core.probe;
         while !self.monitor.is_cancelled() {
+            let before = self.latest_probe.take().or_else(|| Some(probe?.read()));
             let Some(reading) = self.benchmark.batch(load, cell)? else { continue };
-            self.readings.add(load, cell, reading);
-            self.batches_done += 1;
-            // Under emulation the reference loop would take long and show nothing.
-            let is_due = self.reference_times.is_empty() || self.last_reference.elapsed() > REFERENCE_PERIOD;
-            if self.clock == Clock::Hardware && is_due {
-                self.reference_times.push(self.benchmark.time_reference());
-                self.last_reference = Instant::now();
-                self.show_progress(cell_count);
+            self.latest_probe = probe.map(|probe| probe.read());
+            let conditions = B::conditions(&reading).or_else(|| Some(Conditions::between(before?, self.latest_probe?)));
+            if let Some(conditions) = conditions {
+                self.core.observe(conditions);
             }
-            break;
+            return Ok(Some((reading, conditions)));
         }
-        Ok(())
+        Ok(None)
     }
 
-    fn show_progress(&mut self, cell_count: usize) {
-        let Schedule { loads_per_wave, rounds, batches_per_visit, goal, .. } = self.schedule;
-        let fraction = match goal {
-            Goal::Waves(waves) => {
-                let all_batches = waves * loads_per_wave * rounds * batches_per_visit * cell_count;
-                self.batches_done as f64 / all_batches as f64
+    /// Now and then, shows the progress and times the reference loop, which is only of use beside batches that are kept.
+    fn do_chores(&mut self, activity: Activity, time_reference: bool) {
+        // Under emulation the reference loop would take long and show nothing.
+        if self.clock != Clock::Hardware || self.last_chores.is_some_and(|last| last.elapsed() < REFERENCE_PERIOD) {
+            return;
+        }
+        if time_reference {
+            self.reference_times.extend(self.benchmark.time_reference());
+        }
+        let fraction = match (activity, self.schedule.goal) {
+            (Activity::WaitingForQuietCore, _) => self.wait_used(),
+            (Activity::Measuring, Goal::Waves(waves)) => {
+                self.batches_done as f64 / (waves * self.batches_per_wave) as f64
             }
-            Goal::Precision { .. } => self.time_used(),
+            (Activity::Measuring, Goal::Precision { .. }) => self.time_used(),
         };
-        self.progress.set(fraction);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::atomic::{AtomicUsize, Ordering};
-
-    use super::*;
-    use crate::measure::engine::benchmark::relative_half_width;
-    use crate::measure::engine::readings::Summary;
-    use crate::model::Percent;
-    use crate::stats::{self, seeded::Noise};
-    use crate::util::monitor::Silent;
-
-    #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-    enum Cell {
-        Headline,
-        Other,
+        self.progress.set(activity, fraction);
+        self.latest_probe = None;
+        self.last_chores = Some(Instant::now());
     }
 
-    /// Loads that cost 100 give or take 5, on a machine with slow periods, where some batches are lost.
-    struct Synthetic {
-        noise: Noise,
-        costs: Vec<f64>,
-        in_slow_period: bool,
-        order: Vec<(LoadIndex, Cell)>,
-    }
-
-    impl Synthetic {
-        fn new(seed: u64) -> Synthetic {
-            Synthetic { noise: Noise::new(seed), costs: Vec::new(), in_slow_period: false, order: Vec::new() }
-        }
-    }
-
-    impl Benchmark for Synthetic {
-        type Cell = Cell;
-        type Reading = f64;
-
-        fn visits(&self) -> Vec<Vec<Cell>> {
-            vec![vec![Cell::Headline], vec![Cell::Other]]
-        }
-
-        fn add_load(&mut self) -> Result<()> {
-            self.costs.push(self.noise.normal(100.0, 5.0));
-            Ok(())
-        }
-
-        fn batch(&mut self, load: LoadIndex, cell: Cell) -> Result<Option<f64>> {
-            self.order.push((load, cell));
-            if self.noise.chance(if self.in_slow_period { 0.05 } else { 0.02 }) {
-                self.in_slow_period = !self.in_slow_period;
-            }
-            if self.noise.chance(0.05) {
-                return Ok(None);
-            }
-            Ok(Some(self.costs[load.0] * if self.in_slow_period { 1.5 } else { 1.0 }))
-        }
-
-        fn widest_half_width(&self, readings: &Readings<Cell, f64>) -> Percent {
-            relative_half_width(&readings.costs(Cell::Headline, Summary::TenthPercentile))
-        }
-
-        fn time_reference(&mut self) -> f64 {
-            1.0
-        }
-    }
-
-    fn schedule(goal: Goal, seed: u64) -> Schedule {
-        Schedule { loads_per_wave: 20, rounds: 20, batches_per_visit: 1, goal, seed }
-    }
-
-    fn sample_to(percent: f64, max_time: Duration, seed: u64) -> (Readings<Cell, f64>, SamplingLog) {
-        let goal = Goal::Precision { half_width: Percent(percent), max_time };
-        sample(&mut Synthetic::new(seed), schedule(goal, seed), &Silent).unwrap()
-    }
-
-    const AMPLE: Duration = Duration::from_secs(3600);
-
-    #[test]
-    fn intervals_cover_the_truth_through_slow_periods_and_early_stopping() {
-        let mut covered = 0;
-        for seed in 0..300 {
-            let (readings, _) = sample_to(2.0, AMPLE, seed);
-            let estimate = stats::trimmed_mean(&readings.costs(Cell::Headline, Summary::TenthPercentile));
-            let (low, high) = estimate.interval.unwrap();
-            if (low..=high).contains(&100.0) {
-                covered += 1;
-            }
-        }
-        assert!((273..=297).contains(&covered), "{covered} of 300");
-    }
-
-    #[test]
-    fn loads_are_added_until_the_precision_or_the_limit() {
-        let (_, tight) = sample_to(1.0, AMPLE, 1);
-        assert_eq!(tight.stop, Stop::Precise);
-        assert!(tight.loads > 40);
-        let (_, hopeless) = sample_to(0.001, AMPLE, 1);
-        assert_eq!((hopeless.stop, hopeless.loads), (Stop::OutOfLoads, MOST_LOADS));
-    }
-
-    #[test]
-    fn with_no_time_it_takes_the_fewest_loads_and_says_so() {
-        let (_, log) = sample_to(0.001, Duration::from_nanos(1), 1);
-        assert_eq!((log.stop, log.loads), (Stop::OutOfTime, FEWEST_LOADS));
-    }
-
-    #[test]
-    fn a_lost_batch_is_taken_again_and_the_seed_sets_the_order() {
-        let order = |seed| {
-            let mut benchmark = Synthetic::new(1);
-            let (readings, _) = sample(&mut benchmark, schedule(Goal::Waves(1), seed), &Silent).unwrap();
-            assert!(readings.loads().all(|load| readings.batches(load, Cell::Other).len() == 20));
-            benchmark.order
-        };
-        assert!(order(7).len() > 800);
-        assert_eq!(order(7), order(7));
-        assert_ne!(order(7), order(8));
-    }
-
-    /// Cancels once it has been asked a number of times.
-    struct Impatient(AtomicUsize);
-
-    impl Monitor for Impatient {
-        fn note(&self, _text: &str) {}
-
-        fn warning(&self, _text: &str) {}
-
-        fn progress_bar(&self) -> Box<dyn ProgressBar> {
-            Box::new(Silent)
-        }
-
-        fn is_cancelled(&self) -> bool {
-            self.0.fetch_add(1, Ordering::Relaxed) >= 100
-        }
-    }
-
-    #[test]
-    fn a_cancelled_run_keeps_its_readings_and_is_partial() {
-        let mut benchmark = Synthetic::new(1);
-        let (readings, log) = sample(&mut benchmark, schedule(Goal::Waves(9), 1), &Impatient(0.into())).unwrap();
-        // Each of the 20 loads asked once before it was made.
-        assert_eq!(benchmark.order.len(), 80);
-        assert_eq!(readings.costs(Cell::Headline, Summary::Mean).len(), 20);
-        assert!(log.start_result("", None).partial);
+    fn core_record(&self) -> Option<CoreRecord> {
+        let clock = self.readings.clock()?;
+        let range = self.core.clock_range(clock);
+        let levels = self.readings.selected_conditions().flat_map(|batch| [batch.lowest.0, batch.highest.0]);
+        Some(CoreRecord {
+            ghz: clock,
+            ghz_low: range.low,
+            ghz_high: range.high,
+            probe: self.core.probe_name().to_owned(),
+            level: Level(stats::median(&levels.collect::<Vec<_>>())),
+            floor: self.core.floor().known(),
+            quiet_share: quiet::quiet_share(&self.readings, self.core.floor()),
+            waited_seconds: self.waited.as_secs_f64(),
+        })
     }
 }

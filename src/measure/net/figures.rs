@@ -18,11 +18,12 @@ pub struct Figures<'a, C> {
 
 impl<C: Copy + Ord> Figures<'_, C> {
     pub fn start_result(&self) -> ResultFile {
-        let estimator =
-            format!("20% trimmed mean over loads of each load's 10th-percentile window of {} ms", WINDOW.as_millis());
+        let estimator = format!(
+            "20% trimmed mean over loads of each load's {} window of {} ms",
+            self.run.log.typical(),
+            WINDOW.as_millis()
+        );
         let mut result = self.run.log.start_result(&estimator, None);
-        // Our own thread shares its CPUs with the traffic, so the reference loop does not show the machine's speed.
-        result.warnings.retain(|warning| !warning.is(WarningCode::MachineDrift));
         result.environment.set(Setting::Hook, self.run.hook);
         result
     }
@@ -37,11 +38,12 @@ impl<C: Copy + Ord> Figures<'_, C> {
     }
 
     pub fn timer_cost(&self, baseline: C, builder: &MeasurementBuilder) -> Option<Measurement> {
-        builder.of_samples(Metric::TimerCost, &self.run.readings.costs(baseline, Summary::TenthPercentile))
+        builder.of_samples(Metric::TimerCost, &self.run.readings.costs(baseline, Summary::Typical))
     }
 
     pub fn per_packet(&self, cell: C, baseline: C, builder: &MeasurementBuilder) -> Option<Measurement> {
-        builder.of_samples(Metric::PerPacket, &self.run.readings.differences(cell, baseline, Summary::TenthPercentile))
+        let costs = |summary| self.run.readings.differences(cell, baseline, summary);
+        Some(builder.of_samples(Metric::PerPacket, &costs(Summary::Typical))?.with_busy(&costs(Summary::WhileBusy)))
     }
 
     /// The bits and the packets a second. A guest that counts instructions has no seconds.
@@ -51,8 +53,7 @@ impl<C: Copy + Ord> Figures<'_, C> {
             return figures;
         }
         let TrafficRun { readings, received, .. } = self.run;
-        let packet_rates = readings
-            .replicates(|load| readings.summarise(load, cell, Summary::Mean, |window| window.packets_per_second));
+        let packet_rates = readings.rates(cell, |window| window.packets_per_second);
         let bits_per_frame = f64::from(u8::BITS) * received.bytes as f64 / received.frames.max(1) as f64;
         let bit_rates: Vec<f64> = packet_rates.iter().map(|rate| rate * bits_per_frame).collect();
         figures.extend(builder.of_samples(Metric::BitRate, &bit_rates));

@@ -82,8 +82,9 @@ pub fn of_chains(built_in: &BuiltInOptions, options: &Options, monitor: &dyn Mon
         let builder = figures.builder(Params::of_chain(kind, prog_type, frame)).with_form(chain.proof.form);
         let measurements = &mut result.measurements;
         if let Some(hops) = headline {
-            let costs = per_hop(&run.readings, ChainId { kind, hops }, Summary::TenthPercentile);
-            measurements.extend(builder.at_length(hops).of_samples(Metric::PerHop, &costs));
+            let costs = |summary| per_hop(&run.readings, ChainId { kind, hops }, summary);
+            let figure = builder.at_length(hops).of_samples(Metric::PerHop, &costs(Summary::Typical));
+            measurements.extend(figure.map(|figure| figure.with_busy(&costs(Summary::WhileBusy))));
         }
         measurements.extend(figures.timer_cost(baseline, &builder.at_length(Hops::ZERO)));
         for &hops in &lengths {
@@ -96,11 +97,11 @@ pub fn of_chains(built_in: &BuiltInOptions, options: &Options, monitor: &dyn Mon
         if let Some(hops) = headline
             && let Some(without_traffic) = test_run.headlines().find(|figure| figure.params.kind() == Some(kind))
         {
-            measurements.extend(builder.at_length(hops).of_samples(Metric::TestRunPerHop, &without_traffic.samples));
+            measurements.push(builder.at_length(hops).of_other_run(Metric::TestRunPerHop, without_traffic));
         }
     }
     figures.finish(&mut result, prog_type, &test_run);
-    Ok(result)
+    Ok(result.add_cycles())
 }
 
 pub fn of_object(chain: &UserChain, options: &Options, monitor: &dyn Monitor) -> Result<ResultFile> {
@@ -136,8 +137,8 @@ pub fn of_object(chain: &UserChain, options: &Options, monitor: &dyn Monitor) ->
     measurements.extend(figures.per_packet(Destination::Object, Destination::Idle, &builder));
     measurements.extend(figures.rates(Destination::Object, &builder));
     if let Some(without_traffic) = test_run.headlines().next() {
-        measurements.extend(builder.of_samples(Metric::TestRunPerRun, &without_traffic.samples));
+        measurements.push(builder.of_other_run(Metric::TestRunPerRun, without_traffic));
     }
     figures.finish(&mut result, prog_type, &test_run);
-    Ok(result)
+    Ok(result.add_cycles())
 }

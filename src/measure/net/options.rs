@@ -12,6 +12,8 @@ pub struct Options {
     /// The default is the first that works.
     pub timer: Option<TimerKind>,
     pub duration: Duration,
+    /// The limit on measuring under traffic and waiting for a quiet core together.
+    pub max_time: Option<Duration>,
     pub seed: u64,
 }
 

@@ -9,6 +9,7 @@ use super::options::Options;
 use super::windows::{WINDOW, Window, Windows};
 use crate::bpf::prog_type::BpfProgType;
 use crate::bpf::verdict;
+use crate::kernel::cpu::{self, Pinned};
 use crate::kernel::map::Map;
 use crate::kernel::program::Program;
 use crate::kernel::veth::VethPair;
@@ -16,7 +17,7 @@ use crate::kernel::{host, privilege};
 use crate::measure::driver::packet_timer::{PacketTimer, TimerKind};
 use crate::measure::driver::receive_hook::ReceiveHook;
 use crate::measure::driver::traffic::{Received, Traffic};
-use crate::measure::engine::{self, Goal, LOADS_PER_SLOW_WAVE, Readings, SamplingLog, Schedule};
+use crate::measure::engine::{self, Core, Goal, LOADS_PER_SLOW_WAVE, Readings, SamplingLog, Schedule, Wait};
 use crate::model::Target;
 use crate::target::idle::load_idle;
 use crate::target::loadable::Loadable;
@@ -28,7 +29,7 @@ use crate::workload::spec::ProgramSpec;
 const WINDOWS_PER_VISIT: usize = 4;
 /// Counts have no noise, but a timer tick may land in a window.
 const COUNTED_WINDOWS: usize = 3;
-/// iperf3 stops by itself after this many times the planned time, and this long again for making the loads.
+/// iperf3 stops by itself after this many times the planned time, and this long again for loading and waiting.
 const TRAFFIC_LIMIT_FACTOR: u32 = 10;
 const TRAFFIC_LIMIT_MARGIN: Duration = Duration::from_secs(60);
 /// A packet that is still inside a chain has entered and not ended. None is inside after this long.
@@ -139,19 +140,25 @@ impl<'a> Testbed<'a> {
         let Testbed { network, options, idle, hook, timer, .. } = self;
         let round_time = WINDOW * (LOADS_PER_SLOW_WAVE * WINDOWS_PER_VISIT * entries.len().max(1)) as u32;
         let rounds = options.duration.div_duration_f64(round_time).round().max(1.0) as u32;
-        let traffic_limit = TRAFFIC_LIMIT_FACTOR * round_time * rounds + TRAFFIC_LIMIT_MARGIN;
-        let traffic = Traffic::start(&network.pair, options.flow, traffic_limit)?;
+        let traffic_limit =
+            TRAFFIC_LIMIT_FACTOR * round_time * rounds + TRAFFIC_LIMIT_MARGIN + options.max_time.unwrap_or_default();
+        let cpu = cpu::default()?;
+        let core = Core::of(cpu)?;
+        let traffic = Traffic::start(&network.pair, options.flow, cpu, traffic_limit)?;
+        // This thread wakes on the sender's CPU between windows, and probes it then.
+        let _pinned = Pinned::to(Some(cpu))?;
         let schedule = Schedule {
             loads_per_wave: LOADS_PER_SLOW_WAVE,
             rounds: rounds as usize,
             batches_per_visit: WINDOWS_PER_VISIT,
             goal: Goal::Waves(1),
+            wait: Wait::within(options.max_time),
             seed: options.seed,
         };
         let mut windows =
             Windows { target, entries, may_drop, hook: &hook, timer, traffic, loads_made: 0, attached: None };
         let (readings, log) =
-            engine::sample(&mut windows, schedule.for_clock(host::clock(), COUNTED_WINDOWS), monitor)?;
+            engine::sample(&mut windows, schedule.for_clock(host::clock(), COUNTED_WINDOWS), core, monitor)?;
 
         let Windows { timer, traffic, .. } = windows;
         let received = traffic.received()?;

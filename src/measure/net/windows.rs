@@ -124,4 +124,9 @@ impl<T: Loadable> Benchmark for Windows<'_, T> {
         }
         Ok(Some(Window { per_packet: time as f64 / packets as f64, packets_per_second }))
     }
+
+    /// This thread shares its CPU with the sender, which would be timed with the loop.
+    fn time_reference(&mut self) -> Option<f64> {
+        None
+    }
 }

@@ -177,7 +177,7 @@ impl<'a> Build<'a> {
         // Where one packet takes several paths, no reading belongs to one path alone.
         if !self.exploration.path_varies {
             for (place, path) in result.paths.iter_mut().enumerate() {
-                let costs = self.costs(readings, Some(PathIndex(place)), Summary::TenthPercentile);
+                let costs = self.costs(readings, Some(PathIndex(place)), Summary::Typical);
                 if !costs.is_empty() {
                     path.per_run = Some(stats::trimmed_mean(&costs).value);
                 }

@@ -116,7 +116,7 @@ impl HopModels {
         readings.replicates(|load| {
             let mut total = 0.0;
             for (model, Model { chain, hops_per_run, .. }) in self.0.iter().enumerate() {
-                let cost = |chain| readings.cost(load, Cell::HopModel { model, chain }, Summary::TenthPercentile);
+                let cost = |chain| readings.cost(load, Cell::HopModel { model, chain }, Summary::Typical);
                 let per_hop = (cost(*chain)? - cost(chain.baseline())?) / f64::from(chain.hops.get());
                 total += hops_per_run * per_hop;
             }

@@ -16,8 +16,8 @@ use self::build::{Build, PacketUse};
 use self::cell::{Cell, ProfileReadings, Side};
 use self::hop_cost::HopModels;
 use self::shares::SharesPass;
-use super::driver::test_run::{ESTIMATOR, TestRunner};
-use super::engine::{self, Benchmark, LOADS_PER_WAVE, ONE_EXACT_BATCH, Schedule, Summary, relative_half_width};
+use super::driver::test_run::{self, TestRunner};
+use super::engine::{self, Benchmark, Core, LOADS_PER_WAVE, ONE_EXACT_BATCH, Schedule, Summary, relative_half_width};
 use super::sampling::Sampling;
 use crate::kernel::cpu::Pinned;
 use crate::model::{BenchmarkName, Clock, LoadIndex, Metric, Percent};
@@ -88,7 +88,7 @@ impl Benchmark for Profile<'_> {
     }
 
     fn widest_half_width(&self, readings: &ProfileReadings) -> Percent {
-        let of_build = |build: &Build| relative_half_width(&build.costs(readings, None, Summary::TenthPercentile));
+        let of_build = |build: &Build| relative_half_width(&build.costs(readings, None, Summary::Typical));
         match &self.other {
             None => of_build(&self.this),
             Some(other) => Percent(PRECISION_FOR_A_DIFFERENCE * of_build(&self.this).max(of_build(other)).0),
@@ -121,6 +121,7 @@ impl<'a> Profile<'a> {
             rounds: (BATCHES_PER_LOAD / cell_count).clamp(FEWEST_ROUNDS, MOST_ROUNDS),
             batches_per_visit: 1,
             goal: sampling.goal(DEFAULT_TIME),
+            wait: sampling.wait(),
             seed: sampling.seed(),
         };
         if self.runner.is_slow_to_switch() && self.this.packet_use == PacketUse::Repeated {
@@ -139,16 +140,17 @@ pub fn run(chain: &UserChain, options: Options, sampling: &Sampling, monitor: &d
     let pinned = Pinned::to(sampling.cpu)?;
     let mut profile = Profile::new(chain, options, monitor)?;
     let schedule = profile.schedule(sampling);
-    let (readings, log) = engine::sample(&mut profile, schedule, monitor)?;
+    let (readings, log) = engine::sample(&mut profile, schedule, Core::of(pinned.cpu)?, monitor)?;
 
     let Profile { mut runner, this, other, hop_models } = profile;
-    let mut result = log.start_result(ESTIMATOR, Some(pinned.cpu));
+    let mut result = log.start_result(&test_run::estimator(&log), Some(pinned.cpu));
     let builder = MeasurementBuilder::new(BenchmarkName::Profile, chain.params(), runner.clock);
-    let costs = this.costs(&readings, None, Summary::TenthPercentile);
+    let costs = this.costs(&readings, None, Summary::Typical);
     // A run that was interrupted early has no complete load.
     let Some(per_run) = builder.of_samples(Metric::PerRun, &costs) else { return Ok(result) };
     let shares = SharesPass { build: &this, readings: &readings, per_run: per_run.value };
-    result.measurements.push(per_run.with_mean(stats::mean(&this.costs(&readings, None, Summary::Mean))));
+    let mean = stats::mean(&this.costs(&readings, None, Summary::MeanWithNoise));
+    result.measurements.push(per_run.with_mean(mean).with_busy(&this.costs(&readings, None, Summary::WhileBusy)));
     result.measurements.push(builder.of_value(Metric::HopsPerRun, this.exploration.hops_per_run()));
     if let Some(in_hops) = builder.of_samples(Metric::TailCallTime, &hop_models.per_run(&readings)) {
         result.measurements.push(Measurement { estimated: true, ..in_hops });
@@ -161,5 +163,5 @@ pub fn run(chain: &UserChain, options: Options, sampling: &Sampling, monitor: &d
     if options.breakdown && runner.clock == Clock::Hardware && !result.partial {
         shares.run(&mut runner, &builder, &mut result)?;
     }
-    Ok(result)
+    Ok(result.add_cycles())
 }

@@ -70,9 +70,11 @@ impl SharesPass<'_> {
                 return Ok(());
             }
         };
-        let load_count = self.build.loads.len().min(MOST_LOADS);
+        let idle_costs =
+            self.readings.loads().map(|load| (load, self.build.idle_cost(self.readings, load, Summary::Typical)));
+        let timed: Vec<_> = idle_costs.filter_map(|(load, idle)| Some((load, idle?))).take(MOST_LOADS).collect();
         let mut replicates = Vec::new();
-        for index in self.readings.loads().take(load_count) {
+        for &(index, idle) in &timed {
             let load = &self.build.loads[index.0];
             let Some(symbols) = symbols_of(load)? else {
                 warn_of_no_shares(result, &format!("the JIT is off, or {HIDDEN_IMAGE}"));
@@ -81,14 +83,11 @@ impl SharesPass<'_> {
             if self.build.packet_use == PacketUse::Repeated {
                 runner.hold(load.entry())?;
             }
-            let tally = self.sample(load, &symbols, &mut sampler, PASS / load_count as u32)?;
+            let tally = self.sample(load, &symbols, &mut sampler, PASS / timed.len() as u32)?;
             let ns_in_chain = match self.build.packet_use {
                 PacketUse::Repeated => self.per_run * tally.in_chain() / (tally.in_chain() + tally.elsewhere),
                 // Most samples fall in the system call round the run, so an idle run stands for the part outside.
-                PacketUse::Fresh => {
-                    let idle = self.build.idle_cost(self.readings, index, Summary::TenthPercentile).unwrap_or(0.0);
-                    (self.per_run - idle).max(0.0)
-                }
+                PacketUse::Fresh => (self.per_run - idle).max(0.0),
             };
             if tally.in_chain() > 0.0 {
                 replicates.push(Replicate { tally, ns_in_chain });

@@ -14,9 +14,9 @@ pub fn record(
     builder: &MeasurementBuilder,
     result: &mut ResultFile,
 ) {
-    let other_costs = other.costs(readings, None, Summary::TenthPercentile);
+    let other_costs = other.costs(readings, None, Summary::Typical);
     // What fresh packets add is the same for both, so leaving it in spares the difference its noise.
-    let raw_cost = |build: &Build, load| build.raw_cost(readings, load, None, Summary::TenthPercentile);
+    let raw_cost = |build: &Build, load| build.raw_cost(readings, load, None, Summary::Typical);
     let differences = readings.replicates(|load| Some(raw_cost(other, load)? - raw_cost(this, load)?));
     result.measurements.extend(builder.of_samples(Metric::VsPerRun, &other_costs));
     result.measurements.extend(builder.of_samples(Metric::VsDifference, &differences));

@@ -16,7 +16,7 @@ const HARMLESS_SHIFT_SHARE: f64 = 0.05;
 type SpreadReadings<W> = Readings<Cell<W>, Reading>;
 
 fn rounds_of_load<W: Copy + Ord>(readings: &SpreadReadings<W>, load: LoadIndex, row: Row<W>) -> Vec<&[u32]> {
-    readings.batches(load, Cell::Instrumented(row)).iter().map(|round| round.gaps.as_slice()).collect()
+    readings.batches(load, Cell::Instrumented(row)).map(|round| round.gaps.as_slice()).collect()
 }
 
 fn all_rounds<W: Copy + Ord>(readings: &SpreadReadings<W>, row: Row<W>) -> Vec<&[u32]> {
@@ -42,6 +42,8 @@ impl Instrument {
         }
         let interrupt_rate = spread::interrupt_rate(&rounds);
         let moments = Moments::of(&rounds, spread::interrupt_cut(&rounds, interrupt_rate))?;
+        let factors = readings.replicates(|load| readings.to_run_clock(load, Cell::Instrumented(Row::Baseline)));
+        let moments = moments.scaled(stats::median(&factors));
         let mean = moments.mean - stats::median(&plain_costs);
         Some(Instrument { interrupt_rate, mean, variance: moments.variance })
     }
@@ -65,6 +67,8 @@ impl Instrument {
         let mut shifts = Vec::new();
         for load in readings.loads() {
             let Some(moments) = Moments::of(&rounds_of_load(readings, load, row), cut) else { continue };
+            let Some(factor) = readings.to_run_clock(load, Cell::Instrumented(row)) else { continue };
+            let moments = moments.scaled(factor);
             let mean = moments.mean - self.mean;
             means.push(mean);
             deviations.push((moments.variance - self.variance).max(0.0).sqrt());
@@ -74,7 +78,9 @@ impl Instrument {
             }
         }
 
-        let mean = builder.of_samples(Metric::Mean, &means);
+        // A busy core slows the instrument too, so its figure is that of the runs without one.
+        let busy_means = readings.costs(Cell::Plain(row), Summary::WhileBusy);
+        let mean = builder.of_samples(Metric::Mean, &means).map(|mean| mean.with_busy(&busy_means));
         let shift = builder.of_samples(Metric::InstrumentShift, &shifts);
         if let (Some(mean), Some(shift)) = (&mean, &shift) {
             warn_of_shift(mean, shift, result);

@@ -18,7 +18,7 @@ use self::object::ObjectWorkload;
 use self::rounds::Rounds;
 use self::workloads::{Row, Workloads};
 use super::driver::test_run::TestRunner;
-use super::engine::{self, LOADS_PER_SLOW_WAVE, Schedule};
+use super::engine::{self, Core, LOADS_PER_SLOW_WAVE, Schedule};
 use super::sampling::Sampling;
 use crate::kernel::cpu::Pinned;
 use crate::model::LoadIndex;
@@ -60,13 +60,15 @@ fn run(
         rounds: ROUNDS,
         batches_per_visit: 1,
         goal: sampling.goal(DEFAULT_TIME),
+        wait: sampling.wait(),
         seed,
     };
     if runner.is_slow_to_switch() {
         schedule = Schedule { rounds: 1, batches_per_visit: FEWEST_ROUNDS, ..schedule };
     }
     let mut rounds = Rounds::new(workloads, runner, seed);
-    let (readings, log) = engine::sample(&mut rounds, schedule.for_clock(clock, FEWEST_ROUNDS), monitor)?;
+    let schedule = schedule.for_clock(clock, FEWEST_ROUNDS);
+    let (readings, log) = engine::sample(&mut rounds, schedule, Core::of(pinned.cpu)?, monitor)?;
 
     let Rounds { workloads, runner, .. } = &rounds;
     let mut result = log.start_result(ESTIMATOR, Some(pinned.cpu));
@@ -77,5 +79,5 @@ fn run(
         }
         runner.warn(&mut result, workloads.plain(LoadIndex(0), Row::Baseline)?)?;
     }
-    Ok(result)
+    Ok(result.add_cycles())
 }

@@ -14,5 +14,7 @@ pub struct Options {
     pub producers: Producers,
     pub warm_up: Duration,
     pub duration: Duration,
+    /// The limit on measuring and waiting for a quiet core together.
+    pub max_time: Option<Duration>,
     pub seed: u64,
 }

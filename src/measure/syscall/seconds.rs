@@ -77,7 +77,7 @@ pub fn run(
     ensure!(!counted.chains.runnable.is_empty(), "this kernel cannot run {}", chain.kind);
     counted.chains.add_load()?;
     let rates = counted.while_attached(LoadIndex(0), chain, |counters| {
-        let (rates, productions) = options.producers.run(|| watch(counters, options, monitor, report))?;
+        let (rates, productions) = options.producers.run(None, || watch(counters, options, monitor, report))?;
         Ok(Calls { count: productions.iter().map(|production| production.calls).sum(), outcome: rates? })
     })?;
 

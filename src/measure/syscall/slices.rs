@@ -5,8 +5,9 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::counted::{Calls, CountedChains};
+use crate::kernel::core_probe::CoreProbe;
 use crate::measure::driver::producers::{Producers, time_calls};
-use crate::measure::engine::{Benchmark, Cost, Summary};
+use crate::measure::engine::{Benchmark, Conditions, Cost};
 use crate::model::{Clock, Hops, LoadIndex};
 use crate::stats;
 use crate::target::built_in::ChainId;
@@ -34,6 +35,7 @@ pub struct Slice {
     per_call: f64,
     /// The calls a second of all producers. It is 0 where the clock counts instructions.
     pub throughput: f64,
+    conditions: Option<Conditions>,
 }
 
 impl Cost for Slice {
@@ -46,27 +48,35 @@ fn count_slice() -> Calls<Slice> {
     let least = |calls| (0..COUNT_TRIES).map(|_| time_calls(calls)).fold(f64::INFINITY, f64::min);
     // The difference of two lengths leaves out the clock's own reading.
     let per_call = (least(2 * CALLS_COUNTED) - least(CALLS_COUNTED)) / CALLS_COUNTED as f64;
-    Calls { count: COUNT_TRIES * (2 * CALLS_COUNTED + CALLS_COUNTED), outcome: Slice { per_call, throughput: 0.0 } }
+    Calls {
+        count: COUNT_TRIES * (2 * CALLS_COUNTED + CALLS_COUNTED),
+        outcome: Slice { per_call, throughput: 0.0, conditions: None },
+    }
 }
 
-fn time_slice(producers: &Producers, length: Duration) -> Result<Calls<Slice>> {
-    let ((), productions) = producers.run(|| std::thread::sleep(length))?;
+fn time_slice(producers: &Producers, probe: Option<CoreProbe>, length: Duration) -> Result<Calls<Slice>> {
+    let ((), productions) = producers.run(probe, || std::thread::sleep(length))?;
     let mut costs = Vec::new();
+    let mut probes = Vec::new();
     let mut count = 0;
     let mut longest = Duration::ZERO;
     for production in productions {
-        costs.push(Summary::TenthPercentile.of(&production.batches));
+        // With no probes to tell the core's states apart, a low percentile comes nearest to the quiet one.
+        costs.push(stats::quantile(&production.batches, if probe.is_some() { 0.5 } else { 0.1 }));
+        probes.extend(production.probes);
         count += production.calls;
         longest = longest.max(production.elapsed);
     }
     let throughput = count as f64 / longest.as_secs_f64();
-    Ok(Calls { count, outcome: Slice { per_call: stats::mean(&costs), throughput } })
+    let conditions = Conditions::throughout(&probes);
+    Ok(Calls { count, outcome: Slice { per_call: stats::mean(&costs), throughput, conditions } })
 }
 
 pub struct Slices<'a> {
     pub counted: CountedChains<'a>,
     pub lengths: Vec<Hops>,
     pub producers: &'a Producers,
+    pub probe: Option<CoreProbe>,
     pub clock: Clock,
     pub slice_length: Duration,
 }
@@ -95,11 +105,16 @@ impl Benchmark for Slices<'_> {
         if is_counting || cell == Cell::NothingAttached {
             self.counted.sys_enter.clear();
         }
-        let make_calls = || if is_counting { Ok(count_slice()) } else { time_slice(self.producers, self.slice_length) };
+        let make_calls =
+            || if is_counting { Ok(count_slice()) } else { time_slice(self.producers, self.probe, self.slice_length) };
         let slice = match cell {
             Cell::Chain(chain) => self.counted.while_attached(load, chain, |_| make_calls())?,
             Cell::NothingAttached => make_calls()?.outcome,
         };
         Ok(Some(slice))
+    }
+
+    fn conditions(slice: &Slice) -> Option<Conditions> {
+        slice.conditions
     }
 }

@@ -114,8 +114,8 @@ impl Guest {
         match self.accelerator {
             Accelerator::Kvm => {
                 command.args(["-accel", "kvm", "-cpu", "host"]);
-                let last_cpu = cpu::allowed()?.pop().context("this process may run on no CPU")?;
-                child::pin(&mut command, &[last_cpu])?;
+                let best_cpu = cpu::default()?;
+                child::pin(&mut command, &[best_cpu])?;
             }
             Accelerator::Tcg => {
                 // Each instruction takes 2^0 ns of the guest's time, and time in which it is idle is skipped.

@@ -19,7 +19,7 @@ use crate::model::{BenchmarkName, Clock, Param, Percent, WarningCode};
 use crate::results::{MeasurementBuilder, Params, Proof, ResultFile};
 use crate::stats;
 use crate::target::live::{Chain, Selector};
-use crate::util::monitor::Monitor;
+use crate::util::monitor::{Activity, Monitor};
 use crate::util::text::counted;
 
 /// The replicates are this many equal stretches of time.
@@ -68,7 +68,7 @@ pub fn run(selector: &Selector, options: &Options, monitor: &dyn Monitor) -> Res
     let mut slices = Vec::new();
     while slices.len() < SLICES as usize && !monitor.is_cancelled() {
         slices.push(watch.slice(options.duration / SLICES, monitor)?);
-        progress.set(slices.len() as f64 / f64::from(SLICES));
+        progress.set(Activity::Measuring, slices.len() as f64 / f64::from(SLICES));
     }
     let elapsed = started.elapsed();
     let own_share = Percent::of((own_cpu_time()? - cpu_time_before).as_secs_f64(), elapsed.as_secs_f64());

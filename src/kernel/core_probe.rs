@@ -1,0 +1,126 @@
+//! Reading a core's clock and state from user space, in a few microseconds and with no counters.
+
+use std::time::Instant;
+
+use super::core_design::CoreDesign;
+use super::host;
+use super::probe_loops::{self, ProbeLoop};
+use crate::model::{Gigahertz, Level};
+use crate::stats;
+
+/// A loop runs for at least this long, and for this many steps of the timer, which then blurs it by a percent or so.
+const SHORTEST_LOOP_NS: f64 = 1200.0;
+const TIMER_STEPS_PER_LOOP: f64 = 40.0;
+/// With a timer coarser than this, a probe would take far longer than a batch.
+const COARSEST_TIMER_NS: f64 = 2000.0;
+/// Calibration takes this many tries of everything, a few hundred microseconds in all.
+const TRIES: usize = 48;
+/// A busy sibling can spoil a calibration, so it is made up to this many times.
+const CALIBRATIONS: usize = 20;
+/// A trial of this many passes shows how many make a loop of the right length.
+const TRIAL_PASSES: u64 = 64;
+/// The state probe starts with this many passes that are not timed, to fetch its code and train the predictor.
+const WARM_UP_PASSES: u64 = 4;
+/// No core runs 20 instructions a cycle. An emulator seems to, since it leaves no-ops out.
+const LOWEST_REAL_LEVEL: Level = Level(0.05);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ProbeReading {
+    pub clock: Gigahertz,
+    pub level: Level,
+}
+
+/// A loop with a number of passes that suits this machine's timer.
+#[derive(Clone, Copy, Debug)]
+struct SizedLoop {
+    code: ProbeLoop,
+    passes: u64,
+    /// What reading the time adds.
+    timer_ns: f64,
+}
+
+impl SizedLoop {
+    fn new(code: ProbeLoop, timer: Timer) -> SizedLoop {
+        let trials: Vec<f64> = (0..TRIES / 4).map(|_| code.time(TRIAL_PASSES)).collect();
+        let pass_ns = (stats::median(&trials) - timer.cost_ns).max(timer.step_ns) / TRIAL_PASSES as f64;
+        let loop_ns = SHORTEST_LOOP_NS.max(TIMER_STEPS_PER_LOOP * timer.step_ns);
+        SizedLoop { code, passes: (loop_ns / pass_ns).ceil() as u64, timer_ns: timer.cost_ns }
+    }
+
+    fn ns_per_step(self) -> f64 {
+        (self.code.time(self.passes) - self.timer_ns).max(1.0) / (self.passes as f64 * self.code.steps())
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Timer {
+    /// The usual time from one reading to the next.
+    cost_ns: f64,
+    /// The least time between two readings that differ.
+    step_ns: f64,
+}
+
+impl Timer {
+    fn examine() -> Option<Timer> {
+        let gaps: Vec<f64> = (0..20 * TRIES).map(|_| Instant::now().elapsed().as_nanos() as f64).collect();
+        let step_ns = gaps.iter().copied().filter(|gap| *gap > 0.0).reduce(f64::min)?;
+        (step_ns <= COARSEST_TIMER_NS).then(|| Timer { cost_ns: stats::median(&gaps), step_ns })
+    }
+}
+
+/// The cycles that a multiplication takes, from its time beside that of a one-cycle step. They are 3 on most x86
+/// cores, and from 2 to 5 on others. A sibling delays the steps more, so the ratio may fall short of a whole number by
+/// more than it may pass one.
+fn whole_latency(ratio: f64) -> Option<f64> {
+    (2..=6).map(f64::from).find(|latency| (0.88 * latency..=1.04 * latency).contains(&ratio))
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CoreProbe {
+    multiplies: SizedLoop,
+    cycles_per_multiply: f64,
+    state: SizedLoop,
+}
+
+impl CoreProbe {
+    /// Makes a probe for the core that this thread is pinned to. There is none where the clock cannot be measured.
+    pub fn calibrate(design: &CoreDesign) -> Option<CoreProbe> {
+        if !probe_loops::AVAILABLE || host::emulated() {
+            return None;
+        }
+        let timer = Timer::examine()?;
+        let multiplies = SizedLoop::new(ProbeLoop::Multiplies, timer);
+        let steps = SizedLoop::new(ProbeLoop::OneCycleSteps, timer);
+        let cycles_per_multiply = (0..CALIBRATIONS).find_map(|_| {
+            let ratios: Vec<f64> = (0..TRIES).map(|_| multiplies.ns_per_step() / steps.ns_per_step()).collect();
+            whole_latency(stats::quantile(&ratios, 0.75))
+        })?;
+        let probe = CoreProbe { multiplies, cycles_per_multiply, state: SizedLoop::new(design.state_loop, timer) };
+        let levels: Vec<f64> = (0..TRIES).map(|_| probe.read().level.0).collect();
+        (Level(stats::median(&levels)) >= LOWEST_REAL_LEVEL).then_some(probe)
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.state.code.name()
+    }
+
+    pub fn read(&self) -> ProbeReading {
+        let before = self.multiplies.ns_per_step();
+        self.state.code.time(WARM_UP_PASSES);
+        let state_ns = self.state.ns_per_step();
+        // An interrupt in the multiplications would make the level seem low, but it seldom hits both runs of them.
+        let clock = self.cycles_per_multiply / before.min(self.multiplies.ns_per_step());
+        ProbeReading { clock: Gigahertz(clock), level: Level(state_ns * clock) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_latency_is_a_whole_number_or_unknown() {
+        assert_eq!([1.97, 2.7, 3.05, 4.0, 4.9].map(whole_latency), [2.0, 3.0, 3.0, 4.0, 5.0].map(Some));
+        assert_eq!([1.0, 2.4, 3.4, 9.0, f64::NAN].map(whole_latency), [None; 5]);
+    }
+}

@@ -1,0 +1,52 @@
+//! How far the clock of a rerun may be from this run's. One run is too short to show it.
+
+use super::memory::ENOUGH_RUNS;
+use crate::model::{Gigahertz, Percent};
+use crate::stats;
+
+/// Until earlier runs say otherwise, the clock is taken to wander as it does on the cloud machines that we measured.
+const USUAL_WANDER: Percent = Percent(3.0);
+/// A run whose clock was further from this one's had other settings, such as another governor.
+const MOST_WANDER: Percent = Percent(15.0);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ClockRange {
+    pub low: Gigahertz,
+    pub high: Gigahertz,
+}
+
+impl ClockRange {
+    /// It holds this run's clock, and the middle half of earlier runs', where the machine's usual clock lies.
+    pub(super) fn round(clock: Gigahertz, earlier: &[Gigahertz]) -> ClockRange {
+        let is_alike = |other: &f64| Percent::of((other - clock.0).abs(), clock.0) <= MOST_WANDER;
+        let earlier: Vec<f64> = earlier.iter().map(|other| other.0).filter(is_alike).collect();
+        let (low, high) = if earlier.len() >= ENOUGH_RUNS {
+            (stats::quantile(&earlier, 0.25).min(clock.0), stats::quantile(&earlier, 0.75).max(clock.0))
+        } else {
+            (clock.0 * (1.0 - USUAL_WANDER.fraction()), clock.0 * (1.0 + USUAL_WANDER.fraction()))
+        };
+        ClockRange { low: Gigahertz(low), high: Gigahertz(high) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn range(clock: f64, earlier: &[f64]) -> (f64, f64) {
+        let range = ClockRange::round(Gigahertz(clock), &earlier.iter().copied().map(Gigahertz).collect::<Vec<_>>());
+        (range.low.0, range.high.0)
+    }
+
+    #[test]
+    fn the_range_reaches_from_this_run_to_the_usual_ones() {
+        assert_eq!(range(3.7, &[3.3, 3.4, 3.5, 3.5, 3.6]), (3.4, 3.7));
+        assert_eq!(range(3.0, &[3.0; 9]), (3.0, 3.0));
+    }
+
+    #[test]
+    fn few_runs_or_runs_under_other_settings_leave_the_usual_wander() {
+        assert_eq!(range(2.0, &[2.0]), (1.94, 2.06));
+        assert_eq!(range(2.0, &[3.5; 9]), (1.94, 2.06));
+    }
+}

@@ -1,0 +1,35 @@
+//! A figure in core cycles.
+
+use serde::{Deserialize, Serialize};
+
+use crate::stats::Estimate;
+
+/// A time in the core's cycles, which stay the same when its clock wanders.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Cycles {
+    /// The estimate.
+    pub value: f64,
+    /// The lower end of the 95% interval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub low: Option<f64>,
+    /// The upper end of the 95% interval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub high: Option<f64>,
+    /// The replicates of pooled runs, which each had a clock of their own. One run's are in proportion to those in ns.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) samples: Vec<f64>,
+}
+
+impl Cycles {
+    pub(crate) const UNIT: &str = "cycles";
+
+    pub(crate) fn of(estimate: Estimate) -> Cycles {
+        let (low, high) = estimate.interval.unzip();
+        Cycles { value: estimate.value, low, high, samples: Vec::new() }
+    }
+
+    pub(crate) fn estimate(&self) -> Estimate {
+        Estimate { value: self.value, interval: self.low.zip(self.high) }
+    }
+}
