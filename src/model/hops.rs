@@ -15,6 +15,10 @@ impl Hops {
     /// The kernel's limit.
     pub const MAX: Hops = Hops(33);
     pub(crate) const ONE: Hops = Hops(1);
+    /// Most real chains take from one hop to this many.
+    pub(crate) const LONGEST_USUAL: Hops = Hops(6);
+    /// It stands for those chains.
+    const SHORT: Hops = Hops(4);
     /// The longest chain that ends as the shorter ones do; at 33 the limit stops it instead.
     pub(crate) const LONG: Hops = Hops(32);
 
@@ -40,6 +44,13 @@ impl Hops {
     pub(crate) fn headline(lengths: &[Hops]) -> Option<Hops> {
         let longest = lengths.iter().copied().max().filter(|hops| *hops > Hops::ZERO)?;
         Some(if longest == Hops::MAX && lengths.contains(&Hops::LONG) { Hops::LONG } else { longest })
+    }
+
+    /// The length among `lengths` that `short_chain_hop` is taken at. There is none if `per_hop` is of a short chain.
+    pub(crate) fn short(lengths: &[Hops]) -> Option<Hops> {
+        Hops::headline(lengths).filter(|headline| *headline > Hops::LONGEST_USUAL)?;
+        let usual = lengths.iter().copied().filter(|hops| *hops > Hops::ONE && *hops <= Hops::LONGEST_USUAL);
+        usual.min_by_key(|hops| hops.0.abs_diff(Hops::SHORT.0))
     }
 
     /// `lengths` in order, without repeats, and with the baseline.

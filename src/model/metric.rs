@@ -15,6 +15,8 @@ use super::unit::{Direction, Unit};
 pub enum Metric {
     /// What a hop adds to a run, on average over a long chain.
     PerHop,
+    /// The same in a short chain, such as most real ones are.
+    ShortChainHop,
     /// What the first hop adds to a run.
     FirstHop,
     /// The cost of one run of a whole chain.
@@ -108,6 +110,7 @@ impl Metric {
 
         let (quantity, direction, label, gates) = match self {
             Metric::PerHop => (Cost, Lower, "per hop", For(&[(Chain, BuiltIn), (Syscall, BuiltIn), (Net, BuiltIn)])),
+            Metric::ShortChainHop => (Cost, Lower, "per hop, short chain", Never),
             Metric::FirstHop => (Cost, Lower, "first hop", Never),
             Metric::PerRun => (Cost, Lower, "per run", For(&[(Profile, Object)])),
             Metric::ReplicateSd => (Cost, Lower, "deviation between loads", Never),

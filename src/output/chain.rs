@@ -1,17 +1,16 @@
 //! The tables and the plot of a `chain` result.
 
+use super::form;
+use super::number::{self, IN_CYCLES};
 use super::plot::{self, Point, Series};
-use super::prose::join_blocks;
+use super::prose::{WIDTH, join_blocks, paragraph};
 use super::select::{self, find};
 use super::table::{Cell, Table};
-use super::{form, number};
-use crate::model::{Kind, Metric, Param};
+use crate::model::{Clock, Hops, Kind, Metric, Param};
 use crate::results::ResultFile;
 
 /// The overview has room for the cost of a run at this many lengths. With more, a plot shows them all.
 const MOST_LENGTH_COLUMNS: usize = 3;
-/// Of many lengths, the overview shows these and the one that `per_hop` was taken at: the baseline, and a short chain.
-const SAMPLE_LENGTHS: [u64; 2] = [0, 8];
 
 /// `result` must have a measurement.
 pub fn summary(result: &ResultFile, every_length: bool) -> String {
@@ -28,8 +27,9 @@ pub fn summary(result: &ResultFile, every_length: bool) -> String {
     } else {
         overview(result, &title, &kinds, &lengths)
     };
+    let table = table.without_empty(IN_CYCLES).without_empty(&short_chain_heading(result));
 
-    let mut blocks = vec![table.text() + &form::footnotes(result)];
+    let mut blocks = vec![table.text() + &form::footnotes(result) + &note_on_lengths(result)];
     if every_length {
         blocks.push(cost_at_each_length(result, &kinds, &lengths).text());
     } else if lengths.len() > MOST_LENGTH_COLUMNS {
@@ -39,9 +39,53 @@ pub fn summary(result: &ResultFile, every_length: bool) -> String {
     join_blocks(blocks)
 }
 
-/// The headings of [`hop_cells`].
-fn hop_headings(title: &str) -> Vec<String> {
-    [title, "form", Metric::PerHop.label(), Metric::FirstHop.label()].map(String::from).to_vec()
+/// The length of the chains that `metric` was taken from.
+fn length_of(result: &ResultFile, metric: Metric) -> Option<u64> {
+    result.figures(metric).find_map(|figure| figure.params.hops())
+}
+
+fn per_hop_heading(length: Option<u64>) -> String {
+    let label = Metric::PerHop.label();
+    length.map_or(label.to_owned(), |hops| format!("{label} of {hops}"))
+}
+
+/// Keeps a reader from taking the headline for the price of a hop in any chain.
+fn note_on_lengths(result: &ResultFile) -> String {
+    let usual = u64::from(Hops::LONGEST_USUAL.get());
+    let has_tail_calls = select::kinds(result).iter().filter_map(|kind| Kind::named(kind)).any(Kind::takes_tail_calls);
+    let Some(long) = length_of(result, Metric::PerHop).filter(|hops| *hops > usual) else { return String::new() };
+    if !has_tail_calls || result.environment.clock == Clock::Instructions {
+        return String::new();
+    }
+    let remedy = match length_of(result, Metric::ShortChainHop) {
+        Some(short) => format!("for those, read \"{}\"", per_hop_heading(Some(short))),
+        None => "to measure one, add 4 to --hops".to_owned(),
+    };
+    let note = format!(
+        "The headline is the cost in a chain of {long} different programs. Most real chains take 1 to {usual} hops, \
+         where a hop can cost far less: {remedy}."
+    );
+    paragraph(&note, WIDTH)
+}
+
+/// Makes a table whose rows start with [`hop_cells`].
+fn hop_table(result: &ResultFile, title: &str, more_headings: impl Iterator<Item = String>) -> Table {
+    let headings = [
+        title.to_owned(),
+        "form".to_owned(),
+        per_hop_heading(length_of(result, Metric::PerHop)),
+        IN_CYCLES.to_owned(),
+        short_chain_heading(result),
+        Metric::FirstHop.label().to_owned(),
+    ];
+    Table::new(headings.into_iter().chain(more_headings))
+}
+
+fn short_chain_heading(result: &ResultFile) -> String {
+    match length_of(result, Metric::ShortChainHop) {
+        Some(hops) => per_hop_heading(Some(hops)),
+        None => Metric::ShortChainHop.label().to_owned(),
+    }
 }
 
 /// The cells that a kind's row starts with, in the overview and in the ranking.
@@ -50,6 +94,8 @@ fn hop_cells(result: &ResultFile, kind: &str) -> Vec<Cell> {
         kind.into(),
         form::cell(result, kind),
         number::cell(find(result, Metric::PerHop, kind, None)),
+        number::cycles_cell(find(result, Metric::PerHop, kind, None)),
+        number::cell(find(result, Metric::ShortChainHop, kind, None)),
         number::cell(find(result, Metric::FirstHop, kind, None)),
     ]
 }
@@ -57,12 +103,9 @@ fn hop_cells(result: &ResultFile, kind: &str) -> Vec<Cell> {
 fn overview(result: &ResultFile, title: &str, kinds: &[String], lengths: &[u64]) -> Table {
     let mut shown = lengths.to_vec();
     if shown.len() > MOST_LENGTH_COLUMNS {
-        let headline_length = result.figures(Metric::PerHop).find_map(|figure| figure.params.hops());
-        shown.retain(|hops| SAMPLE_LENGTHS.contains(hops) || Some(*hops) == headline_length);
+        shown.retain(|hops| *hops == 0 || Some(*hops) == length_of(result, Metric::PerHop));
     }
-    let mut headings = hop_headings(title);
-    headings.extend(shown.iter().map(|hops| format!("run of {hops}")));
-    let mut table = Table::new(headings);
+    let mut table = hop_table(result, title, shown.iter().map(|hops| format!("run of {hops}")));
     for kind in kinds {
         let mut cells = hop_cells(result, kind);
         for &hops in &shown {
@@ -76,9 +119,11 @@ fn overview(result: &ResultFile, title: &str, kinds: &[String], lengths: &[u64])
 /// Tail calls and their alternatives, with what each offers beside its speed.
 fn ranking(result: &ResultFile, title: &str, kinds: &[String]) -> Table {
     let yes_or_no = |has: bool| if has { "yes" } else { "no" };
-    let mut headings = hop_headings(title);
-    headings.extend(["replaceable", "verified alone", "depth limit", "since"].map(String::from));
-    let mut table = Table::new(headings);
+    let mut table = hop_table(
+        result,
+        title,
+        ["replaceable", "verified alone", "depth limit", "since"].map(String::from).into_iter(),
+    );
     for name in kinds {
         let Some(kind) = Kind::named(name) else { continue };
         let traits = kind.traits();

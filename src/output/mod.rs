@@ -5,6 +5,7 @@ pub mod bisect;
 pub mod builds;
 mod chain;
 pub mod compare;
+mod core;
 pub mod doctor;
 pub mod export;
 mod form;

@@ -1,7 +1,7 @@
 //! The tables of a `net` result.
 
 use super::form;
-use super::number::{self, figure_with_unit};
+use super::number::{self, IN_CYCLES, figure_with_unit};
 use super::prose::{WIDTH, join_blocks, paragraph};
 use super::select::{self, find};
 use super::table::{Cell, Table};
@@ -48,6 +48,7 @@ fn cost_of_hops(result: &ResultFile, unit: &Unit) -> Table {
         &unit.to_string(),
         "form",
         &format!("{}, traffic", Metric::PerHop.label()),
+        IN_CYCLES,
         Metric::TestRunPerHop.label(),
         Metric::TimerCost.label(),
     ]);
@@ -57,11 +58,12 @@ fn cost_of_hops(result: &ResultFile, unit: &Unit) -> Table {
             kind.into(),
             form::cell(result, kind),
             number::difference_cell(Some(per_hop)),
+            number::cycles_cell(Some(per_hop)),
             number::cell(find(result, Metric::TestRunPerHop, kind, None)),
             number::cell(find(result, Metric::TimerCost, kind, None)),
         ]);
     }
-    table
+    table.without_empty(IN_CYCLES)
 }
 
 fn cost_of_packets(result: &ResultFile, params: &Params, unit: &Unit) -> Table {
@@ -69,6 +71,7 @@ fn cost_of_packets(result: &ResultFile, params: &Params, unit: &Unit) -> Table {
         "chain".to_owned(),
         Param::Hops.to_string(),
         format!("{unit} {}", Metric::PerPacket.label()),
+        IN_CYCLES.to_owned(),
         Unit::PacketsPerSecond.to_string(),
         Unit::BitsPerSecond.to_string(),
     ]);
@@ -83,11 +86,11 @@ fn cost_of_packets(result: &ResultFile, params: &Params, unit: &Unit) -> Table {
             table.row(packet_row(result, &name, kind, Some(hops)));
         }
     }
-    table
+    table.without_empty(IN_CYCLES)
 }
 
 /// `length` is none for a user's chain.
-fn packet_row(result: &ResultFile, name: &str, kind: &str, length: Option<u64>) -> [Cell; 5] {
+fn packet_row(result: &ResultFile, name: &str, kind: &str, length: Option<u64>) -> [Cell; 6] {
     let cost = match length {
         // The chain of no hops is the baseline that the others are measured from.
         Some(0) => Cell::figure(0),
@@ -97,6 +100,7 @@ fn packet_row(result: &ResultFile, name: &str, kind: &str, length: Option<u64>) 
         name.into(),
         length.map_or_else(Cell::missing, Cell::figure),
         cost,
+        number::cycles_cell(find(result, Metric::PerPacket, kind, length)),
         number::cell(find(result, Metric::Throughput, kind, length)),
         number::cell(find(result, Metric::BitRate, kind, length)),
     ]

@@ -2,11 +2,14 @@
 
 use super::table::Cell;
 use crate::model::Unit;
-use crate::results::Measurement;
+use crate::results::{Cycles, Measurement};
 use crate::stats::Estimate;
 
 /// A half-width that passes a last place by less than this share of it has a rounding error, and is not rounded up.
 const ROUNDING_MARGIN: f64 = 1e-6;
+
+/// The heading of a column that gives the one before it in cycles.
+pub const IN_CYCLES: &str = "in cycles";
 
 /// An SI prefix, which keeps a rate short.
 #[derive(Clone, Copy)]
@@ -103,6 +106,16 @@ pub fn cell(measurement: Option<&Measurement>) -> Cell {
         Some(measurement) => Cell::figure(figure(measurement)),
         None => Cell::missing(),
     }
+}
+
+/// A figure in cycles, without its unit.
+pub fn cycles(measurement: &Measurement) -> Option<String> {
+    Some(estimate(measurement.cycles.as_ref()?.estimate(), &Cycles::unit()))
+}
+
+/// A cell for the cycles of a figure that may be missing.
+pub fn cycles_cell(measurement: Option<&Measurement>) -> Cell {
+    measurement.and_then(cycles).map_or_else(Cell::missing, Cell::figure)
 }
 
 /// A cell for a difference. If the noise hides its sign, the cell gives a bound on its size instead.

@@ -5,7 +5,7 @@ use super::paths;
 use super::prose::{join_blocks, paragraphs};
 use super::table::{Cell, Table};
 use crate::model::{Metric, Param, Target, Unit};
-use crate::results::{Params, ResultFile};
+use crate::results::{Cycles, Params, ResultFile};
 
 /// The figures of the whole chain, in the order that they are shown.
 const CHAIN_METRICS: [Metric; 6] = [
@@ -44,6 +44,11 @@ fn whole_chain(result: &ResultFile, params: &Params) -> Table {
         let label = if metric == Metric::Throughput { "runs" } else { metric.label() };
         let text = if figure.unit == Unit::Count { number::figure(figure) } else { figure_with_unit(figure) };
         table.row([label.into(), Cell::figure(text)]);
+        if metric == Metric::PerRun
+            && let Some(cycles) = number::cycles(figure)
+        {
+            table.row(["".into(), Cell::figure(format!("{cycles} {}", Cycles::unit()))]);
+        }
     }
     table
 }

@@ -42,6 +42,11 @@ fn figures(result: &ResultFile, unit: &Unit) -> Table {
             cells.push(cell(result, metric, histogram, unit));
         }
         table.row(cells);
+        let figures = result.histograms.iter().map(|histogram| find(result, metric, histogram));
+        if metric == Metric::Mean && figures.clone().flatten().any(|mean| mean.cycles.is_some()) {
+            let label = format!("{} {}", metric.label(), number::IN_CYCLES);
+            table.row([label.into()].into_iter().chain(figures.map(number::cycles_cell)));
+        }
     }
     table
 }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use super::form;
+use super::number::{self, IN_CYCLES};
 use super::select::{self, find};
 use super::table::{Cell, Table};
-use super::{form, number};
 use crate::model::{Metric, Param, Unit};
 use crate::results::ResultFile;
 use crate::stats;
@@ -24,17 +25,19 @@ pub fn summary(result: &ResultFile) -> String {
 }
 
 fn cost_of_hops(result: &ResultFile, unit: &Unit) -> Table {
-    let mut table = Table::new([&unit.to_string(), "form", Metric::PerHop.label(), Metric::FirstHop.label()]);
+    let mut table =
+        Table::new([&unit.to_string(), "form", Metric::PerHop.label(), IN_CYCLES, Metric::FirstHop.label()]);
     for kind in &select::kinds(result) {
         let Some(per_hop) = find(result, Metric::PerHop, kind, None) else { continue };
         table.row([
             kind.into(),
             form::cell(result, kind),
             number::difference_cell(Some(per_hop)),
+            number::cycles_cell(Some(per_hop)),
             number::difference_cell(find(result, Metric::FirstHop, kind, None)),
         ]);
     }
-    table
+    table.without_empty(IN_CYCLES)
 }
 
 fn cost_of_calls(result: &ResultFile, unit: &Unit) -> Table {

@@ -6,6 +6,7 @@ use super::prose::escape_markdown;
 use crate::util::text::printable;
 
 const COLUMN_GAP: &str = "  ";
+const MISSING: &str = "-";
 
 /// One line of harmless text. A string converts to a cell of words.
 #[derive(Clone, Debug)]
@@ -22,7 +23,7 @@ impl Cell {
 
     /// The dash that stands for a missing value. It suits a column of figures and a column of words.
     pub fn missing() -> Cell {
-        Cell::figure("-")
+        Cell::figure(MISSING)
     }
 
     /// Text that a machine reported, such as a release or a sysctl's value. It has no type, so it counts as a figure
@@ -64,6 +65,18 @@ impl Table {
         let cells: Vec<Cell> = cells.into_iter().map(Into::into).collect();
         assert_eq!(cells.len(), self.headings.len(), "a row has a cell for each heading");
         self.rows.push(cells);
+    }
+
+    /// Leaves out the column under `heading` if no row has a value in it.
+    pub fn without_empty(mut self, heading: &str) -> Table {
+        let is_empty = |column: &usize| self.rows.iter().all(|row| row[*column].text == MISSING);
+        if let Some(column) = self.headings.iter().position(|cell| cell.text == heading).filter(is_empty) {
+            self.headings.remove(column);
+            for row in &mut self.rows {
+                row.remove(column);
+            }
+        }
+        self
     }
 
     pub fn is_empty(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use super::prose::{COUNTS_CAVEAT, WIDTH, join_blocks, paragraph, paragraphs};
 use super::table::{Cell, Table};
-use super::{chain, net, number, profile, spread, syscall};
+use super::{chain, core, net, number, profile, spread, syscall};
 use crate::model::{BenchmarkName, Clock};
 use crate::results::{Method, Proof, ResultFile};
 use crate::util::text::{counted, printable};
@@ -73,6 +73,7 @@ fn footnotes(result: &ResultFile) -> String {
         if result.environment.clock == Clock::Instructions {
             notes.push(COUNTS_CAVEAT.to_owned());
         } else {
+            notes.extend(core::notes(result));
             notes.push(format!("Estimator: {}; ± is a 95% interval.", method.estimator));
             notes.push(sampling_note(method));
         }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::Unit;
 use crate::stats::Estimate;
 
 /// A time in the core's cycles, which stay the same when its clock wanders.
@@ -22,7 +23,9 @@ pub struct Cycles {
 }
 
 impl Cycles {
-    pub(crate) const UNIT: &str = "cycles";
+    pub(crate) fn unit() -> Unit {
+        Unit::Other("cycles".to_owned())
+    }
 
     pub(crate) fn of(estimate: Estimate) -> Cycles {
         let (low, high) = estimate.interval.unzip();

@@ -102,7 +102,7 @@ impl Measurement {
         if samples.is_empty() && self.value != 0.0 {
             samples = self.samples.iter().map(|ns| ns * cycles.value / self.value).collect();
         }
-        let unit = Unit::Other(Cycles::UNIT.to_owned());
+        let unit = Cycles::unit();
         let figure = Measurement { unit, samples, cycles: None, busy: None, mean: None, ..self.clone() };
         Some(figure.with_estimate(cycles.estimate()))
     }
@@ -159,7 +159,8 @@ impl Measurement {
         }
     }
 
-    /// This measurement over other replicates: their trimmed mean, and nothing that came from the old ones. It is none if there are none.
+    /// This measurement over other replicates: their trimmed mean, and nothing that came from the old ones. It is none
+    /// if there are none.
     pub(crate) fn with_samples(self, samples: &[f64]) -> Option<Measurement> {
         let samples: Vec<f64> = samples.iter().copied().filter(|sample| sample.is_finite()).map(tidy).collect();
         if samples.is_empty() {

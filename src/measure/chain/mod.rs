@@ -125,6 +125,9 @@ fn figures(
         figures.extend(figure(Metric::PerHop, hops));
     }
     figures.extend(figure(Metric::FirstHop, Hops::ONE));
+    if let Some(hops) = Hops::short(lengths) {
+        figures.extend(figure(Metric::ShortChainHop, hops));
+    }
     let longest = headline.unwrap_or(Hops::ZERO);
     let means = readings.costs(ChainId { kind, hops: longest }, Summary::Mean);
     if means.len() > 1 {

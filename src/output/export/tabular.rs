@@ -25,6 +25,9 @@ const HEADINGS: [&str; 14] = [
     "samples",
 ];
 
+/// These columns come last, and only if some result gives the state of its core.
+const CORE_HEADINGS: [&str; 5] = ["core_state", "cycles", "cycles_low", "cycles_high", "busy"];
+
 /// Escapes text that a spreadsheet would run as a formula.
 fn escape(text: &str) -> String {
     let text = printable(text);
@@ -55,16 +58,32 @@ fn record(result: &ResultFile, figure: &Measurement) -> Vec<String> {
     ]
 }
 
+fn core_record(result: &ResultFile, figure: &Measurement) -> [String; CORE_HEADINGS.len()] {
+    let cycles = figure.cycles.as_ref();
+    [
+        or_empty(result.environment.core_state()),
+        or_empty(cycles.map(|cycles| cycles.value)),
+        or_empty(cycles.and_then(|cycles| cycles.low)),
+        or_empty(cycles.and_then(|cycles| cycles.high)),
+        or_empty(figure.busy),
+    ]
+}
+
 pub fn csv(results: &[ResultFile]) -> Result<String> {
     let figures = results.iter().flat_map(|result| &result.measurements);
     let params = distinct(figures.flat_map(|figure| figure.params.iter()).map(|(name, _)| name));
     let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(HEADINGS.iter().chain(&params).map(|heading| escape(heading)))?;
+    let has_core = results.iter().any(|result| result.environment.core_state().is_some());
+    let core_headings = CORE_HEADINGS.iter().filter(|_| has_core);
+    writer.write_record(HEADINGS.iter().chain(&params).chain(core_headings).map(|heading| escape(heading)))?;
     for result in results {
         for figure in &result.measurements {
             let mut cells = record(result, figure);
             for param in &params {
                 cells.push(escape(&or_empty(figure.params.text(param))));
+            }
+            if has_core {
+                cells.extend(core_record(result, figure));
             }
             writer.write_record(cells)?;
         }
@@ -73,7 +92,7 @@ pub fn csv(results: &[ResultFile]) -> Result<String> {
 }
 
 pub fn markdown(results: &[ResultFile]) -> String {
-    let mut table = Table::new(["label", "measurement", "value", "unit"]);
+    let mut table = Table::new(["label", "measurement", "value", "unit", number::IN_CYCLES]);
     for result in results {
         for figure in &result.measurements {
             table.row([
@@ -81,8 +100,9 @@ pub fn markdown(results: &[ResultFile]) -> String {
                 figure.name().into(),
                 Cell::figure(number::figure(figure)),
                 figure.unit.to_string().into(),
+                number::cycles_cell(Some(figure)),
             ]);
         }
     }
-    table.markdown()
+    table.without_empty(number::IN_CYCLES).markdown()
 }

@@ -3,7 +3,7 @@
 use crate::model::{BenchmarkName, Clock, Metric, Param, Unit};
 use crate::output::number::{self, figure_with_unit};
 use crate::output::prose::COUNTS_CAVEAT;
-use crate::results::{Measurement, ResultFile};
+use crate::results::{Cycles, Measurement, ResultFile};
 use crate::util::text::distinct;
 
 /// A headline figure, and the result that has it.
@@ -26,7 +26,8 @@ impl Headline<'_> {
     }
 
     fn value_and_label(&self) -> String {
-        format!("{} on {}", figure_with_unit(self.figure), self.result.label)
+        let cycles = number::cycles(self.figure).map(|cycles| format!(" ({cycles} {})", Cycles::unit()));
+        format!("{}{} on {}", figure_with_unit(self.figure), cycles.unwrap_or_default(), self.result.label)
     }
 }
 
@@ -78,8 +79,9 @@ fn sentence(headlines: &[&Headline]) -> String {
 /// The subject and the verb of the sentence about a headline.
 fn opening(figure: &Measurement) -> String {
     let workload = figure.params.without(Param::Hops).summary();
+    let chain = figure.params.hops().map(|hops| format!(" in a chain of {hops}")).unwrap_or_default();
     match (figure.known_benchmark(), figure.known_metric()) {
-        (Some(BenchmarkName::Chain), _) => format!("One hop ({workload}) costs"),
+        (Some(BenchmarkName::Chain), _) => format!("One hop ({workload}){chain} costs"),
         (Some(BenchmarkName::Syscall), _) => format!("Under system calls, one hop ({workload}) costs"),
         (Some(BenchmarkName::Net), Some(Metric::PerHop)) => format!("Under traffic, one hop ({workload}) costs"),
         (Some(BenchmarkName::Net), _) => format!("Under traffic, one packet through {workload} costs"),
