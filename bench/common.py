@@ -3,10 +3,11 @@
 import json
 import os
 import platform
+import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -71,6 +72,22 @@ def bpftool_run(program: Path, packet: Path, repeat: int) -> float:
     cpu = run(["nproc"]).strip()
     command = ["taskset", "-c", str(int(cpu) - 1), "bpftool", "-j", "prog", "run", "pinned", str(program)]
     return float(json.loads(run([*command, "data_in", packet, "repeat", str(repeat)]))["duration"])
+
+
+def idle_and_beside_a_compile() -> Iterator[str]:
+    """Names each condition while it holds. The compiler keeps off the CPU that tailcost chooses, which is the last."""
+    yield "idle"
+    source = '#include <regex>\nbool matches(const char *text) { return std::regex_match(text, std::regex("a+")); }'
+    loop = 'while printf "%s" "$0" | g++ -O2 -x c++ -S -o /dev/null -; do :; done'
+    cpu = str(min(os.sched_getaffinity(0)))
+    with subprocess.Popen(["taskset", "-c", cpu, "sh", "-c", loop, source], start_new_session=True) as compiler:
+        try:
+            yield "compiling"
+            if compiler.poll() is not None:
+                sys.exit("the compile that was to run beside the benchmark failed")
+        finally:
+            if compiler.poll() is None:
+                os.killpg(compiler.pid, signal.SIGKILL)
 
 
 def report(name: str, value: float, unit: str, most: float | None = None, least: float | None = None) -> None:

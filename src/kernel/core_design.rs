@@ -30,6 +30,8 @@ impl CoreDesign {
             ("AuthenticAMD", _) => (ProbeLoop::Jumps, None),
             // Sapphire Rapids and its successors issue six instructions a cycle. A hypervisor may give them any model.
             ("GenuineIntel", "6") if has_flag("amx_tile") => (ProbeLoop::Nops, Some(Level(1.0 / 6.0))),
+            // Ice Lake's server cores decode four a cycle.
+            ("GenuineIntel", "6") if ["106", "108"].contains(&field("model")) => (ProbeLoop::Nops, Some(Level(0.25))),
             _ => (ProbeLoop::Nops, None),
         };
         let may_have_sibling = match field("CPU implementer") {

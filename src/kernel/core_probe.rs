@@ -35,8 +35,6 @@ pub struct ProbeReading {
 struct SizedLoop {
     code: ProbeLoop,
     passes: u64,
-    /// What reading the time adds.
-    timer_ns: f64,
 }
 
 impl SizedLoop {
@@ -44,15 +42,16 @@ impl SizedLoop {
         let trials: Vec<f64> = (0..TRIES / 4).map(|_| code.time(TRIAL_PASSES)).collect();
         let pass_ns = (stats::median(&trials) - timer.cost_ns).max(timer.step_ns) / TRIAL_PASSES as f64;
         let loop_ns = SHORTEST_LOOP_NS.max(TIMER_STEPS_PER_LOOP * timer.step_ns);
-        SizedLoop { code, passes: (loop_ns / pass_ns).ceil() as u64, timer_ns: timer.cost_ns }
+        SizedLoop { code, passes: (loop_ns / pass_ns).ceil() as u64 }
     }
 
-    fn ns_per_step(self) -> f64 {
-        (self.code.time(self.passes) - self.timer_ns).max(1.0) / (self.passes as f64 * self.code.steps())
+    /// `timer_ns` is what reading the time adds.
+    fn ns_per_step(self, timer_ns: f64) -> f64 {
+        (self.code.time(self.passes) - timer_ns).max(1.0) / (self.passes as f64 * self.code.steps())
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 struct Timer {
     /// The usual time from one reading to the next.
     cost_ns: f64,
@@ -61,8 +60,20 @@ struct Timer {
 }
 
 impl Timer {
+    fn gap() -> f64 {
+        Instant::now().elapsed().as_nanos() as f64
+    }
+
+    /// What a reading costs at this moment. A sibling slows the timer too, so the usual cost would put the clock out by
+    /// a percent or two whenever the core's state is not the one that it had then.
+    fn cost_now(self) -> f64 {
+        let gap = Timer::gap();
+        let was_interrupted = gap > 3.0 * (self.cost_ns + self.step_ns);
+        if was_interrupted { self.cost_ns } else { gap }
+    }
+
     fn examine() -> Option<Timer> {
-        let gaps: Vec<f64> = (0..20 * TRIES).map(|_| Instant::now().elapsed().as_nanos() as f64).collect();
+        let gaps: Vec<f64> = (0..20 * TRIES).map(|_| Timer::gap()).collect();
         let step_ns = gaps.iter().copied().filter(|gap| *gap > 0.0).reduce(f64::min)?;
         (step_ns <= COARSEST_TIMER_NS).then(|| Timer { cost_ns: stats::median(&gaps), step_ns })
     }
@@ -77,6 +88,7 @@ fn whole_latency(ratio: f64) -> Option<f64> {
 
 #[derive(Clone, Copy, Debug)]
 pub struct CoreProbe {
+    timer: Timer,
     multiplies: SizedLoop,
     cycles_per_multiply: f64,
     state: SizedLoop,
@@ -92,10 +104,12 @@ impl CoreProbe {
         let multiplies = SizedLoop::new(ProbeLoop::Multiplies, timer);
         let steps = SizedLoop::new(ProbeLoop::OneCycleSteps, timer);
         let cycles_per_multiply = (0..CALIBRATIONS).find_map(|_| {
-            let ratios: Vec<f64> = (0..TRIES).map(|_| multiplies.ns_per_step() / steps.ns_per_step()).collect();
+            let ratio = |_| multiplies.ns_per_step(timer.cost_ns) / steps.ns_per_step(timer.cost_ns);
+            let ratios: Vec<f64> = (0..TRIES).map(ratio).collect();
             whole_latency(stats::quantile(&ratios, 0.75))
         })?;
-        let probe = CoreProbe { multiplies, cycles_per_multiply, state: SizedLoop::new(design.state_loop, timer) };
+        let probe =
+            CoreProbe { timer, multiplies, cycles_per_multiply, state: SizedLoop::new(design.state_loop, timer) };
         let levels: Vec<f64> = (0..TRIES).map(|_| probe.read().level.0).collect();
         (Level(stats::median(&levels)) >= LOWEST_REAL_LEVEL).then_some(probe)
     }
@@ -105,11 +119,14 @@ impl CoreProbe {
     }
 
     pub fn read(&self) -> ProbeReading {
-        let before = self.multiplies.ns_per_step();
+        // The first reading of the time after a batch finds its code out of the cache.
+        Timer::gap();
+        let timer_ns = self.timer.cost_now();
+        let before = self.multiplies.ns_per_step(timer_ns);
         self.state.code.time(WARM_UP_PASSES);
-        let state_ns = self.state.ns_per_step();
+        let state_ns = self.state.ns_per_step(timer_ns);
         // An interrupt in the multiplications would make the level seem low, but it seldom hits both runs of them.
-        let clock = self.cycles_per_multiply / before.min(self.multiplies.ns_per_step());
+        let clock = self.cycles_per_multiply / before.min(self.multiplies.ns_per_step(timer_ns));
         ProbeReading { clock: Gigahertz(clock), level: Level(state_ns * clock) }
     }
 }

@@ -8,9 +8,12 @@ use serde_json::Value;
 use super::cycles::Cycles;
 use super::evidence::CoreRecord;
 use super::params::Params;
-use crate::model::{BenchmarkName, Clock, Direction, Form, Hops, Metric, Param, Unit};
+use crate::model::{BenchmarkName, Clock, Direction, Form, Hops, Metric, Param, Percent, Unit};
 use crate::stats::{self, Estimate};
 
+/// The probes read the clock only this well, and let a little of a sibling's work pass. All loads of a run share that
+/// error, so their spread does not show it.
+const PROBE_ERROR: Percent = Percent(0.75);
 /// A busy core's figure has no interval, so it is given only where this many loads stand behind it.
 const FEWEST_BUSY_LOADS: usize = 5;
 
@@ -82,7 +85,7 @@ impl Measurement {
 
     /// Gives a time its figure in cycles, and widens the interval of a time or a rate to allow for the clock's wander.
     pub(crate) fn with_clock(self, core: &CoreRecord) -> Measurement {
-        let estimate = self.estimate();
+        let estimate = self.estimate().no_narrower_than(PROBE_ERROR.fraction());
         let (slowest, fastest) = (core.ghz_low.0 / core.ghz.0, core.ghz_high.0 / core.ghz.0);
         if self.unit.is_rate() {
             return self.with_estimate(estimate.widened_to(estimate.value * slowest, estimate.value * fastest));

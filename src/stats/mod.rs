@@ -89,6 +89,12 @@ impl Estimate {
         Estimate { value, interval: self.interval.map(widen) }
     }
 
+    /// Makes each side of the interval at least this share of the value.
+    pub fn no_narrower_than(self, share: f64) -> Estimate {
+        let (value, least) = (self.value, share * self.value.abs());
+        Estimate { value, interval: self.interval.map(|(low, high)| (low.min(value - least), high.max(value + least))) }
+    }
+
     pub fn negated(self) -> Estimate {
         Estimate { value: -self.value, interval: self.interval.map(|(low, high)| (-high, -low)) }
     }

@@ -23,13 +23,13 @@ use crate::target::built_in::{COMPLETE_RUNS, ChainId};
 use crate::target::loadable::Loadable;
 use crate::util::monitor::Monitor;
 
-/// The default time for each kind. It is enough for about two waves of all 34 lengths.
-const TIME_PER_KIND: Duration = Duration::from_millis(800);
+/// The default time for each kind. It is enough for about six waves of all 34 lengths.
+const TIME_PER_KIND: Duration = Duration::from_millis(1200);
 const TIME_PER_KIND_IF_SLOW_TO_SWITCH: Duration = Duration::from_millis(2000);
 /// A run of fewer kinds than the default run's still gets that run's time.
 const DEFAULT_KIND_COUNT: usize = 3;
-/// A load of a kind gets this many batches: ten at each of 34 lengths. With few lengths, each is watched for longer.
-const BATCHES_PER_LOAD: usize = 340;
+/// A load of a kind gets this many batches: six at each of 34 lengths. With few lengths, each is watched for longer.
+const BATCHES_PER_LOAD: usize = 204;
 /// Beyond this many batches of a length, the time goes to more loads, since loads are the replicates.
 const MOST_ROUNDS: usize = 100;
 /// Under XDP, each visit waits for the dispatcher. So there are two, with several batches in each.

@@ -8,6 +8,8 @@ use crate::model::{CoreState, Level, LoadIndex};
 /// A cell needs 1/3 of its planned batches to be quiet. A few between two quiet probes are disturbed all the same, and
 /// the median must outvote them.
 const QUIET_BATCH_DIVISOR: usize = 3;
+/// It takes this many for a median to outvote one, so a cell that was planned to have them needs at least them.
+const FEWEST_QUIET_BATCHES: usize = 3;
 /// A run that was cut short is called busy only if fewer than this share of its batches were quiet.
 const MOSTLY_QUIET: f64 = 0.5;
 
@@ -21,7 +23,8 @@ pub(super) fn has_enough<C: Copy + Ord, R>(
     cells.iter().all(|&cell| {
         let taken = readings.taken(load, cell);
         let planned = taken.iter().filter(|batch| !batch.is_retake).count();
-        taken.iter().filter(|batch| batch.is_quiet(floor)).count() >= planned.div_ceil(QUIET_BATCH_DIVISOR).max(1)
+        let needed = planned.div_ceil(QUIET_BATCH_DIVISOR).max(planned.clamp(1, FEWEST_QUIET_BATCHES));
+        taken.iter().filter(|batch| batch.is_quiet(floor)).count() >= needed
     })
 }
 

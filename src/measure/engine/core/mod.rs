@@ -82,7 +82,7 @@ impl Core {
 
     /// The clocks that a rerun may well have, given this run's.
     pub(super) fn clock_range(&self, clock: Gigahertz) -> ClockRange {
-        ClockRange::round(clock, self.memory.clocks())
+        ClockRange::round(clock, self.memory.clocks(), host::virtualised())
     }
 
     /// Keeps what this run saw, for later ones.
