@@ -59,7 +59,7 @@ fn note_on_lengths(result: &ResultFile) -> String {
     }
     let remedy = match length_of(result, Metric::ShortChainHop) {
         Some(short) => format!("for those, read \"{}\"", per_hop_heading(Some(short))),
-        None => "to measure one, add 4 to --hops".to_owned(),
+        None => format!("to measure one too, give --hops 1,4,{long}"),
     };
     let note = format!(
         "The headline is the cost in a chain of {long} different programs. Most real chains take 1 to {usual} hops, \

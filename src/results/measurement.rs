@@ -13,7 +13,7 @@ use crate::stats::{self, Estimate};
 
 /// The probes read the clock only this well, and let a little of a sibling's work pass. All loads of a run share that
 /// error, so their spread does not show it.
-const PROBE_ERROR: Percent = Percent(0.75);
+const PROBE_ERROR: Percent = Percent(0.5);
 /// A busy core's figure has no interval, so it is given only where this many loads stand behind it.
 const FEWEST_BUSY_LOADS: usize = 5;
 
