@@ -20,7 +20,7 @@ use crate::util::files;
   tailcost compare old.json new.json
   tailcost compare before/ after/ --threshold 2% --format markdown
 
-Exit status: 1 on a regression, otherwise 3 if inconclusive, otherwise 0.")]
+Exit status: 1 on a regression or a changed verdict or packet, otherwise 3 if inconclusive, otherwise 0.")]
 pub struct CompareArgs {
     /// The baseline: a result file, an array of results, or a folder
     old: PathBuf,
@@ -36,6 +36,9 @@ pub struct CompareArgs {
     /// Parameters that may differ between the sides, such as work
     #[arg(long, value_name = "PARAM", value_delimiter = ',')]
     ignore: Vec<String>,
+    /// Let an object return another verdict, or leave another packet, than the old one did
+    #[arg(long)]
+    allow_changed_verdict: bool,
     /// Treat each folder's files as replicates of one thing
     #[arg(long)]
     pool: bool,
@@ -57,8 +60,12 @@ impl CompareArgs {
     }
 
     pub fn run(&self) -> Result<Exit> {
-        let options =
-            Options { threshold: self.threshold.clone(), metrics: self.metric.clone(), ignore: self.ignore.clone() };
+        let options = Options {
+            threshold: self.threshold.clone(),
+            metrics: self.metric.clone(),
+            ignore: self.ignore.clone(),
+            allow_changed_verdict: self.allow_changed_verdict,
+        };
         let old = self.read_side(&self.old)?;
         let mut gate = Gate::between(&old, &self.read_side(&self.new[0])?, &options)?;
         for path in &self.new[1..] {

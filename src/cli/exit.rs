@@ -19,7 +19,7 @@ pub enum Exit {
 impl From<Verdict> for Exit {
     fn from(verdict: Verdict) -> Exit {
         match verdict {
-            Verdict::Slower => Exit::Regression,
+            Verdict::Slower | Verdict::BehaviourChanged => Exit::Regression,
             Verdict::Inconclusive => Exit::Inconclusive,
             _ => Exit::Done,
         }

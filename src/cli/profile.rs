@@ -34,7 +34,7 @@ pub struct ProfileArgs {
     /// The programs' type [default: what the entry's section says]
     #[arg(long, value_name = "TYPE", requires = "object")]
     prog_type: Option<ProgType>,
-    /// Interleave another build, and exit 1 if it is slower, or 3 if that cannot be told
+    /// Interleave another build, and exit 1 if it is slower or changes a verdict or packet, or 3 if unsure
     #[arg(long, value_name = "OTHER", requires = "object")]
     vs: Option<PathBuf>,
     /// The other build's entry [default: --entry]
@@ -46,6 +46,9 @@ pub struct ProfileArgs {
     /// The smallest difference that counts: 2% or 2ns [default: 5%]
     #[arg(long, value_name = "SIZE", requires = "vs")]
     threshold: Option<Threshold>,
+    /// Let the other build return another verdict, or leave another packet
+    #[arg(long, requires = "vs")]
+    allow_changed_verdict: bool,
     #[command(flatten)]
     setup: SetupArgs,
     #[command(flatten)]
@@ -99,19 +102,29 @@ impl ProfileArgs {
         profile::run(&chain, options, &self.sampling.sampling(), console)
     }
 
-    fn text(&self, result: &ResultFile) -> String {
-        let mut text = terminal::result(result, Detail::default());
-        if let Some(comparison) = BuildComparison::of(result, self.threshold.as_ref()) {
-            text += &format!("\n{}", output::builds::text(&comparison));
+    /// Judges the other build. The terms are saved too, so that pooled boots can be judged again.
+    fn judge(&self, result: &mut ResultFile) {
+        if let Some(other) = &mut result.vs {
+            other.threshold = self.threshold.as_ref().map(Threshold::to_string);
+            other.allow_changed_verdict = self.allow_changed_verdict;
         }
-        text
+        builds::store_verdict(result);
     }
 
     pub fn run(&self, console: &Console) -> Result<Exit> {
         let delivery = self.output.prepare(console)?;
-        let result = self.measure(console)?;
-        let verdict = builds::verdict(&result, self.threshold.as_ref());
-        let exit = delivery.finish(result, |result| self.text(result))?;
+        let mut result = self.measure(console)?;
+        self.judge(&mut result);
+        let verdict = builds::verdict(&result);
+        let exit = delivery.finish(result, text)?;
         Ok(if exit == Exit::Done { verdict.into() } else { exit })
     }
+}
+
+fn text(result: &ResultFile) -> String {
+    let mut text = terminal::result(result, Detail::default());
+    if let Some(comparison) = BuildComparison::of(result) {
+        text += &format!("\n{}", output::builds::text(&comparison));
+    }
+    text
 }

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use anyhow::{Error, Result, bail};
 use serde::Serialize;
+use strum::IntoStaticStr;
 
 use crate::model::{Clock, Form, Kind, Percent, Unit};
 use crate::results::Measurement;
@@ -99,8 +100,9 @@ impl Threshold {
 
 /// What a change amounts to. The verdicts are in order of how much each should worry the reader, so the verdict on
 /// several changes is the greatest of theirs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Verdict {
     NoChange,
     FasterUnderThreshold,
@@ -108,6 +110,15 @@ pub enum Verdict {
     Faster,
     Inconclusive,
     Slower,
+    /// A user's chain returns something else, or leaves other packets. No single measurement has this verdict.
+    BehaviourChanged,
+}
+
+impl Verdict {
+    /// The name in JSON.
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
 }
 
 impl fmt::Display for Verdict {
@@ -119,6 +130,7 @@ impl fmt::Display for Verdict {
             Verdict::Faster => "faster",
             Verdict::Inconclusive => "inconclusive",
             Verdict::Slower => "slower",
+            Verdict::BehaviourChanged => "behaviour changed",
         })
     }
 }

@@ -36,7 +36,8 @@ impl Gate {
         let hosts_vote = pairing == Pairing::ByName && vote::should_vote(&pairs);
         let Tally { groups, outliers } = if hosts_vote { vote::vote(&pairs, &comparisons) } else { Tally::default() };
         let worst = if hosts_vote {
-            groups.iter().map(|group| group.verdict).max()
+            let beyond_noise = comparisons.iter().filter_map(Comparison::verdict_beyond_noise);
+            groups.iter().map(|group| group.verdict).chain(beyond_noise).max()
         } else {
             comparisons.iter().map(|comparison| comparison.verdict).max()
         };
@@ -61,6 +62,7 @@ impl Gate {
 fn compare_pair(&Pair { old, new }: &Pair, options: &Options) -> Result<Comparison> {
     let mut comparison =
         compare(&old.result, &new.result, options).with_context(|| format!("cannot compare {}", new.name))?;
+    comparison.name = new.name.clone();
     // Two runs on one kernel have the same label, so their files' names stand in for it.
     if comparison.old == comparison.new && old.name != new.name {
         comparison.old = old.name.clone();

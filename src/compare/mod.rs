@@ -1,5 +1,6 @@
 //! What differs between results, and whether that is a regression.
 
+pub mod behaviour;
 pub mod builds;
 pub mod change;
 pub mod code;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
+use super::behaviour::Changes;
 use super::change::Verdict;
 use super::code::{CodeChange, code_changes};
 use super::drift::withdraw_doubtful_verdicts;
@@ -23,6 +24,9 @@ pub struct Difference {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Comparison {
+    /// What the new result was paired by. Among hosts, that is the host.
+    #[serde(skip)]
+    pub name: String,
     /// The label of the old result.
     pub old: String,
     /// The label of the new result.
@@ -36,8 +40,17 @@ pub struct Comparison {
     pub only_old: Vec<String>,
     /// The names of the new side's measurements that have no counterpart.
     pub only_new: Vec<String>,
+    #[serde(skip_serializing_if = "Changes::is_empty")]
+    pub behaviour: Changes,
     pub code: Vec<CodeChange>,
     pub notes: Vec<String>,
+}
+
+impl Comparison {
+    /// The part of the verdict that no noise can have caused, and that other hosts therefore cannot outvote.
+    pub fn verdict_beyond_noise(&self) -> Option<Verdict> {
+        if self.verdict == Verdict::BehaviourChanged { Some(self.verdict) } else { None }
+    }
 }
 
 pub fn compare(old: &ResultFile, new: &ResultFile, options: &Options) -> Result<Comparison> {
@@ -52,14 +65,18 @@ pub fn compare(old: &ResultFile, new: &ResultFile, options: &Options) -> Result<
         let hint = hint_for_nothing_in_common(old, new, options);
         bail!("{} and {} have nothing in common to decide on; {hint}", old.label, new.label);
     };
+    let behaviour = Changes::of_results(old, new);
+    let fails = behaviour.fail_the_gate() && !options.allow_changed_verdict;
     Ok(Comparison {
+        name: new.label.clone(),
         old: old.label.clone(),
         new: new.label.clone(),
-        verdict,
+        verdict: if fails { Verdict::BehaviourChanged } else { verdict },
         reason,
         environment: differences(old, new),
         only_old: matching.only_old,
         only_new: matching.only_new,
+        behaviour,
         code: code_changes(old, new),
         notes: notes(old, new, &rows, options),
         measurements: rows,

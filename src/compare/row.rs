@@ -16,6 +16,8 @@ pub struct Options {
     pub metrics: Vec<String>,
     /// The parameters that may differ between the sides.
     pub ignore: Vec<String>,
+    /// Whether a user's chain may return something else, or leave other packets.
+    pub allow_changed_verdict: bool,
 }
 
 impl Options {

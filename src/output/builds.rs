@@ -1,15 +1,21 @@
-//! The sentence that ends `profile --vs`.
+//! The lines that end `profile --vs`.
 
-use super::number;
-use super::prose::{WIDTH, paragraph};
+use super::prose::{WIDTH, join_blocks, paragraph, paragraphs};
+use super::{behaviour, number};
 use crate::compare::builds::BuildComparison;
+use crate::compare::change::Verdict;
 
 pub fn text(comparison: &BuildComparison) -> String {
-    paragraph(&sentence(comparison), WIDTH)
+    let changes = &comparison.behaviour;
+    let mut blocks = Vec::new();
+    blocks.extend(behaviour::changed_paths(changes, ["this build", "the other"]).map(|table| table.text()));
+    blocks.push(paragraphs(&[behaviour::sentences(changes), changes.notes.clone()].concat()));
+    blocks.push(paragraph(&sentence(comparison), WIDTH));
+    join_blocks(blocks)
 }
 
 fn sentence(comparison: &BuildComparison) -> String {
-    let BuildComparison { change, change_percent, unit, threshold, verdict } = comparison;
+    let BuildComparison { change, change_percent, unit, threshold, verdict, .. } = comparison;
     let finding = if change.spans_zero() {
         let (low, high) = change.bounds();
         format!("cannot be told from this one: they differ by less than {} {unit}", number::value(high.max(-low), unit))
@@ -17,6 +23,9 @@ fn sentence(comparison: &BuildComparison) -> String {
         let size = number::signed(*change, unit);
         format!("differs by {size} {unit} a run, or {}", number::percent_change(*change_percent))
     };
+    if *verdict == Verdict::BehaviourChanged {
+        return format!("The other build {finding}. Verdict: {verdict}. {}", behaviour::REMEDY);
+    }
     format!("The other build {finding}. Verdict at a threshold of {threshold}: {verdict}.")
 }
 
@@ -24,9 +33,8 @@ fn sentence(comparison: &BuildComparison) -> String {
 mod tests {
     use super::*;
     use crate::compare::builds::verdict;
-    use crate::compare::change::{Threshold, Verdict};
     use crate::model::{BenchmarkName, Clock, Metric};
-    use crate::results::{MeasurementBuilder, Params, ResultFile};
+    use crate::results::{MeasurementBuilder, OtherBuild, Params, ResultFile};
     use crate::stats::Estimate;
 
     /// A result whose first build takes 200 ns a run.
@@ -36,12 +44,12 @@ mod tests {
             builder.of_value(Metric::PerRun, 200.0),
             builder.of_estimate(Metric::VsDifference, Estimate::with_half_width(difference, half_width)),
         ];
-        ResultFile { measurements, ..ResultFile::default() }
+        ResultFile { measurements, vs: Some(OtherBuild::default()), ..ResultFile::default() }
     }
 
     #[test]
     fn a_significant_difference_is_given_in_ns_and_in_percent() {
-        let comparison = BuildComparison::of(&two_builds(30.0, 2.0), None).unwrap();
+        let comparison = BuildComparison::of(&two_builds(30.0, 2.0)).unwrap();
         assert_eq!(
             sentence(&comparison),
             "The other build differs by +30.00 ± 2.00 ns a run, or +15.0% ± 1.0%. \
@@ -51,8 +59,9 @@ mod tests {
 
     #[test]
     fn a_difference_within_the_noise_is_given_as_a_bound() {
-        let threshold: Threshold = "2ns".parse().unwrap();
-        let comparison = BuildComparison::of(&two_builds(-1.0, 4.0), Some(&threshold)).unwrap();
+        let mut result = two_builds(-1.0, 4.0);
+        result.vs = Some(OtherBuild { threshold: Some("2ns".to_owned()), ..OtherBuild::default() });
+        let comparison = BuildComparison::of(&result).unwrap();
         assert_eq!(
             sentence(&comparison),
             "The other build cannot be told from this one: they differ by less than 5.00 ns. \
@@ -63,10 +72,10 @@ mod tests {
     #[test]
     fn one_build_passes_unless_it_has_no_figure() {
         let mut result = two_builds(30.0, 2.0);
-        assert_eq!(verdict(&result, None), Verdict::Slower);
+        assert_eq!(verdict(&result), Verdict::Slower);
         result.measurements.pop();
-        assert_eq!(verdict(&result, None), Verdict::NoChange);
+        assert_eq!(verdict(&result), Verdict::NoChange);
         result.measurements.clear();
-        assert_eq!(verdict(&result, None), Verdict::Inconclusive);
+        assert_eq!(verdict(&result), Verdict::Inconclusive);
     }
 }

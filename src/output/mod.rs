@@ -1,6 +1,7 @@
 //! Results as text and pictures, and in the formats of other tools. Nothing here knows how they were measured.
 
 pub mod across;
+mod behaviour;
 pub mod bisect;
 pub mod builds;
 mod chain;

@@ -6,6 +6,7 @@ mod environment;
 mod evidence;
 pub(crate) mod file;
 mod measurement;
+mod output;
 mod params;
 mod result_file;
 
@@ -15,6 +16,7 @@ pub(crate) use self::evidence::{Histogram, Method, PathTaken, Proof, Reference};
 pub use self::evidence::{Skipped, Warning};
 pub use self::measurement::Measurement;
 pub(crate) use self::measurement::{Identity, MeasurementBuilder};
+pub(crate) use self::output::{OtherBuild, Output, ReturnCount};
 pub use self::params::Params;
 pub use self::result_file::ResultFile;
 pub use crate::model::{Clock, Form, Unit};

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use super::environment::Environment;
 use super::evidence::{Histogram, Method, PathTaken, Proof, Reference, Skipped, Warning};
 use super::measurement::Measurement;
+use super::output::{OtherBuild, Output};
 use crate::model::{Metric, Param, WarningCode};
 
 /// The newest format that this release reads, and the one that it writes.
@@ -43,6 +44,13 @@ pub struct ResultFile {
     pub(crate) proofs: Vec<Proof>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) paths: Vec<PathTaken>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) outputs: Vec<Output>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) vs: Option<OtherBuild>,
+    /// What `--vs` concluded. It is text, since a later release may have more verdicts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) verdict: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) histograms: Vec<Histogram>,
     /// What was asked for and could not run here.

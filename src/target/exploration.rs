@@ -1,10 +1,11 @@
 //! Finding out where the packets go in a user's chain, before anything is timed. This is the proof behind its figures.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::idle::idle_program;
 use super::loader::LoadedObject;
 use super::logging::LoggingCopy;
+use super::outputs::{self, run_once};
 use super::path::{self, FallThrough, Path};
 use super::user_chain::UserChain;
 use crate::bpf::verdict::verdict_name;
@@ -12,8 +13,8 @@ use crate::kernel::privilege;
 use crate::kernel::program::Program;
 use crate::kernel::test_run::TestInput;
 use crate::model::WarningCode;
-use crate::results::{PathTaken, Proof, ResultFile};
-use crate::util::digest::{digest, short_digest};
+use crate::results::{Output, PathTaken, Proof, ResultFile};
+use crate::util::digest::short_digest;
 use crate::util::monitor::Monitor;
 use crate::util::text::counted;
 
@@ -27,8 +28,6 @@ const LOGGED_REPEATS: u32 = 16;
 const PACKETS_REPEATED: usize = 8;
 /// A path that only repeats take may be a rare one by chance. It is their doing if it shows in so many tries in a row.
 const REPEAT_TRIES: usize = 3;
-/// Room in the output for a chain that makes its packet longer.
-const GROWTH_BYTES: usize = 8192;
 
 /// A path, by its place in [`Exploration::paths`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,40 +49,21 @@ pub struct WeightedInput {
     pub path: PathIndex,
 }
 
-/// What the unchanged programs made of one packet.
-pub struct Outcome {
-    pub returned: u32,
-    pub packet_digest: String,
-}
-
 pub struct Exploration<'a> {
     pub chain: &'a UserChain,
     /// The commonest path comes first.
     pub paths: Vec<WeightedPath>,
     pub inputs: Vec<WeightedInput>,
-    /// There is one for each different packet.
-    pub outcomes: Vec<Outcome>,
+    /// What the unchanged programs returned for each different packet.
+    returned: Vec<u32>,
+    pub outputs: Vec<Output>,
     pub changes_packet: bool,
     /// Whether repeats over one copy of a packet go where single runs do not.
     pub repeats_change_path: bool,
     /// Whether one packet takes several paths, by chance or by the state of maps.
     pub path_varies: bool,
-    /// The load of the unchanged programs that gave the outcomes. Its maps are no longer fresh.
+    /// The load of the unchanged programs that gave the outputs. Its maps are no longer fresh.
     pub unchanged: LoadedObject,
-}
-
-/// Gives what one run returned, and the packet as it left it.
-fn run_once(program: &Program, input: &TestInput) -> Result<(u32, Vec<u8>)> {
-    let mut packet = vec![0; input.packet.len() + GROWTH_BYTES];
-    let output = program.test_run_into(input, 1, &mut packet).map_err(|error| {
-        let hint = if input.context.is_empty() {
-            "it may be longer than a page, or shorter than its headers say"
-        } else {
-            "it may not take this --ctx: an interface must exist, and a queue needs its ingress_ifindex"
-        };
-        anyhow!("the kernel refused to run a packet of {} bytes ({error}); {hint}", input.packet.len())
-    })?;
-    Ok((output.returned, packet))
 }
 
 impl<'a> Exploration<'a> {
@@ -94,7 +74,8 @@ impl<'a> Exploration<'a> {
             chain,
             paths: Vec::new(),
             inputs: Vec::new(),
-            outcomes: Vec::new(),
+            returned: Vec::new(),
+            outputs: Vec::new(),
             changes_packet: false,
             repeats_change_path: false,
             path_varies: false,
@@ -122,6 +103,7 @@ impl<'a> Exploration<'a> {
         exploration.inputs = if inputs.len() > MOST_TIMED { stratified_sample(inputs) } else { inputs };
         exploration.repeats_change_path = exploration.try_repeats(&logging)?;
         exploration.check_expected_return()?;
+        exploration.outputs = outputs::record(chain, &exploration.unchanged, monitor)?;
         Ok(exploration)
     }
 
@@ -129,11 +111,10 @@ impl<'a> Exploration<'a> {
     fn add_outcome(&mut self, input: &TestInput, idle: &Program) -> Result<()> {
         // The first run may make the state that all later ones find. Timing sees the later ones.
         run_once(self.unchanged.entry(), input)?;
-        let (returned, packet) = run_once(self.unchanged.entry(), input)?;
+        let outcome = run_once(self.unchanged.entry(), input)?;
         // The kernel itself rewrites some headers, so the packet is held against an idle program's.
-        let (_, untouched) = run_once(idle, input)?;
-        self.changes_packet |= packet != untouched;
-        self.outcomes.push(Outcome { returned, packet_digest: digest([&packet]) });
+        self.changes_packet |= outcome.packet != run_once(idle, input)?.packet;
+        self.returned.push(outcome.returned);
         Ok(())
     }
 
@@ -188,7 +169,7 @@ impl<'a> Exploration<'a> {
     /// Enforces `--expect-return`.
     fn check_expected_return(&self) -> Result<()> {
         let Some(expected) = self.chain.expected_return else { return Ok(()) };
-        let of_unchanged = self.outcomes.iter().map(|outcome| outcome.returned);
+        let of_unchanged = self.returned.iter().copied();
         let of_logging_copy = self.paths.iter().map(|known| known.path.returned);
         let Some(other) = of_unchanged.chain(of_logging_copy).find(|returned| *returned != expected) else {
             return Ok(());
@@ -227,10 +208,11 @@ impl<'a> Exploration<'a> {
         self.paths.iter().find_map(|known| known.path.fell_through.first())
     }
 
-    /// Adds the paths, the proof, and their warnings.
-    pub fn record(&self, result: &mut ResultFile) {
+    /// The paths as a result file has them.
+    pub fn paths_taken(&self) -> Vec<PathTaken> {
+        let mut taken = Vec::new();
         for WeightedPath { path, weight } in &self.paths {
-            result.paths.push(PathTaken {
+            taken.push(PathTaken {
                 programs: path.names(&self.chain.setup),
                 fell_through: path.fell_through.iter().map(FallThrough::to_string).collect(),
                 returned: path.returned,
@@ -239,6 +221,13 @@ impl<'a> Exploration<'a> {
                 per_run: None,
             });
         }
+        taken
+    }
+
+    /// Adds the paths, the outputs, the proof, and their warnings.
+    pub fn record(&self, result: &mut ResultFile) {
+        result.paths = self.paths_taken();
+        result.outputs = self.outputs.clone();
         result.proofs.push(Proof::of_object(vec![
             "a copy that logs each program and site gave the paths".to_owned(),
             format!("the object's digest is {}", short_digest([&self.chain.setup.file])),

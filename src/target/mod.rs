@@ -3,12 +3,14 @@
 pub mod built_in;
 mod context;
 pub mod exploration;
+mod fixed_helpers;
 pub mod form_proof;
 pub mod idle;
 pub mod live;
 pub mod loadable;
 pub mod loader;
 mod logging;
+mod outputs;
 pub mod packets;
 pub mod path;
 mod scalar;

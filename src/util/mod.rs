@@ -4,6 +4,7 @@ pub mod digest;
 pub mod encoding;
 pub mod files;
 pub mod monitor;
+pub mod ranges;
 #[cfg(test)]
 pub mod testing;
 pub mod text;

@@ -2,6 +2,7 @@
 //! something takes, except that far more work takes longer.
 
 mod api;
+mod behaviour;
 mod chain;
 mod compare;
 mod exchange;

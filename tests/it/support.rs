@@ -268,6 +268,11 @@ pub fn list(value: &Value) -> &[Value] {
     }
 }
 
+/// A result from `tests/fixtures/results/`.
+pub fn fixture(name: &str) -> Value {
+    serde_json::from_slice(&std::fs::read(format!("{ROOT}/tests/fixtures/results/{name}.json")).unwrap()).unwrap()
+}
+
 pub fn figures<'a>(result: &'a Value, metric: &str) -> Vec<&'a Value> {
     list(&result["measurements"]).iter().filter(|figure| figure["metric"] == metric).collect()
 }

@@ -2,11 +2,13 @@
 
 use super::build::Build;
 use super::cell::ProfileReadings;
+use crate::compare::behaviour::{Changes, Observed};
 use crate::measure::engine::Summary;
 use crate::model::{Metric, WarningCode};
-use crate::results::{MeasurementBuilder, ResultFile};
+use crate::results::{MeasurementBuilder, OtherBuild, ResultFile};
 use crate::target::exploration::Exploration;
 
+/// `result` must have the paths and the outputs of the first build already.
 pub fn record(
     this: &Build,
     other: &Build,
@@ -21,20 +23,27 @@ pub fn record(
     result.measurements.extend(builder.of_samples(Metric::VsPerRun, &other_costs));
     result.measurements.extend(builder.of_samples(Metric::VsDifference, &differences));
     result.measurements.push(builder.of_value(Metric::VsHopsPerRun, other.exploration.hops_per_run()));
-    warn_if_unlike(&this.exploration, &other.exploration, result);
+    record_behaviour(&other.exploration, result);
 }
 
-fn warn_if_unlike(this: &Exploration, other: &Exploration, result: &mut ResultFile) {
-    let outcomes = || this.outcomes.iter().zip(&other.outcomes);
-    if let Some((ours, theirs)) = outcomes().find(|(ours, theirs)| ours.returned != theirs.returned) {
+fn record_behaviour(other: &Exploration, result: &mut ResultFile) {
+    let recorded = OtherBuild {
+        paths: other.paths_taken(),
+        path_varies: other.path_varies,
+        outputs: other.outputs.clone(),
+        ..OtherBuild::default()
+    };
+    let changes = Changes::between(Observed::of(result), Observed::of_other_build(result, &recorded));
+    result.vs = Some(recorded);
+    if let Some(change) = changes.verdicts.first() {
         let message = format!(
             "the builds do different things: one returns {} where the other returns {}; check --vs-slot",
-            this.verdict_name(ours.returned),
-            this.verdict_name(theirs.returned)
+            change.old.join(" or "),
+            change.new.join(" or ")
         );
         result.warn(WarningCode::VerdictsDiffer, message);
     }
-    if outcomes().any(|(ours, theirs)| ours.packet_digest != theirs.packet_digest) {
+    if !changes.packets.is_empty() {
         let message = "the builds do different things: their output packets differ; check --vs-slot";
         result.warn(WarningCode::PacketsDiffer, message);
     }

@@ -5,11 +5,11 @@ use super::pair::{self, Detail};
 use crate::compare::change::Verdict;
 use crate::compare::gate::Gate;
 use crate::compare::vote::{Group, Outlier};
-use crate::output::number;
 use crate::output::prose::join_blocks;
 use crate::output::table::{Cell, Table};
+use crate::output::{behaviour, number};
 use crate::stats::Estimate;
-use crate::util::text::distinct;
+use crate::util::text::{distinct, some_names};
 
 /// The hosts of a fleet can differ in many ways, and only this many are listed above their vote.
 const MOST_DIFFERENCES: usize = 10;
@@ -24,9 +24,15 @@ pub fn gate(gate: &Gate, format: Format, detail: Detail) -> String {
     }
     if hosts_voted {
         blocks.extend(vote(gate, format));
+        if detail == Detail::Gating {
+            blocks.extend(beyond_the_vote(gate, format));
+        }
     }
     // A result that was not judged at all is always named.
     blocks.push(format.list(&pair::unmatched(&gate.only_old, &gate.only_new, Detail::All)));
+    if gate.verdict == Verdict::BehaviourChanged {
+        blocks.push(format.paragraph(behaviour::REMEDY));
+    }
     let verdict = if gate.verdict == Verdict::Slower { "regression".to_owned() } else { gate.verdict.to_string() };
     blocks.push(format.paragraph(&format!("Verdict: {verdict}.")));
     join_blocks(blocks)
@@ -41,6 +47,19 @@ fn vote(gate: &Gate, format: Format) -> Vec<String> {
         blocks.push(format.table(&outliers(&gate.outliers)));
     }
     blocks.push(format.paragraph("Each CPU model's verdict is that of most of its hosts. Outliers do not decide."));
+    blocks
+}
+
+/// What no vote decides. Hosts that have the same findings share one account of them.
+fn beyond_the_vote(gate: &Gate, format: Format) -> Vec<String> {
+    let findings: Vec<String> =
+        gate.comparisons.iter().map(|comparison| join_blocks(pair::beyond_noise(comparison, format))).collect();
+    let mut blocks = Vec::new();
+    for finding in distinct(&findings).into_iter().filter(|finding| !finding.is_empty()) {
+        let hosts = gate.comparisons.iter().zip(&findings).filter(|(_, its_finding)| *its_finding == finding);
+        blocks.push(format.paragraph(&format!("On {}:", some_names(hosts.map(|(host, _)| host.name.as_str())))));
+        blocks.push(finding.clone());
+    }
     blocks
 }
 

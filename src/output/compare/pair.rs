@@ -5,9 +5,9 @@ use crate::compare::change::{Basis, Verdict};
 use crate::compare::pair::{Comparison, Difference};
 use crate::compare::row::Row;
 use crate::model::{Param, Unit};
-use crate::output::number;
 use crate::output::prose::COUNTS_CAVEAT;
 use crate::output::table::{Cell, Table};
+use crate::output::{behaviour, number};
 use crate::util::text::{counted, distinct};
 
 /// A sweep of lengths can leave dozens of figures unmatched, so only this many are named without `--all`.
@@ -35,6 +35,7 @@ pub(super) fn blocks(comparison: &Comparison, format: Format, detail: Detail) ->
         blocks.push(format.paragraph("These do not decide:"));
         blocks.push(format.table(&table(&others)));
     }
+    blocks.extend(beyond_noise(comparison, format));
     for code in &comparison.code {
         // A change in the machine code explains a change in the count of its instructions.
         let explains_verdict = counts_instructions(&gating) && has_changed(&code.kind, &gating);
@@ -47,6 +48,14 @@ pub(super) fn blocks(comparison: &Comparison, format: Format, detail: Detail) ->
         let reason = comparison.reason.as_deref().unwrap_or(TOO_WIDE);
         blocks.push(format.paragraph(&format!("Inconclusive: {reason}.")));
     }
+    blocks
+}
+
+/// The findings that do not rest on a measured cost.
+pub(super) fn beyond_noise(comparison: &Comparison, format: Format) -> Vec<String> {
+    let mut blocks = Vec::new();
+    blocks.extend(behaviour::changed_paths(&comparison.behaviour, ["old", "new"]).map(|table| format.table(&table)));
+    blocks.push(format.list(&behaviour::sentences(&comparison.behaviour)));
     blocks
 }
 
@@ -104,6 +113,7 @@ fn notes(comparison: &Comparison, gating: &[&Row], detail: Detail) -> Vec<String
         notes.push(COUNTS_CAVEAT.to_owned());
     }
     notes.extend(unmatched(&comparison.only_old, &comparison.only_new, detail));
+    notes.extend_from_slice(&comparison.behaviour.notes);
     notes.extend_from_slice(&comparison.notes);
     notes
 }
