@@ -5,6 +5,7 @@
 //   -DSTAMP=...    what it writes to bytes 24 to 31
 //   -DGROW=N       how many bytes it adds at the end
 //   -DSHORTCUT     the entry does the work, with no hop
+//   -DSHORT_ONLY   it passes, unchanged, any packet that is not 64 bytes long
 #include "common.h"
 
 #ifndef VERDICT
@@ -37,6 +38,10 @@ static __always_inline int answer(struct xdp_md *ctx) {
 #endif
     __u8 *packet = (void *)(long)ctx->data;
 
+#ifdef SHORT_ONLY
+    if (packet + 64 > (__u8 *)(long)ctx->data_end || packet + 65 <= (__u8 *)(long)ctx->data_end)
+        return XDP_PASS;
+#endif
     if (packet + 32 > (__u8 *)(long)ctx->data_end)
         return XDP_ABORTED;
     runs++;

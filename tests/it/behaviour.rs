@@ -8,14 +8,13 @@ const ALLOW: &str = "--allow-changed-verdict";
 
 /// A `profile` result of release 0.1.0, which has paths and no outputs. Its one path returns XDP_TX.
 fn released() -> Value {
-    let mut result = fixture("profile");
-    result["warnings"] = json!([]);
-    result
+    returning(&[(3, 1.0)])
 }
 
-/// That result with these pairs of a return value and a weight.
+/// Such a result with these pairs of a return value and a weight.
 fn returning(verdicts: &[(usize, f64)]) -> Value {
-    let mut result = released();
+    let mut result = fixture("profile");
+    result["warnings"] = json!([]);
     let mut paths = Vec::new();
     for &(returned, weight) in verdicts {
         let name = ["XDP_ABORTED", "XDP_DROP", "XDP_PASS", "XDP_TX"][returned];
@@ -203,4 +202,19 @@ fn one_packet_among_many_is_enough_and_so_is_a_swap() {
     Builds::of("", one_dropped).with_packets(1000).assert_gates("", 1, text);
     let swapped = Builds::of("'-DVERDICT=XDP_PASS+packet[15]%2'", "'-DVERDICT=XDP_TX-packet[15]%2'").with_packets(2);
     swapped.assert_gates("", 1, "for packet 2: XDP_TX (3) → XDP_PASS (2)");
+}
+
+#[test]
+#[ignore = "needs root and iperf3"]
+fn the_results_of_spread_and_net_are_gated_too() {
+    need_root();
+    need_program("iperf3");
+    // The traffic must get through, so only a packet as short as the test packet is changed.
+    let builds = Builds::of("-DVERDICT=XDP_PASS -DSHORT_ONLY", "-DVERDICT=XDP_PASS -DSHORT_ONLY -DBYTE=2");
+    for (benchmark, flags) in [("spread", QUICK), ("net", "--duration 0.5")] {
+        for build in ["old", "new"] {
+            builds.sandbox.run(&format!("tailcost {benchmark} {build}.o {flags} -o {build}.json")).exits(0);
+        }
+        builds.sandbox.run("tailcost compare old.json new.json").exits(1).says("The output changed for packet 1");
+    }
 }

@@ -80,14 +80,14 @@ impl Changes {
         } else {
             changes.verdicts.extend(paths::verdict_change(old.paths, new.paths, certainty));
             let note =
-                "A side has no digests of its output packets, so only the verdicts were compared; measure it again.";
+                "A result has no record of its output packets, so only verdicts were compared; measure it again.";
             changes.notes.push(note.to_owned());
         }
         changes
     }
 
     pub fn of_results(old: &ResultFile, new: &ResultFile) -> Changes {
-        // With other packets another verdict is no change, and another type gives a return value another meaning.
+        // With other packets another verdict is no change. Another type gives a return value another meaning.
         for param in [Param::Packet, Param::ProgType] {
             let value = |result: &ResultFile| result.measurements.first()?.params.get(param);
             if !old.paths.is_empty() && !new.paths.is_empty() && value(old) != value(new) {

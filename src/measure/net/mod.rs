@@ -129,6 +129,8 @@ pub fn of_object(chain: &UserChain, options: &Options, monitor: &dyn Monitor) ->
     if !result.partial {
         let only_per_run = profile::Options { other_build: None, breakdown: false };
         test_run = profile::run(chain, only_per_run, &test_run_sampling(options), monitor)?;
+        result.paths.clone_from(&test_run.paths);
+        result.outputs.clone_from(&test_run.outputs);
     }
     let builder = figures.builder(chain.params().without(Param::Packet));
     let measurements = &mut result.measurements;
