@@ -67,9 +67,12 @@ impl CompareArgs {
             allow_changed_verdict: self.allow_changed_verdict,
         };
         let old = self.read_side(&self.old)?;
-        let mut gate = Gate::between(&old, &self.read_side(&self.new[0])?, &options)?;
-        for path in &self.new[1..] {
-            gate.merge(Gate::between(&old, &self.read_side(path)?, &options)?);
+        let new: Vec<Side> = self.new.iter().map(|path| self.read_side(path)).collect::<Result<_>>()?;
+        let results = new.iter().chain([&old]).flat_map(|side| &side.results);
+        options.check_metric_names(results.map(|named| &named.result))?;
+        let mut gate = Gate::between(&old, &new[0], &options)?;
+        for side in &new[1..] {
+            gate.merge(Gate::between(&old, side, &options)?);
         }
         let detail = if self.all { Detail::All } else { Detail::Gating };
         let text = if self.json { to_json(&gate) } else { compare::gate(&gate, self.format, detail) };

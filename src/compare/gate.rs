@@ -1,13 +1,17 @@
 //! From two sides, each of one or more results, to one verdict.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::change::Verdict;
+use super::likeness::Facts;
 use super::pair::{Comparison, compare};
 use super::row::Options;
 use super::sides::{Pair, Pairing, Side};
 use super::vote::{self, Group, Outlier, Tally};
+use crate::results::ResultFile;
 
 /// All that `compare` found.
 #[derive(Debug, Serialize)]
@@ -21,6 +25,9 @@ pub struct Gate {
     pub only_old: Vec<String>,
     /// The names of the results that only the new side has.
     pub only_new: Vec<String>,
+    /// Those of `only_old` that no like result answers for. They make the gate inconclusive.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lacking: Vec<String>,
 }
 
 impl Gate {
@@ -45,7 +52,13 @@ impl Gate {
             Pairing::ByName => (old.names_missing_from(new), new.names_missing_from(old)),
             Pairing::OneBaseline => (Vec::new(), Vec::new()),
         };
-        Ok(Gate { verdict: worst.unwrap_or(Verdict::Inconclusive), comparisons, groups, outliers, only_old, only_new })
+        // Among the many hosts of a vote, some are always down.
+        let lacking = if hosts_vote { Vec::new() } else { unanswered(old, &only_old, &pairs) };
+        let mut verdict = worst.unwrap_or(Verdict::Inconclusive);
+        if !lacking.is_empty() {
+            verdict = verdict.max(Verdict::Inconclusive);
+        }
+        Ok(Gate { verdict, comparisons, groups, outliers, only_old, only_new, lacking })
     }
 
     /// Adds what was found against another new side.
@@ -56,7 +69,19 @@ impl Gate {
         self.outliers.extend(other.outliers);
         self.only_old.extend(other.only_old);
         self.only_new.extend(other.only_new);
+        self.lacking.extend(other.lacking);
     }
+}
+
+/// The names in `only_old` of the results that are replicates of none that was compared.
+fn unanswered(old: &Side, only_old: &[String], pairs: &[Pair]) -> Vec<String> {
+    let subject = |result: &ResultFile| {
+        let names: BTreeSet<String> = result.main_figures().iter().map(|figure| figure.name()).collect();
+        (Facts::of(result), names)
+    };
+    let compared: BTreeSet<_> = pairs.iter().map(|pair| subject(&pair.old.result)).collect();
+    let missing = old.results.iter().filter(|named| only_old.contains(&named.name));
+    missing.filter(|named| !compared.contains(&subject(&named.result))).map(|named| named.name.clone()).collect()
 }
 
 fn compare_pair(&Pair { old, new }: &Pair, options: &Options) -> Result<Comparison> {

@@ -8,11 +8,13 @@ use serde::Serialize;
 use super::behaviour::Changes;
 use super::change::Verdict;
 use super::code::{CodeChange, code_changes};
+use super::deciding::Deciding;
 use super::drift::withdraw_doubtful_verdicts;
+use super::live::{self, CPU_TIME_CAVEAT};
 use super::row::{Options, Row};
-use crate::model::Clock;
+use crate::model::{Clock, Metric, Param};
 use crate::results::{Identity, Measurement, ResultFile};
-use crate::util::text::distinct;
+use crate::util::text::{counted, distinct};
 
 /// A fact about the machine or the tool that is not the same on both sides.
 #[derive(Clone, Debug, Serialize)]
@@ -32,7 +34,7 @@ pub struct Comparison {
     /// The label of the new result.
     pub new: String,
     pub verdict: Verdict,
-    /// Why the verdict is inconclusive, if a change in the machine's speed made it so.
+    /// Why the verdict is inconclusive, if that is not only the width of an interval.
     pub reason: Option<String>,
     pub environment: Vec<Difference>,
     pub measurements: Vec<Row>,
@@ -40,6 +42,9 @@ pub struct Comparison {
     pub only_old: Vec<String>,
     /// The names of the new side's measurements that have no counterpart.
     pub only_new: Vec<String>,
+    /// Those of `only_old` that were to decide.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lacking: Vec<String>,
     #[serde(skip_serializing_if = "Changes::is_empty")]
     pub behaviour: Changes,
     pub code: Vec<CodeChange>,
@@ -55,16 +60,25 @@ impl Comparison {
 
 pub fn compare(old: &ResultFile, new: &ResultFile, options: &Options) -> Result<Comparison> {
     check_same_clock(old, new)?;
-    let matching = Matching::of(old, new, options)?;
+    let old = &*live::with_total_cpu_time(old);
+    let new = &*live::with_total_cpu_time(new);
+    let deciding = Deciding::of(old, new, options);
+    let matching = Matching::of(old, new, &deciding, options)?;
     let mut rows = Vec::new();
     for (old_figure, new_figure) in matching.pairs {
-        rows.push(Row::new(old_figure, new_figure, new.environment.clock, options)?);
+        rows.push(Row::new(old_figure, new_figure, new.environment.clock, options, deciding.includes(old_figure))?);
     }
-    let reason = withdraw_doubtful_verdicts(old, new, &mut rows);
-    let Some(verdict) = rows.iter().filter(|row| row.gates).map(|row| row.verdict).max() else {
-        let hint = hint_for_nothing_in_common(old, new, options);
-        bail!("{} and {} have nothing in common to decide on; {hint}", old.label, new.label);
-    };
+    if !rows.iter().any(|row| row.gates) {
+        check_same_workload(old, new, &deciding, options)?;
+    }
+    let mut reason = withdraw_doubtful_verdicts(old, new, &mut rows);
+    let mut verdict = rows.iter().filter(|row| row.gates).map(|row| row.verdict).fold(Verdict::NoChange, Verdict::max);
+    if let [first, others @ ..] = matching.lacking.as_slice() {
+        verdict = verdict.max(Verdict::Inconclusive);
+        let others =
+            if others.is_empty() { String::new() } else { format!(" and {}", counted(others.len(), "more figure")) };
+        reason = Some(format!("the new side lacks `{first}`{others} to decide on; measure the same on both sides"));
+    }
     let behaviour = Changes::of_results(old, new);
     let fails = behaviour.fail_the_gate() && !options.allow_changed_verdict;
     Ok(Comparison {
@@ -76,9 +90,10 @@ pub fn compare(old: &ResultFile, new: &ResultFile, options: &Options) -> Result<
         environment: differences(old, new),
         only_old: matching.only_old,
         only_new: matching.only_new,
+        lacking: matching.lacking,
         behaviour,
         code: code_changes(old, new),
-        notes: notes(old, new, &rows, options),
+        notes: notes(old, new, &rows, &deciding, options),
         measurements: rows,
     })
 }
@@ -106,12 +121,13 @@ struct Matching<'a> {
     pairs: Vec<(&'a Measurement, &'a Measurement)>,
     only_old: Vec<String>,
     only_new: Vec<String>,
+    lacking: Vec<String>,
 }
 
 impl<'a> Matching<'a> {
-    fn of(old: &'a ResultFile, new: &'a ResultFile, options: &Options) -> Result<Matching<'a>> {
-        let old_figures = by_identity(old, options)?;
-        let new_figures = by_identity(new, options)?;
+    fn of(old: &'a ResultFile, new: &'a ResultFile, deciding: &Deciding, options: &Options) -> Result<Matching<'a>> {
+        let old_figures = by_identity(old, deciding, options)?;
+        let new_figures = by_identity(new, deciding, options)?;
         let pair_of = |figure: &Measurement| {
             let identity = figure.identity(&options.ignore);
             match (old_figures.get(&identity)?.as_slice(), new_figures.get(&identity)?.as_slice()) {
@@ -131,6 +147,9 @@ impl<'a> Matching<'a> {
         for figure in &old.measurements {
             if pair_of(figure).is_none() {
                 matching.only_old.push(figure.name());
+                if deciding.includes(figure) {
+                    matching.lacking.push(figure.name());
+                }
             }
         }
         Ok(matching)
@@ -138,12 +157,16 @@ impl<'a> Matching<'a> {
 }
 
 /// A result's measurements by identity. `--ignore` can give several the same one, which is an error if they gate.
-fn by_identity<'a>(result: &'a ResultFile, options: &Options) -> Result<BTreeMap<Identity, Vec<&'a Measurement>>> {
+fn by_identity<'a>(
+    result: &'a ResultFile,
+    deciding: &Deciding,
+    options: &Options,
+) -> Result<BTreeMap<Identity, Vec<&'a Measurement>>> {
     let mut figures = BTreeMap::<Identity, Vec<&Measurement>>::new();
     for figure in &result.measurements {
         let alike = figures.entry(figure.identity(&options.ignore)).or_default();
         ensure!(
-            alike.is_empty() || !options.gates_on(figure),
+            alike.is_empty() || !deciding.includes(figure),
             "with --ignore, {} has several figures like `{}`; ignore less",
             result.label,
             figure.name()
@@ -153,9 +176,17 @@ fn by_identity<'a>(result: &'a ResultFile, options: &Options) -> Result<BTreeMap
     Ok(figures)
 }
 
-/// The warnings of both sides, and the options that had no effect.
-fn notes(old: &ResultFile, new: &ResultFile, rows: &[Row], options: &Options) -> Vec<String> {
+/// Doubts about what decides, the warnings of both sides, and the options that had no effect.
+fn notes(old: &ResultFile, new: &ResultFile, rows: &[Row], deciding: &Deciding, options: &Options) -> Vec<String> {
     let mut notes = Vec::new();
+    if rows.iter().any(|row| row.gates && row.metric == Metric::CpuTime.name()) {
+        notes.push(CPU_TIME_CAVEAT.to_owned());
+    }
+    for skipped in &new.skipped {
+        if deciding.figures.iter().any(|figure| figure.params.get(Param::Kind).as_ref() == Some(&skipped.kind)) {
+            notes.push(format!("{}: skipped {}: {}", new.label, skipped.kind, skipped.reason));
+        }
+    }
     for side in [old, new] {
         for warning in &side.warnings {
             notes.push(format!("{}: {}", side.label, warning.message));
@@ -203,21 +234,31 @@ fn differences(old: &ResultFile, new: &ResultFile) -> Vec<Difference> {
     differences
 }
 
-/// Says which option would give two results a measurement to decide on.
-fn hint_for_nothing_in_common(old: &ResultFile, new: &ResultFile, options: &Options) -> String {
-    for old_figure in old.measurements.iter().filter(|figure| options.gates_on(figure)) {
-        for new_figure in &new.measurements {
-            if old_figure.benchmark == new_figure.benchmark && old_figure.metric == new_figure.metric {
+/// For two results that share no deciding measurement. It passes if the new one is a run of the same workload that
+/// only fell short. Otherwise it says which option would give them a measurement to decide on.
+fn check_same_workload(old: &ResultFile, new: &ResultFile, deciding: &Deciding, options: &Options) -> Result<()> {
+    let refusal = format!("{} and {} have nothing in common to decide on", old.label, new.label);
+    let mut fell_short = false;
+    for old_figure in &deciding.figures {
+        let kind = old_figure.params.get(Param::Kind);
+        if new.measurements.is_empty() || new.skipped.iter().any(|skipped| Some(&skipped.kind) == kind.as_ref()) {
+            return Ok(());
+        }
+        for new_figure in new.measurements.iter().filter(|figure| figure.benchmark == old_figure.benchmark) {
+            if old_figure.metric == new_figure.metric {
                 let names = differing_params(old_figure, new_figure, options).join(",");
-                return format!("their workloads differ; to compare them anyway, add --ignore {names}");
+                bail!("{refusal}; their workloads differ; to compare them anyway, add --ignore {names}");
             }
+            fell_short |= old_figure.params.target() == new_figure.params.target();
         }
     }
-    format!(
-        "choose a metric that both have with --metric. The first has: {}. The second has: {}",
+    ensure!(
+        fell_short,
+        "{refusal}; choose a metric that both have with --metric. The first has: {}. The second has: {}",
         metric_list(old),
         metric_list(new)
-    )
+    );
+    Ok(())
 }
 
 /// The names of the parameters that differ, and that are not ignored yet.
@@ -229,5 +270,6 @@ fn differing_params<'a>(old: &'a Measurement, new: &'a Measurement, options: &Op
 }
 
 fn metric_list(result: &ResultFile) -> String {
-    distinct(result.measurements.iter().map(|figure| format!("{} {}", figure.benchmark, figure.metric))).join(", ")
+    let names = distinct(result.measurements.iter().map(|figure| format!("{} {}", figure.benchmark, figure.metric)));
+    if names.is_empty() { "none".to_owned() } else { names.join(", ") }
 }

@@ -2,11 +2,13 @@
 
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
+use strum::VariantArray;
 
 use super::change::{self, Basis, Threshold, Verdict};
-use crate::model::{Clock, Unit};
-use crate::results::{Measurement, Params};
+use crate::model::{Clock, Metric, Unit};
+use crate::results::{Measurement, Params, ResultFile};
 use crate::stats::Estimate;
+use crate::util::text::{distinct, nearest};
 
 /// What the user asks of a comparison. Names stay text, since a file may hold ones that this release does not know.
 #[derive(Clone, Debug, Default)]
@@ -21,15 +23,25 @@ pub struct Options {
 }
 
 impl Options {
-    /// Whether `figure` has a part in the verdict.
-    pub fn gates_on(&self, figure: &Measurement) -> bool {
-        if self.metrics.is_empty() { figure.is_headline() } else { self.metrics.contains(&figure.metric) }
+    /// Refuses a metric that neither this release nor any of `results` knows, since it would decide nothing.
+    pub fn check_metric_names<'a>(&self, results: impl Iterator<Item = &'a ResultFile>) -> Result<()> {
+        let present = results.flat_map(|result| &result.measurements).map(|figure| figure.metric.as_str());
+        let names = distinct(present.chain(Metric::VARIANTS.iter().map(|metric| metric.name())));
+        // A comma at the end of the list leaves an empty name.
+        for typed in self.metrics.iter().filter(|typed| !typed.is_empty()) {
+            if !names.contains(&typed.as_str())
+                && let Some(nearest) = nearest(typed, names.iter().copied())
+            {
+                bail!("--metric names {typed:?}, which is no metric; did you mean {nearest}?");
+            }
+        }
+        Ok(())
     }
 
-    fn threshold_for(&self, old: &Measurement, new: &Measurement, clock: Clock) -> Result<Threshold> {
+    fn threshold_for(&self, old: &Measurement, new: &Measurement, clock: Clock, gates: bool) -> Result<Threshold> {
         match &self.threshold {
             Some(given) if given.applies_to(&new.unit) => Ok(given.clone()),
-            Some(given) if self.gates_on(new) => {
+            Some(given) if gates => {
                 bail!("--threshold {given} does not fit `{}`, which is in {}; give a percentage", new.name(), new.unit)
             }
             _ => Ok(Threshold::usual(old, new, clock)),
@@ -58,7 +70,7 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn new(old: &Measurement, new: &Measurement, clock: Clock, options: &Options) -> Result<Row> {
+    pub fn new(old: &Measurement, new: &Measurement, clock: Clock, options: &Options, gates: bool) -> Result<Row> {
         ensure!(
             old.unit == new.unit,
             "`{}` is in {} on one side and in {} on the other",
@@ -66,7 +78,7 @@ impl Row {
             old.unit,
             new.unit
         );
-        let threshold = options.threshold_for(old, new, clock)?;
+        let threshold = options.threshold_for(old, new, clock, gates)?;
         let (change, basis) = change::difference(old, new, clock);
         let change_percent = if old.value == 0.0 { None } else { Some(change.scaled(100.0 / old.value.abs())) };
         Ok(Row {
@@ -82,7 +94,7 @@ impl Row {
             threshold: threshold.to_string(),
             basis,
             verdict: change::judge(change, basis, old, &threshold),
-            gates: options.gates_on(new),
+            gates,
         })
     }
 }

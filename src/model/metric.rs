@@ -83,7 +83,7 @@ enum Quantity {
     Count,
 }
 
-/// The results in which a metric is the headline, and so decides a comparison.
+/// The results in which a metric is the headline. `compare/deciding.rs` says when that decides a comparison.
 #[derive(Clone, Copy, Debug)]
 enum Gates {
     Never,
@@ -196,6 +196,16 @@ impl Metric {
             }
         }
         usual.unwrap_or(Metric::PerHop)
+    }
+
+    /// What sums up a run of built-in chains that has no `per_hop`, since it measured only one length.
+    pub fn stand_in(benchmark: BenchmarkName) -> Option<Metric> {
+        match benchmark {
+            BenchmarkName::Chain => Some(Metric::PerRun),
+            BenchmarkName::Syscall => Some(Metric::PerSyscall),
+            BenchmarkName::Net => Some(Metric::TimerCost),
+            BenchmarkName::Spread | BenchmarkName::Profile => None,
+        }
     }
 }
 

@@ -22,7 +22,7 @@ pub fn text(results: &[ResultFile]) -> String {
 }
 
 fn of_one_clock(results: &[&ResultFile]) -> String {
-    let columns = distinct(results.iter().flat_map(|result| result.headlines()).map(name_parts));
+    let columns = distinct(results.iter().flat_map(|result| result.main_figures()).map(name_parts));
     // The title has the parts that all names share, and each heading has the rest of its name.
     let mut shared = columns.first().cloned().unwrap_or_default();
     shared.retain(|part| columns.iter().all(|column| column.contains(part)));
@@ -49,7 +49,7 @@ fn of_one_clock(results: &[&ResultFile]) -> String {
 }
 
 fn title(results: &[&ResultFile], shared: &[String]) -> String {
-    let units = distinct(results.iter().flat_map(|result| result.headlines()).map(|figure| figure.unit.to_string()));
+    let units = distinct(results.iter().flat_map(|result| result.main_figures()).map(|figure| figure.unit.to_string()));
     if units.is_empty() {
         return "Nothing was measured.".to_owned();
     }
@@ -71,7 +71,9 @@ fn heading(column: &NameParts, shared: &[String]) -> String {
 
 /// A result's figure in one column. If its form is not as claimed, the form and the number of a footnote follow.
 fn cell(result: &ResultFile, column: &NameParts, causes: &mut Causes) -> Cell {
-    let Some(figure) = result.headlines().find(|figure| name_parts(figure) == *column) else { return Cell::missing() };
+    let Some(figure) = result.main_figures().into_iter().find(|figure| name_parts(figure) == *column) else {
+        return Cell::missing();
+    };
     let mut text = number::figure(figure);
     if let Some(proof) = result.proof_of(figure)
         && let Some(cause) = &proof.cause

@@ -8,9 +8,12 @@ use super::evidence::{Histogram, Method, PathTaken, Proof, Reference, Skipped, W
 use super::measurement::Measurement;
 use super::output::{OtherBuild, Output};
 use crate::model::{Metric, Param, WarningCode};
+use crate::util::text::distinct;
 
 /// The newest format that this release reads, and the one that it writes.
 pub const FORMAT: u32 = 1;
+/// Saved results are read by these words, so they never change.
+const OBJECT_DIGEST_CHECK: &str = "the object's digest is ";
 
 /// One run of one benchmark on one machine.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -99,7 +102,27 @@ impl ResultFile {
         self.proofs.iter().find(|proof| proof.kind == kind)
     }
 
-    /// The measurements that sum the run up, and that a comparison gates on.
+    /// The check by which a proof names a user's object.
+    pub(crate) fn object_digest_check(digest: &str) -> String {
+        format!("{OBJECT_DIGEST_CHECK}{digest}")
+    }
+
+    /// The digest of the user's object that ran, if a proof has it.
+    pub(crate) fn object_digest(&self) -> Option<&str> {
+        self.proofs.iter().flat_map(|proof| &proof.checks).find_map(|check| check.strip_prefix(OBJECT_DIGEST_CHECK))
+    }
+
+    /// The headlines and, for a benchmark that has none here, the figures that stand in for them.
+    pub(crate) fn main_figures(&self) -> Vec<&Measurement> {
+        let with_headlines = distinct(self.headlines().map(|figure| &figure.benchmark));
+        let stands_in = |figure: &Measurement| {
+            let stand_in = figure.known_benchmark().and_then(Metric::stand_in);
+            stand_in.is_some_and(|metric| figure.is(metric)) && !with_headlines.contains(&&figure.benchmark)
+        };
+        self.measurements.iter().filter(|figure| figure.is_headline() || stands_in(figure)).collect()
+    }
+
+    /// The measurements that sum the run up. A comparison gates on them, but on time where they are shares.
     pub fn headlines(&self) -> impl Iterator<Item = &Measurement> {
         self.measurements.iter().filter(|measurement| measurement.is_headline())
     }

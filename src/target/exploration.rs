@@ -230,7 +230,7 @@ impl<'a> Exploration<'a> {
         result.outputs = self.outputs.clone();
         result.proofs.push(Proof::of_object(vec![
             "a copy that logs each program and site gave the paths".to_owned(),
-            format!("the object's digest is {}", short_digest([&self.chain.setup.file])),
+            ResultFile::object_digest_check(&short_digest([&self.chain.setup.file])),
         ]));
 
         if let Some(site) = self.first_fall_through() {

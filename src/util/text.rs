@@ -80,6 +80,12 @@ pub fn some_names<'a>(names: impl Iterator<Item = &'a str>) -> String {
     }
 }
 
+/// The name that takes the fewest edits to get from `typed`. Of two that are as near, it is the first.
+pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    names.into_iter().min_by_key(|name| strsim::osa_distance(&typed, &name.to_lowercase()))
+}
+
 /// `items` without repeats, in order of first appearance.
 pub fn distinct<T: Ord + Clone>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut seen = BTreeSet::new();

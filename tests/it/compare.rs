@@ -121,3 +121,165 @@ fn pooled_files_are_the_replicates() {
     // Each file is tight, but the boots differ by more than the sides do.
     sandbox.run("tailcost compare old new --pool").exits(3).says("too wide");
 }
+
+/// Compares two results as `old.json` and `new.json`.
+fn between(old: &Value, new: &Value, flags: &str) -> Run {
+    let sandbox = Sandbox::new();
+    sandbox.write("old.json", old.to_string()).write("new.json", new.to_string());
+    sandbox.run(&format!("tailcost compare old.json new.json {flags}"))
+}
+
+/// Compares two folders, which hold these pairs as `host0.json` and so on. A null is a missing file.
+fn between_folders(pairs: &[[Value; 2]], flags: &str) -> Run {
+    let sandbox = Sandbox::new();
+    for (host, pair) in pairs.iter().enumerate() {
+        for (side, result) in ["old", "new"].iter().zip(pair).filter(|(_, result)| !result.is_null()) {
+            sandbox.write(&format!("{side}/host{host}.json"), result.to_string());
+        }
+    }
+    sandbox.run(&format!("tailcost compare old new {flags}"))
+}
+
+fn keeping(mut result: Value, keep: impl Fn(&Value) -> bool) -> Value {
+    result["measurements"].as_array_mut().unwrap().retain(keep);
+    result
+}
+
+/// A running chain whose programs take these ns, at this many runs a second.
+fn live(costs: [f64; 2], runs: f64, with_stats: bool) -> Value {
+    let figure = |metric: &str, program: Option<&str>, unit: &str, value: f64| {
+        let mut params = json!({ "kind": "object", "source": "live", "entry": "parse" });
+        if let Some(program) = program {
+            params["program"] = json!(program);
+        }
+        let samples: Vec<f64> = (0..11).map(|nth| value * (0.995 + 0.001 * f64::from(nth))).collect();
+        json!({ "benchmark": "profile", "metric": metric, "params": params, "unit": unit, "value": value, "samples": samples })
+    };
+    let total = costs[0] + costs[1];
+    let mut measurements = Vec::new();
+    for (program, cost) in ["parse", "route"].into_iter().zip(costs) {
+        measurements.push(figure("share", Some(program), "%", 100.0 * cost / total));
+        measurements.push(figure("cpu_time", Some(program), "%", cost * runs / 1e7));
+    }
+    if with_stats {
+        measurements.push(figure("per_run", None, "ns", total));
+    }
+    json!({ "format": 1, "measurements": measurements })
+}
+
+#[test]
+fn a_running_chain_is_judged_on_its_time_and_not_on_shares() {
+    for with_stats in [false, true] {
+        let old = live([100.0, 300.0], 1e6, with_stats);
+        between(&old, &live([100.0, 100.0], 1e6, with_stats), "").exits(0).says("-50.0%").says("Verdict: faster");
+        // The shares stay as they were.
+        between(&old, &live([200.0, 600.0], 1e6, with_stats), "").exits(1).says("+100.0%");
+        // The faster chain gets more traffic, and so the unchanged program takes more CPU time.
+        between(&old, &live([100.0, 100.0], 1.8e6, with_stats), "").exits(0);
+        between(&old, &live([100.0, 100.0], 1e6, with_stats), "--metric share").exits(1);
+    }
+    // Only a time per run is free of the traffic.
+    let old = live([100.0, 300.0], 1e6, true);
+    between(&old, &live([100.0, 300.0], 2e6, true), "").exits(0).says("profile per_run parse");
+    between(&old, &live([100.0, 300.0], 2e6, false), "").exits(1).says("measure both with --stats");
+    between(&fixture("profile-live"), &fixture("profile-live-idle"), "").exits(3).says("little or no traffic");
+}
+
+#[test]
+fn a_run_of_one_length_is_judged_on_the_cost_of_that() {
+    let bench = fixture("syscall-bench");
+    between(&bench, &bench, "--threshold 1000%").exits(0).says("syscall per_syscall");
+    let no_hops = |result| keeping(result, |figure| figure["params"]["hops"] == 0);
+    for (name, metric) in [("chain", "per_run"), ("syscall", "per_syscall"), ("net", "timer_cost")] {
+        let result = no_hops(fixture(name));
+        between(&result, &result, "--threshold 1000%").exits(0).says(&format!("{name} {metric} direct hops=0"));
+    }
+    let old = no_hops(result("old", 4.0, 100.0));
+    let mut slower = old.clone();
+    slower["measurements"][0] = result("new", 4.0, 100.0)["measurements"][11].clone();
+    slower["measurements"][0]["params"]["hops"] = json!(0);
+    between(&old, &slower, "").exits(1).says("+100.0%");
+}
+
+#[test]
+fn a_mistyped_metric_is_refused_with_the_nearest_name() {
+    let new = result("new", 4.0, 100.0);
+    against(&new, "--metric per_hop,per_rnu").refuses(r#""per_rnu", which is no metric; did you mean per_run?"#);
+    against(&new, "--metric P99").refuses("did you mean p99?");
+    // One list may serve several benchmarks.
+    against(&new, "--metric per_hop,p99").exits(0).says("--metric p99 matches nothing");
+}
+
+#[test]
+fn a_deciding_figure_that_the_new_side_lacks_is_inconclusive() {
+    let old = fixture("counted-6.12");
+    let direct = keeping(old.clone(), |figure| figure["params"]["kind"] == "direct");
+    between(&old, &direct, "").exits(3).says("the new side lacks `chain per_hop indirect hops=32`");
+    between(&old, &direct, "--metric first_hop").exits(3);
+    assert_eq!(
+        between(&old, &direct, "--json").json()["comparisons"][0]["lacking"][0],
+        "chain per_hop indirect hops=32"
+    );
+    between(&direct, &old, "").exits(0);
+    // What is known to be slower stays so.
+    between(&fixture("counted-6.1"), &direct, "").exits(1);
+    between(&old, &keeping(old.clone(), |figure| figure["metric"] != "per_hop"), "").exits(3);
+    between(&old, &keeping(old.clone(), |_| false), "").exits(3);
+
+    let mut refused = keeping(old.clone(), |figure| figure["params"]["kind"] != "direct");
+    refused["skipped"] = json!([{ "kind": "direct", "reason": "it needs a later kernel" }]);
+    between(&direct, &refused, "").exits(3).says("skipped direct: it needs a later kernel");
+}
+
+#[test]
+fn a_missing_result_is_inconclusive_unless_a_like_one_was_compared() {
+    let on = |kernel| result(kernel, 4.0, 100.0);
+    let folders = |missing| [[on("6.1"), on("6.1")], [on("6.6"), on("6.6")], [on(missing), Value::Null]];
+    between_folders(&folders("6.12"), "").exits(3).says("the new side has no result like host2");
+    between_folders(&folders("6.6"), "").exits(0).says("not judged: host2");
+}
+
+#[test]
+fn a_host_that_lacks_a_headline_casts_an_inconclusive_vote() {
+    let fleet = |lacking: usize| {
+        let mut pairs = vec![[result("6.1", 4.0, 100.0), result("6.1", 4.0, 100.0)]; 6];
+        for [_, new] in &mut pairs[..lacking] {
+            new["measurements"] = json!([]);
+        }
+        between_folders(&pairs, "")
+    };
+    fleet(1).exits(0).says("On host0: - Only on the old side, and not judged: chain per_hop");
+    fleet(4).exits(3).says("chain per_hop direct hops=32 6 4");
+}
+
+#[test]
+fn only_like_hosts_vote() {
+    // Each edit parts six hosts into three sets of two. The cost doubles in the last set.
+    type Edit = fn(&mut Value, usize);
+    let edits: [(Edit, &str); 5] = [
+        (|result, set| result["environment"]["kernel"] = json!(format!("6.{set}")), "kernel 6.2"),
+        (|result, set| result["environment"]["cmdline"] = json!(format!("x={set}")), "cmdline x=2"),
+        (|result, set| result["environment"]["bpf_jit_harden"] = json!(set), "bpf_jit_harden 2"),
+        (|result, set| result["measurements"][0]["params"]["packet"] = json!(set), "packet 2"),
+        (|result, set| result["proofs"] = json!([{ "checks": [format!("the object's digest is {set}")] }]), "object 2"),
+    ];
+    for (edit, distinction) in edits {
+        let mut pairs = Vec::new();
+        for set in [0, 0, 1, 1, 2, 2] {
+            let mut pair = [result("6", 4.0, 100.0), result("6", if set == 2 { 8.0 } else { 4.0 }, 100.0)];
+            for side in &mut pair {
+                edit(side, set);
+            }
+            pairs.push(pair);
+        }
+        between_folders(&pairs, "")
+            .exits(1)
+            .says(&format!("A, {distinction} chain per_hop direct hops=32 2 0 +100.0%"));
+    }
+
+    // Hosts that now run one kernel are unlike if they came from different ones.
+    let mut pairs = vec![[result("6.6", 4.0, 100.0), result("6.12", 4.0, 100.0)]; 5];
+    pairs.push([result("6.1", 2.0, 100.0), result("6.12", 4.0, 100.0)]);
+    let gate = between_folders(&pairs, "--json").exits(1).json();
+    assert_eq!(gate["groups"][1]["differs_in"], json!({ "kernel": "6.1 → 6.12" }));
+}

@@ -4,6 +4,7 @@ use super::format::Format;
 use super::pair::{self, Detail};
 use crate::compare::change::Verdict;
 use crate::compare::gate::Gate;
+use crate::compare::pair::Comparison;
 use crate::compare::vote::{Group, Outlier};
 use crate::output::prose::join_blocks;
 use crate::output::table::{Cell, Table};
@@ -30,6 +31,12 @@ pub fn gate(gate: &Gate, format: Format, detail: Detail) -> String {
     }
     // A result that was not judged at all is always named.
     blocks.push(format.list(&pair::unmatched(&gate.only_old, &gate.only_new, Detail::All)));
+    if gate.verdict == Verdict::Inconclusive && !gate.lacking.is_empty() {
+        let names = some_names(gate.lacking.iter().map(String::as_str));
+        blocks.push(format.paragraph(&format!(
+            "Inconclusive: the new side has no result like {names}; measure the same on both sides."
+        )));
+    }
     if gate.verdict == Verdict::BehaviourChanged {
         blocks.push(format.paragraph(behaviour::REMEDY));
     }
@@ -46,14 +53,24 @@ fn vote(gate: &Gate, format: Format) -> Vec<String> {
     if !gate.outliers.is_empty() {
         blocks.push(format.table(&outliers(&gate.outliers)));
     }
-    blocks.push(format.paragraph("Each CPU model's verdict is that of most of its hosts. Outliers do not decide."));
+    blocks.push(
+        format.paragraph("Like hosts vote, and each row has the verdict of most of them. Outliers do not decide."),
+    );
     blocks
+}
+
+/// What the table of a vote does not show of one host.
+fn findings_of(comparison: &Comparison, format: Format) -> String {
+    let mut blocks = pair::beyond_noise(comparison, format);
+    let mut notes = pair::unmatched(&comparison.lacking, &[], Detail::Gating);
+    notes.extend_from_slice(&comparison.behaviour.notes);
+    blocks.push(format.list(&notes));
+    join_blocks(blocks)
 }
 
 /// What no vote decides. Hosts that have the same findings share one account of them.
 fn beyond_the_vote(gate: &Gate, format: Format) -> Vec<String> {
-    let findings: Vec<String> =
-        gate.comparisons.iter().map(|comparison| join_blocks(pair::beyond_noise(comparison, format))).collect();
+    let findings: Vec<String> = gate.comparisons.iter().map(|comparison| findings_of(comparison, format)).collect();
     let mut blocks = Vec::new();
     for finding in distinct(&findings).into_iter().filter(|finding| !finding.is_empty()) {
         let hosts = gate.comparisons.iter().zip(&findings).filter(|(_, its_finding)| *its_finding == finding);
@@ -73,8 +90,10 @@ fn change_cell(percent: Option<Estimate>) -> Cell {
 fn groups(groups: &[Group]) -> Table {
     let mut table = Table::new(["CPU", "measurement", "hosts", "inconclusive", "change", "verdict"]);
     for group in groups {
+        let mut hosts = vec![group.cpu.clone()];
+        hosts.extend(group.differs_in.iter().map(|(name, value)| format!("{name} {value}")));
         table.row([
-            Cell::from(&group.cpu),
+            hosts.join(", ").into(),
             Cell::from(&group.name),
             Cell::figure(group.hosts),
             Cell::figure(group.inconclusive),

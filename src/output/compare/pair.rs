@@ -29,8 +29,10 @@ pub(super) fn blocks(comparison: &Comparison, format: Format, detail: Detail) ->
     let mut blocks = vec![
         format.paragraph(&format!("Old: {}. New: {}.", comparison.old, comparison.new)),
         environment(&comparison.environment, format),
-        format.table(&table(&gating)),
     ];
+    if !gating.is_empty() {
+        blocks.push(format.table(&table(&gating)));
+    }
     if detail == Detail::All && !others.is_empty() {
         blocks.push(format.paragraph("These do not decide:"));
         blocks.push(format.table(&table(&others)));
@@ -101,7 +103,10 @@ fn table(rows: &[&Row]) -> Table {
 
 fn notes(comparison: &Comparison, gating: &[&Row], detail: Detail) -> Vec<String> {
     let thresholds = distinct(gating.iter().map(|row| row.threshold.as_str()));
-    let mut notes = vec![format!("Threshold: {}.", thresholds.join(", "))];
+    let mut notes = Vec::new();
+    if !thresholds.is_empty() {
+        notes.push(format!("Threshold: {}.", thresholds.join(", ")));
+    }
     if gating.iter().any(|row| row.basis == Basis::ThresholdOnly) {
         notes.push("Figures with no samples are judged by the threshold alone.".to_owned());
     }

@@ -4,10 +4,11 @@ mod benchstat;
 mod json;
 mod tabular;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use strum::IntoStaticStr;
 
 use crate::results::{Measurement, ResultFile};
+use crate::util::text::{distinct, nearest};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
@@ -24,11 +25,15 @@ pub enum Format {
 
 /// Drops the figures of all other metrics. The names are text, so that they can select an unknown metric.
 pub fn keep_metrics(results: &mut [ResultFile], metrics: &[String]) -> Result<()> {
+    let present = distinct(results.iter().flat_map(|result| &result.measurements).map(|figure| figure.metric.as_str()));
     for metric in metrics {
-        ensure!(
-            results.iter().any(|result| result.figures_named(metric).next().is_some()),
-            "no result has the metric {metric:?}; leave --metric out to see them all"
-        );
+        if !present.contains(&metric.as_str())
+            && let Some(nearest) = nearest(metric, present.iter().copied())
+        {
+            bail!(
+                "no result has the metric {metric:?}; the nearest is {nearest}, or leave --metric out to see them all"
+            );
+        }
     }
     for result in results {
         result.measurements.retain(|figure| metrics.contains(&figure.metric));
