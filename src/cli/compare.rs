@@ -20,7 +20,7 @@ use crate::util::files;
   tailcost compare old.json new.json
   tailcost compare before/ after/ --threshold 2% --format markdown
 
-Exit status: 1 on a regression, otherwise 3 if inconclusive, otherwise 0.")]
+Exit status: 1 on a regression or a changed verdict or packet, otherwise 3 if inconclusive, otherwise 0.")]
 pub struct CompareArgs {
     /// The baseline: a result file, an array of results, or a folder
     old: PathBuf,
@@ -36,6 +36,9 @@ pub struct CompareArgs {
     /// Parameters that may differ between the sides, such as work
     #[arg(long, value_name = "PARAM", value_delimiter = ',')]
     ignore: Vec<String>,
+    /// Let an object return another verdict, or leave another packet, than the old one did
+    #[arg(long)]
+    allow_changed_verdict: bool,
     /// Treat each folder's files as replicates of one thing
     #[arg(long)]
     pool: bool,
@@ -57,12 +60,19 @@ impl CompareArgs {
     }
 
     pub fn run(&self) -> Result<Exit> {
-        let options =
-            Options { threshold: self.threshold.clone(), metrics: self.metric.clone(), ignore: self.ignore.clone() };
+        let options = Options {
+            threshold: self.threshold.clone(),
+            metrics: self.metric.clone(),
+            ignore: self.ignore.clone(),
+            allow_changed_verdict: self.allow_changed_verdict,
+        };
         let old = self.read_side(&self.old)?;
-        let mut gate = Gate::between(&old, &self.read_side(&self.new[0])?, &options)?;
-        for path in &self.new[1..] {
-            gate.merge(Gate::between(&old, &self.read_side(path)?, &options)?);
+        let new: Vec<Side> = self.new.iter().map(|path| self.read_side(path)).collect::<Result<_>>()?;
+        let results = new.iter().chain([&old]).flat_map(|side| &side.results);
+        options.check_metric_names(results.map(|named| &named.result))?;
+        let mut gate = Gate::between(&old, &new[0], &options)?;
+        for side in &new[1..] {
+            gate.merge(Gate::between(&old, side, &options)?);
         }
         let detail = if self.all { Detail::All } else { Detail::Gating };
         let text = if self.json { to_json(&gate) } else { compare::gate(&gate, self.format, detail) };

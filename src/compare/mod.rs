@@ -1,10 +1,14 @@
 //! What differs between results, and whether that is a regression.
 
+pub mod behaviour;
 pub mod builds;
 pub mod change;
 pub mod code;
+mod deciding;
 pub mod drift;
 pub mod gate;
+mod likeness;
+mod live;
 pub mod pair;
 pub mod pool;
 pub mod row;

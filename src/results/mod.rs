@@ -7,6 +7,7 @@ mod environment;
 mod evidence;
 pub(crate) mod file;
 mod measurement;
+mod output;
 mod params;
 mod result_file;
 
@@ -17,6 +18,7 @@ pub(crate) use self::evidence::{CoreRecord, Histogram, Method, PathTaken, Proof,
 pub use self::evidence::{Skipped, Warning};
 pub use self::measurement::Measurement;
 pub(crate) use self::measurement::{Identity, MeasurementBuilder};
+pub(crate) use self::output::{OtherBuild, Output, ReturnCount};
 pub use self::params::Params;
 pub use self::result_file::ResultFile;
 pub use crate::model::{Clock, CoreState, Form, Unit};
