@@ -1,4 +1,4 @@
-"""`tailcost chain` beside the usual loop of `bpftool prog run`, and the coverage of its intervals."""
+"""`tailcost chain` beside the usual loop of `bpftool prog run`."""
 
 import tempfile
 import time
@@ -8,7 +8,6 @@ from statistics import median
 from common import TAILCOST, bpftool_run, compile_bpf, percent_off, private_bpffs, report, run, tailcost
 
 ROUNDS = 5
-RERUNS = 60
 
 
 def main(folder: Path) -> None:
@@ -34,20 +33,17 @@ def main(folder: Path) -> None:
     report("bpftool loop: per hop, most", max(slopes), "ns")
     report("direct: per hop", per_hop, "ns")
     report("direct: off the loop's median", percent_off(per_hop, median(slopes)), "%", most=5)
-    report("direct: time, of the loop's", median(result.seconds for result in direct) / loop, "x", most=0.25)
-    report("direct: half-width", median(result.half_width("per_hop") for result in direct), "%", most=1.5)
+    report("direct: time, of the loop's", median(result.seconds for result in direct) / loop, "x", most=0.15)
+    report("direct: half-width in cycles", median(result.half_width("per_hop") for result in direct), "%", most=1.5)
     report("default: time, of the loop's", median(result.seconds for result in default) / loop, "x", most=1.5)
     widths = (result.half_width("per_hop", kind="indirect") for result in default)
-    report("default: half-width of indirect", median(widths), "%", most=5)
+    report("default: half-width of indirect, in cycles", median(widths), "%", most=5)
+    quiet = [result.json["method"] for result in default if result.json["environment"]["core_state"] == "quiet"]
+    precise = sum(method["stopped"] == "the precision was reached" for method in quiet)
+    report("default: quiet runs that reach their precision", 100 * precise / max(len(quiet), 1), "%", least=100)
     run(["time", "-f", "%M", "-o", folder / "memory", TAILCOST])
     report("default: memory", int((folder / "memory").read_text()) / 1024, "MB", most=50)
     report("xdp: time, of the loop's", median(result.seconds for result in xdp) / loop, "x", most=3)
-
-    figures = [tailcost("chain", "--kind", "direct").figure("per_hop") for _ in range(RERUNS)]
-    centre = median(figure["value"] for figure in figures)
-    covered = sum(figure["low"] <= centre <= figure["high"] for figure in figures)
-    report(f"direct: intervals that hold the median of {RERUNS} reruns", 100 * covered / RERUNS, "%")
-    report("direct: median distance of a rerun from it", median(abs(percent_off(f["value"], centre)) for f in figures), "%")
 
 
 if __name__ == "__main__":

@@ -38,9 +38,12 @@ class Result:
     def value(self, metric: str, **params: object) -> float:
         return float(self.figure(metric, **params)["value"])
 
+    def cycles(self, metric: str, **params: object) -> float:
+        return float(self.figure(metric, **params)["cycles"]["value"])
+
     def half_width(self, metric: str, **params: object) -> float:
-        """In percent of the value."""
-        figure = self.figure(metric, **params)
+        """Of the figure in cycles, in percent of its value."""
+        figure = self.figure(metric, **params)["cycles"]
         return float(50 * (figure["high"] - figure["low"]) / figure["value"])
 
 

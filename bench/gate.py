@@ -8,17 +8,17 @@ from collections import Counter
 from pathlib import Path
 from statistics import median
 
-from common import TAILCOST, Result, report, run, tailcost
+from common import TAILCOST, Result, idle_and_beside_a_compile, report, run, tailcost
 
 PAIRS = 100
 
 
 def measure(kind: str, work: int, *more: str | Path) -> Result:
-    return tailcost("chain", "--kind", kind, "--hops", "32", "--work", str(work), "--max-time", "0.5", *more)
+    return tailcost("chain", "--kind", kind, "--hops", "32", "--work", str(work), *more)
 
 
 def slow_down(kind: str, work: int) -> float:
-    ratios = (measure(kind, work).value("per_hop") / measure(kind, 0).value("per_hop") for _ in range(11))
+    ratios = (measure(kind, work).cycles("per_hop") / measure(kind, 0).cycles("per_hop") for _ in range(11))
     return 100 * (median(ratios) - 1)
 
 
@@ -36,9 +36,8 @@ def judge(old: Path, new: Path) -> tuple[str, float]:
     return gate["verdict"], gate["comparisons"][0]["measurements"][0]["change_percent"]["value"]
 
 
-def trial(folder: Path, kind: str, plant: float, false_alarms: float) -> None:
-    work = calibrate(kind, plant)
-    old, same, slow = (folder / f"{name}.json" for name in ("old", "same", "slow"))
+def trial(folder: Path, name: str, kind: str, work: int) -> None:
+    old, same, slow = (folder / f"{side}.json" for side in ("old", "same", "slow"))
     unchanged, planted = [], []
     for _ in range(PAIRS):
         for path, its_work in ((same, 0), (old, 0), (slow, work)):
@@ -46,11 +45,12 @@ def trial(folder: Path, kind: str, plant: float, false_alarms: float) -> None:
         unchanged.append(judge(old, same))
         planted.append(judge(old, slow))
     quiet, loud = (Counter(verdict for verdict, _ in pairs) for pairs in (unchanged, planted))
-    report(f"{kind}: slow-down planted by --work {work}", median(change for _, change in planted), "%")
-    report(f"{kind}: false alarms in {PAIRS} pairs", 100 * quiet["slower"] / PAIRS, "%", most=false_alarms)
-    report(f"{kind}: false improvements", 100 * quiet["faster"] / PAIRS, "%")
-    report(f"{kind}: conclusive pairs that flag it", 100 * loud["slower"] / (PAIRS - loud["inconclusive"]), "%", least=95)
-    report(f"{kind}: inconclusive pairs", 100 * (quiet["inconclusive"] + loud["inconclusive"]) / (2 * PAIRS), "%")
+    report(f"{name}: slow-down planted by --work {work}", median(change for _, change in planted), "%")
+    report(f"{name}: false alarms in {PAIRS} pairs", 100 * quiet["slower"] / PAIRS, "%", most=2)
+    report(f"{name}: false improvements", 100 * quiet["faster"] / PAIRS, "%")
+    report(f"{name}: conclusive pairs that flag it", 100 * loud["slower"] / (PAIRS - loud["inconclusive"]), "%", least=95)
+    inconclusive = quiet["inconclusive"] + loud["inconclusive"]
+    report(f"{name}: conclusive pairs", 100 - 100 * inconclusive / (2 * PAIRS), "%", least=85)
 
 
 def many_files(folder: Path) -> None:
@@ -68,5 +68,7 @@ def many_files(folder: Path) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         many_files(Path(scratch))
-        trial(Path(scratch), "direct", plant=12, false_alarms=2)
-        trial(Path(scratch), "indirect", plant=25, false_alarms=3)
+        plants = {"direct": calibrate("direct", 12), "indirect": calibrate("indirect", 25)}
+        for condition in idle_and_beside_a_compile():
+            for its_kind, planted_work in plants.items():
+                trial(Path(scratch), f"{its_kind}, {condition}", its_kind, planted_work)

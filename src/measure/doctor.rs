@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 use strum::IntoStaticStr;
 
+use super::engine::Core;
 use crate::bpf::prog_type::BpfProgType;
 use crate::kernel::external::{self, ExternalProgram};
 use crate::kernel::privilege::{self, Capability};
@@ -75,7 +76,8 @@ pub fn examine() -> Vec<Check> {
         ]),
         Err(error) => checks.push(nothing_loads(&error)),
     }
-    checks.extend([mitigations(&machine), kernel_btf(), governor(), smt(), virtualisation(), kvm(), counters()]);
+    checks.extend([mitigations(&machine), kernel_btf(), governor(), smt(), virtualisation(), core_probe()]);
+    checks.extend([kvm(), counters()]);
     checks.extend(external::ALL.iter().map(installed));
     checks
 }
@@ -205,7 +207,7 @@ fn smt() -> Check {
         return Check::new(name, "off");
     }
     Check::new(name, "on")
-        .effect(Status::Note, "Work on a sibling thread slows the measured one.")
+        .effect(Status::Note, "Work on a sibling thread slows the measured one; runs wait for it to pause.")
         .remedy("Keep the sibling of --cpu idle.")
 }
 
@@ -216,10 +218,20 @@ fn virtualisation() -> Check {
         check.effect(Status::Warn, host::EMULATED).remedy(host::EMULATED_REMEDY)
     } else if is_guest {
         check
-            .effect(Status::Note, "Other guests can change this CPU's speed.")
-            .remedy("Heed drift warnings, and compare figures from one run.")
+            .effect(Status::Note, "Other guests can move this CPU's clock, and share its core; runs wait for quiet.")
+            .remedy("Hold runs against each other in cycles, as `compare` does.")
     } else {
         check
+    }
+}
+
+fn core_probe() -> Check {
+    let name = "core probe";
+    match cpu::default().and_then(Core::of).ok().and_then(|core| core.probe) {
+        Some(probe) => Check::new(name, format!("the clock reads {}", probe.read().clock)),
+        None => Check::new(name, "the clock cannot be measured")
+            .effect(Status::Note, "Figures have no cycles, and the core's state is unknown.")
+            .remedy("Measure on a real x86-64 or arm64 CPU, with a clock source finer than a microsecond."),
     }
 }
 
