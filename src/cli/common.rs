@@ -11,7 +11,7 @@ use super::exit::Exit;
 use crate::measure::sampling::Sampling;
 use crate::model::{CpuId, Frame, Hops, Kind, Percent};
 use crate::results::ResultFile;
-use crate::util::files::{self, Destination};
+use crate::util::files::Destination;
 
 /// No flag takes a longer time than a day.
 const MOST_SECONDS: f64 = 86_400.0;
@@ -127,6 +127,9 @@ pub struct OutputArgs {
     /// Name the run in tables and plots [default: the kernel's release]
     #[arg(long, value_name = "TEXT")]
     pub label: Option<String>,
+    /// The whole command, as the result file is to keep it.
+    #[arg(skip)]
+    pub command: Vec<String>,
 }
 
 impl OutputArgs {
@@ -155,8 +158,7 @@ impl Delivery<'_> {
         if let Some(label) = &self.args.label {
             result.label.clone_from(label);
         }
-        // Folders in the arguments would tell of the machine.
-        result.command = std::env::args_os().skip(1).map(|word| files::name_of(word.as_ref())).collect();
+        result.command.clone_from(&self.args.command);
         // A result that cannot be saved is still printed, so the failure is reported last.
         let saved = match self.destination {
             Some(destination) => destination.write(result.to_json().as_bytes()),

@@ -10,6 +10,7 @@ use strum::VariantArray;
 use super::common::{self, OutputArgs};
 use super::console::{self, Console};
 use super::exit::Exit;
+use crate::compare::builds;
 use crate::model::{Arch, BenchmarkName};
 use crate::output::across;
 use crate::remote::bundle::Binary;
@@ -100,7 +101,7 @@ impl GuestArgs {
     }
 }
 
-/// Prints the results of many machines, then the failures.
+/// Prints the results of many machines, then the failures. If there are none, the worst verdict is the exit status.
 pub fn conclude(outcomes: Vec<Outcome>, json: bool, console: &Console) -> Result<Exit> {
     let mut results = Vec::new();
     let mut failures = Vec::new();
@@ -118,5 +119,8 @@ pub fn conclude(outcomes: Vec<Outcome>, json: bool, console: &Console) -> Result
     for failure in &failures {
         console::error(failure);
     }
-    Ok(if failures.is_empty() { Exit::Done } else { Exit::Error })
+    if !failures.is_empty() {
+        return Ok(Exit::Error);
+    }
+    Ok(results.iter().map(builds::verdict).max().map_or(Exit::Done, Exit::from))
 }

@@ -17,7 +17,9 @@ use crate::remote::fleet::{Fleet, Reboots};
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
   tailcost fleet -i hosts.ini --out results -- chain --kind direct,indirect
-  tailcost fleet -i hosts.ini --out trial --limit canary --allow-reboot --boots 5")]
+  tailcost fleet -i hosts.ini --out trial --limit canary --allow-reboot --boots 5
+
+Exit status: 2 if a machine fails, otherwise the worst verdict of profile --vs, as for compare.")]
 pub struct FleetArgs {
     /// An Ansible inventory. Hosts need SSH, Python and sudo
     #[arg(short, long, value_name = "INVENTORY", required = true)]

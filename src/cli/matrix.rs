@@ -20,7 +20,9 @@ use crate::util::text::distinct;
 #[command(after_help = "Examples:
   tailcost matrix --kernel debian:6.1 --kernel debian:6.12
   tailcost matrix --kernel ../linux --mitigations default,off --out results -- chain --hops 32
-  tailcost matrix --arch arm64 --kernel debian:6.12 -- syscall")]
+  tailcost matrix --arch arm64 --kernel debian:6.12 -- syscall
+
+Exit status: 2 if a machine fails, otherwise the worst verdict of profile --vs, as for compare.")]
 pub struct MatrixArgs {
     /// An image, a build tree, a .deb, host, debian:SERIES or debian:latest; repeat it for more
     #[arg(long, value_name = "KERNEL", required_unless_present = "list")]

@@ -23,6 +23,7 @@ mod object;
 mod profile;
 mod report;
 mod spread;
+mod stored_command;
 mod syscall;
 mod values;
 
@@ -99,9 +100,14 @@ enum Command {
 }
 
 impl Command {
-    fn run(&self, console: &Console) -> Result<Exit> {
-        if let Some(output) = self.output().and_then(|output| output.output.as_ref()) {
-            files::check_apart(output, &self.inputs())?;
+    /// `words` are what this command was parsed from.
+    fn run(&mut self, words: &[OsString], console: &Console) -> Result<Exit> {
+        let inputs = self.inputs();
+        if let Some(output) = self.output() {
+            output.command = stored_command::of(words, Cli::command());
+            if let Some(path) = &output.output {
+                files::check_apart(path, &inputs)?;
+            }
         }
         match self {
             Command::Chain(args) => args.run(console),
@@ -125,13 +131,13 @@ impl Command {
     }
 
     /// The output flags of a benchmark. The other commands have none.
-    fn output(&self) -> Option<&common::OutputArgs> {
+    fn output(&mut self) -> Option<&mut common::OutputArgs> {
         match self {
-            Command::Chain(args) => Some(&args.output),
-            Command::Spread(args) => Some(&args.output),
-            Command::Syscall(args) => Some(&args.output),
-            Command::Net(args) => Some(&args.output),
-            Command::Profile(args) => Some(&args.output),
+            Command::Chain(args) => Some(&mut args.output),
+            Command::Spread(args) => Some(&mut args.output),
+            Command::Syscall(args) => Some(&mut args.output),
+            Command::Net(args) => Some(&mut args.output),
+            Command::Profile(args) => Some(&mut args.output),
             _ => None,
         }
     }
@@ -159,7 +165,7 @@ impl Command {
 
 fn parse_inner(words: &[String]) -> Result<InnerCommand> {
     let cli = Cli::try_parse_from(std::iter::once("tailcost").chain(words.iter().map(String::as_str)));
-    let cli = cli.map_err(|error| {
+    let mut cli = cli.map_err(|error| {
         anyhow!("in the command after --: {}", error.to_string().trim().trim_start_matches("error: "))
     })?;
     Ok(InnerCommand { job: cli.command.job(words)?, output: cli.command.output().cloned() })
@@ -186,7 +192,7 @@ pub fn main() -> ExitCode {
         init::run();
     }
     let words = arguments();
-    let cli = match Cli::try_parse_from(&words) {
+    let mut cli = match Cli::try_parse_from(&words) {
         Ok(cli) => cli,
         // git would take the usual status for a verdict on the commit.
         Err(error) if error.use_stderr() && words.get(1..3).is_some_and(|command| command == ["bisect", "step"]) => {
@@ -196,7 +202,7 @@ pub fn main() -> ExitCode {
         Err(error) => error.exit(),
     };
     let console = Console::default();
-    let exit = match cli.command.run(&console) {
+    let exit = match cli.command.run(&words[1..], &console) {
         Ok(exit) => exit,
         Err(_) if console.is_cancelled() => Exit::Interrupted,
         Err(error) => {
@@ -205,4 +211,29 @@ pub fn main() -> ExitCode {
         }
     };
     exit.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_command_loses_the_folders_of_paths_and_nothing_else() {
+        for (typed, stored) in [
+            ("profile /a/b.o --packet=/a/c --vs ../d.o -o /e/f", "profile b.o --packet=c --vs d.o -o f"),
+            ("profile --label a/b --set x=c/d/ a/b", "profile --label a/b --set x=c/d/ b"),
+            (
+                "profile --label=a/b --expect-return -1 --json -- /a/b.o",
+                "profile --label=a/b --expect-return -1 --json -- b.o",
+            ),
+            ("profile --pinned /sys/fs/bpf/a -d2 -o=/b/c", "profile --pinned a -d2 -o=c"),
+            ("syscall -qo/a/b=c --label ./", "syscall -qob=c --label ./"),
+            ("syscall -qo /a/b", "syscall -qo b"),
+            ("net --object=/a/b=c.o --output /d/e", "net --object=b=c.o --output e"),
+        ] {
+            let words: Vec<OsString> = typed.split(' ').map(OsString::from).collect();
+            Cli::try_parse_from([OsString::from("tailcost")].iter().chain(&words)).unwrap();
+            assert_eq!(stored_command::of(&words, Cli::command()).join(" "), stored);
+        }
+    }
 }

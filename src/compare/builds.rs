@@ -2,7 +2,7 @@
 
 use super::behaviour::{Changes, Observed};
 use super::change::{self, Basis, Threshold, Verdict};
-use crate::model::{Metric, Unit};
+use crate::model::{Metric, Unit, WarningCode};
 use crate::results::ResultFile;
 use crate::stats::Estimate;
 
@@ -49,11 +49,20 @@ pub fn store_verdict(result: &mut ResultFile) {
     result.verdict = BuildComparison::of(result).map(|comparison| comparison.verdict.name().to_owned());
 }
 
-/// The verdict on any `profile` result. One with no figure, as from a chain that had no traffic, is inconclusive.
-pub fn verdict(result: &ResultFile) -> Verdict {
-    match BuildComparison::of(result) {
-        Some(comparison) => comparison.verdict,
-        None if result.measurements.is_empty() => Verdict::Inconclusive,
-        None => Verdict::NoChange,
+/// What `--vs` concluded where `result` was measured. It is none if there was no other build.
+///
+/// Another release may have measured it, and have written a verdict that is unknown here, or none. Neither passes.
+pub fn stored_verdict(result: &ResultFile) -> Option<Verdict> {
+    match &result.verdict {
+        Some(name) => Some(name.parse().unwrap_or(Verdict::Inconclusive)),
+        None if result.figures(Metric::VsPerRun).next().is_some() => Some(Verdict::Inconclusive),
+        None => None,
     }
+}
+
+/// The verdict that any result comes with, here or on another machine. A chain that had no traffic is inconclusive.
+pub fn verdict(result: &ResultFile) -> Verdict {
+    let was_idle =
+        result.measurements.is_empty() && result.warnings.iter().any(|warning| warning.is(WarningCode::NoTraffic));
+    stored_verdict(result).unwrap_or(if was_idle { Verdict::Inconclusive } else { Verdict::NoChange })
 }

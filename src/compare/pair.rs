@@ -65,7 +65,7 @@ pub fn compare(old: &ResultFile, new: &ResultFile, options: &Options) -> Result<
     let deciding = Deciding::of(old, new, options);
     let matching = Matching::of(old, new, &deciding, options)?;
     let mut rows = Vec::new();
-    for (old_figure, new_figure) in matching.pairs {
+    for &(old_figure, new_figure) in &matching.pairs {
         rows.push(Row::new(old_figure, new_figure, new.environment.clock, options, deciding.includes(old_figure))?);
     }
     if !rows.iter().any(|row| row.gates) {
@@ -73,11 +73,12 @@ pub fn compare(old: &ResultFile, new: &ResultFile, options: &Options) -> Result<
     }
     let mut reason = withdraw_doubtful_verdicts(old, new, &mut rows);
     let mut verdict = rows.iter().filter(|row| row.gates).map(|row| row.verdict).fold(Verdict::NoChange, Verdict::max);
-    if let [first, others @ ..] = matching.lacking.as_slice() {
+    if let Some(lack) = matching.lack() {
         verdict = verdict.max(Verdict::Inconclusive);
-        let others =
-            if others.is_empty() { String::new() } else { format!(" and {}", counted(others.len(), "more figure")) };
-        reason = Some(format!("the new side lacks `{first}`{others} to decide on; measure the same on both sides"));
+        reason = Some(match reason {
+            Some(other) => format!("{lack}. Also, {other}"),
+            None => lack,
+        });
     }
     let behaviour = Changes::of_results(old, new);
     let fails = behaviour.fail_the_gate() && !options.allow_changed_verdict;
@@ -153,6 +154,16 @@ impl<'a> Matching<'a> {
             }
         }
         Ok(matching)
+    }
+
+    /// Says so if the new side lacks a measurement that was to decide.
+    fn lack(&self) -> Option<String> {
+        let names = match self.lacking.as_slice() {
+            [] => return None,
+            [only] => format!("`{only}`"),
+            [first, others @ ..] => format!("`{first}` and {}", counted(others.len(), "more figure")),
+        };
+        Some(format!("the new side lacks {names}, which should decide; measure the same on both sides"))
     }
 }
 

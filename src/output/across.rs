@@ -2,7 +2,9 @@
 
 use super::prose::{COUNTS_CAVEAT, WIDTH, join_blocks, paragraph, paragraphs};
 use super::table::{Cell, Table};
-use super::{number, select};
+use super::{behaviour, number, select};
+use crate::compare::builds::{self, BuildComparison};
+use crate::compare::change::Verdict;
 use crate::model::{Clock, WarningCode};
 use crate::results::{Measurement, ResultFile};
 use crate::util::text::distinct;
@@ -29,6 +31,10 @@ fn of_one_clock(results: &[&ResultFile]) -> String {
 
     let mut headings = ["label", "kernel", "Spectre v2"].map(String::from).to_vec();
     headings.extend(columns.iter().map(|column| heading(column, &shared)));
+    let has_other_build = results.iter().any(|result| builds::stored_verdict(result).is_some());
+    if has_other_build {
+        headings.extend(["other build", "verdict"].map(String::from));
+    }
     let mut table = Table::new(headings);
     let mut causes = Causes::default();
     for result in results {
@@ -36,6 +42,9 @@ fn of_one_clock(results: &[&ResultFile]) -> String {
         let mut cells = vec![Cell::from(&result.label), Cell::reported(&machine.kernel), machine.mitigation().into()];
         for column in &columns {
             cells.push(cell(result, column, &mut causes));
+        }
+        if has_other_build {
+            cells.extend(other_build_cells(result));
         }
         table.row(cells);
     }
@@ -45,7 +54,28 @@ fn of_one_clock(results: &[&ResultFile]) -> String {
     if results[0].environment.clock == Clock::Instructions {
         notes.push(COUNTS_CAVEAT.to_owned());
     }
-    join_blocks(vec![paragraph(&title(results, &shared), WIDTH), table.text(), paragraphs(&notes)])
+    if results.iter().any(|result| builds::stored_verdict(result) == Some(Verdict::BehaviourChanged)) {
+        notes.push(behaviour::REMEDY.to_owned());
+    }
+    let mut blocks = vec![paragraph(&title(results, &shared), WIDTH), table.text()];
+    blocks
+        .extend(behaviour::by_machine(results.iter().map(|result| (result.label.as_str(), changes(result))), |text| {
+            paragraph(text, WIDTH)
+        }));
+    blocks.push(paragraphs(&notes));
+    join_blocks(blocks)
+}
+
+/// How the build that `--vs` names differs in cost, and the verdict on it.
+fn other_build_cells(result: &ResultFile) -> [Cell; 2] {
+    let change = BuildComparison::of(result).map(|comparison| number::percent_change(comparison.change_percent));
+    let verdict = builds::stored_verdict(result).map(|verdict| verdict.to_string());
+    [change.map_or(Cell::missing(), Cell::figure), verdict.map_or(Cell::missing(), Cell::from)]
+}
+
+/// How it differs in what it does.
+fn changes(result: &ResultFile) -> String {
+    BuildComparison::of(result).map(|comparison| behaviour::of_other_build(&comparison.behaviour)).unwrap_or_default()
 }
 
 fn title(results: &[&ResultFile], shared: &[String]) -> String {
@@ -109,6 +139,10 @@ fn skips_and_warnings(result: &ResultFile) -> Vec<String> {
     let mut notes = Vec::new();
     for skipped in &result.skipped {
         notes.push(format!("{}: skipped {}: {}", result.label, skipped.kind, skipped.reason));
+    }
+    if result.verdict.is_none() && builds::stored_verdict(result).is_some() {
+        notes
+            .push(format!("{}: its tailcost saves no verdict on the other build; give a later --binary", result.label));
     }
     for warning in &result.warnings {
         if !warning.known_code().is_some_and(WarningCode::is_about_form) {

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use super::paths;
+use super::prose::{join_blocks, paragraphs};
 use super::table::{Cell, Table};
 use crate::compare::behaviour::Changes;
-use crate::util::text::{counted, distinct};
+use crate::util::text::{counted, distinct, some_names};
 
 /// A large capture can have many changes, so only this many of a sort are shown. `--json` has them all.
 const MOST_SHOWN: usize = 6;
@@ -79,4 +80,27 @@ pub fn changed_paths(changes: &Changes, builds: [&str; 2]) -> Option<Table> {
         table.row([format!("... and {rest} (--json)").into(), Cell::missing(), Cell::missing()]);
     }
     Some(table)
+}
+
+/// All that differs in the build that `--vs` names, for a terminal.
+pub fn of_other_build(changes: &Changes) -> String {
+    let mut blocks = Vec::new();
+    blocks.extend(changed_paths(changes, ["this build", "the other"]).map(|table| table.text()));
+    blocks.push(paragraphs(&[sentences(changes), changes.notes.clone()].concat()));
+    join_blocks(blocks)
+}
+
+/// Takes each machine's name and findings. Machines that have the same ones share an account of them, under a heading.
+pub fn by_machine<'a>(
+    findings: impl Iterator<Item = (&'a str, String)>,
+    heading: impl Fn(&str) -> String,
+) -> Vec<String> {
+    let findings: Vec<(&str, String)> = findings.filter(|(_, finding)| !finding.is_empty()).collect();
+    let mut blocks = Vec::new();
+    for finding in distinct(findings.iter().map(|(_, finding)| finding)) {
+        let names = findings.iter().filter(|(_, its_finding)| its_finding == finding).map(|(name, _)| *name);
+        blocks.push(heading(&format!("On {}:", some_names(names))));
+        blocks.push(finding.clone());
+    }
+    blocks
 }

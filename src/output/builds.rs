@@ -1,17 +1,12 @@
 //! The lines that end `profile --vs`.
 
-use super::prose::{WIDTH, join_blocks, paragraph, paragraphs};
+use super::prose::{WIDTH, join_blocks, paragraph};
 use super::{behaviour, number};
 use crate::compare::builds::BuildComparison;
 use crate::compare::change::Verdict;
 
 pub fn text(comparison: &BuildComparison) -> String {
-    let changes = &comparison.behaviour;
-    let mut blocks = Vec::new();
-    blocks.extend(behaviour::changed_paths(changes, ["this build", "the other"]).map(|table| table.text()));
-    blocks.push(paragraphs(&[behaviour::sentences(changes), changes.notes.clone()].concat()));
-    blocks.push(paragraph(&sentence(comparison), WIDTH));
-    join_blocks(blocks)
+    join_blocks(vec![behaviour::of_other_build(&comparison.behaviour), paragraph(&sentence(comparison), WIDTH)])
 }
 
 fn sentence(comparison: &BuildComparison) -> String {
@@ -32,8 +27,8 @@ fn sentence(comparison: &BuildComparison) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::compare::builds::verdict;
-    use crate::model::{BenchmarkName, Clock, Metric};
+    use crate::compare::builds::{store_verdict, verdict};
+    use crate::model::{BenchmarkName, Clock, Metric, WarningCode};
     use crate::results::{MeasurementBuilder, OtherBuild, Params, ResultFile};
     use crate::stats::Estimate;
 
@@ -70,12 +65,16 @@ mod tests {
     }
 
     #[test]
-    fn one_build_passes_unless_it_has_no_figure() {
+    fn the_stored_verdict_counts_and_one_build_passes_unless_it_was_idle() {
         let mut result = two_builds(30.0, 2.0);
+        store_verdict(&mut result);
         assert_eq!(verdict(&result), Verdict::Slower);
-        result.measurements.pop();
+        result.verdict = Some("of a later release".to_owned());
+        assert_eq!(verdict(&result), Verdict::Inconclusive);
+
+        let mut result = ResultFile::default();
         assert_eq!(verdict(&result), Verdict::NoChange);
-        result.measurements.clear();
+        result.warn(WarningCode::NoTraffic, "it was idle");
         assert_eq!(verdict(&result), Verdict::Inconclusive);
     }
 }

@@ -6,8 +6,9 @@ use super::terminal::{self, Detail};
 use super::{across, bisect, syscall};
 use crate::bisect::Finding;
 use crate::bisect::answer::{Answer, Level, Step, StepNote, StepSide};
+use crate::compare::builds;
 use crate::compare::code::code_changes;
-use crate::results::{ResultFile, Unit};
+use crate::results::{OtherBuild, ResultFile, Unit};
 use crate::stats::Estimate;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -79,7 +80,8 @@ fn an_unknown_metric_or_clock_shows_by_its_own_name() {
 
 #[test]
 fn many_results_share_a_table_for_each_clock() {
-    let cases: [(&str, &[&str]); 5] = [
+    let cases: [(&str, &[&str]); 6] = [
+        ("one-length", &["syscall-bench"]),
         ("kernels", &["counted-6.1", "counted-6.1-hardened", "counted-6.12"]),
         ("clocks", &["chain", "chain-forced-indirect", "counted-6.12"]),
         ("one-column", &["profile-vs"]),
@@ -90,6 +92,26 @@ fn many_results_share_a_table_for_each_clock() {
         let results: Vec<ResultFile> = names.iter().map(|name| fixture(name)).collect();
         assert_snapshot(&format!("across-{case}"), &across::text(&results));
     }
+}
+
+#[test]
+fn the_table_of_many_results_has_the_verdict_on_the_other_build() {
+    let mut results = Vec::new();
+    for (label, drops) in [("web1", false), ("web2", true), ("web3", true)] {
+        let mut result = fixture("profile-vs");
+        let mut paths = result.paths.clone();
+        if drops {
+            paths[0].programs.pop();
+            paths[0].returned = 1;
+            paths[0].verdict = "XDP_DROP (1)".to_owned();
+        }
+        result.label = label.to_owned();
+        result.warnings.clear();
+        result.vs = Some(OtherBuild { paths, ..OtherBuild::default() });
+        builds::store_verdict(&mut result);
+        results.push(result);
+    }
+    assert_snapshot("across-verdicts", &across::text(&results));
 }
 
 #[test]

@@ -123,7 +123,7 @@ mod tests {
 
     use super::*;
     use crate::model::{BenchmarkName, Clock, Metric};
-    use crate::results::{Environment, MeasurementBuilder, Params};
+    use crate::results::{Environment, MeasurementBuilder, OtherBuild, Params};
     use crate::util::monitor::Silent;
 
     #[derive(Clone, Copy)]
@@ -178,6 +178,36 @@ mod tests {
         assert_eq!(result.label, "web/2");
         assert_eq!(result.measurements[0].samples, [4.0, 5.0]);
         assert_eq!(ResultFile::read(folder.path().join("web_2.json")).unwrap()[0], *result);
+    }
+
+    /// Gives the verdict that is saved for boots in which the other build costs so many ns more than 100.
+    fn saved_verdict(boots: &[(f64, &str)]) -> String {
+        let builder = MeasurementBuilder::new(BenchmarkName::Profile, Params::default(), Clock::Hardware);
+        let mut results = Vec::new();
+        for &(difference, verdict) in boots {
+            results.push(ResultFile {
+                measurements: vec![
+                    builder.of_value(Metric::PerRun, 100.0),
+                    builder.of_value(Metric::VsDifference, difference),
+                ],
+                vs: Some(OtherBuild { threshold: Some("20%".to_owned()), ..OtherBuild::default() }),
+                verdict: Some(verdict.to_owned()),
+                ..ResultFile::new(Environment::default())
+            });
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let mut task = Runner::new(folder.path(), &Silent).unwrap().task("web".to_owned(), ());
+        task.complete(&results, &Fingerprint::of(["profile"]));
+        task.entry.read().unwrap().verdict.unwrap()
+    }
+
+    #[test]
+    fn pooled_boots_are_judged_anew_by_their_threshold_but_a_changed_verdict_stands() {
+        let slower = (30.0, "slower");
+        assert_eq!(saved_verdict(&[(0.0, "no-change"), slower, slower, slower, slower]), "slower");
+        let under = (10.0, "slower-under-threshold");
+        assert_eq!(saved_verdict(&[slower, under, under, under, under]), "slower-under-threshold");
+        assert_eq!(saved_verdict(&[under, under, (10.0, "behaviour-changed")]), "behaviour-changed");
     }
 
     #[test]

@@ -218,3 +218,18 @@ fn the_results_of_spread_and_net_are_gated_too() {
         builds.sandbox.run("tailcost compare old.json new.json").exits(1).says("The output changed for packet 1");
     }
 }
+
+#[test]
+#[ignore = "needs root"]
+fn the_file_has_the_verdict_of_vs_and_the_command_less_its_folders() {
+    need_root();
+    let Builds { sandbox, .. } = Builds::of("", "").with_packets(1);
+    let packets = sandbox.path("packets.txt").display().to_string();
+    let flags = format!("--label a/b {QUICK} --threshold {BEYOND_ANY_NOISE}");
+    let result = sandbox.result(&format!("profile ./old.o --vs ./new.o '--packet={packets}' {flags}"));
+    let words: Vec<&str> = list(&result["command"]).iter().map(|word| word.as_str().unwrap()).collect();
+    assert_eq!(words.join(" "), format!("profile old.o --vs new.o --packet=packets.txt {flags} --json"));
+    let passing = ["no-change", "faster-under-threshold", "slower-under-threshold"];
+    assert!(passing.contains(&result["verdict"].as_str().unwrap()), "{}", result["verdict"]);
+    assert_eq!(sandbox.result(&format!("profile old.o {QUICK}")).get("verdict"), None);
+}

@@ -75,6 +75,12 @@ fn hosts_are_measured_fail_alone_and_resume_and_this_machine_is_never_rebooted()
     assert_eq!(sandbox.run("find /var/tmp -maxdepth 1 -name 'tailcost-*'").exits(0).stdout, "");
 
     assert_eq!(fleet("--limit web/1 --json", "").exits(0).says("kept").json()[0], result);
+    // The verdict of `--vs` is the exit status, also of a result that is kept.
+    sandbox.compile_as("answers", "-DVERDICT=XDP_DROP", "dropping.o");
+    for progress in ["measured", "kept"] {
+        let run = fleet("--limit web/1", "--vs dropping.o");
+        run.exits(1).says(progress).says("behaviour changed").says("XDP_TX (3) → XDP_DROP (1)");
+    }
     // Braces and variables are text, and another command is not resumed.
     let refused = fleet("--limit web/1", "--entry '{{ 6 * 7 }} $HOME'");
     refused.refuses(r#"no program named "{{ 6 * 7 }} $HOME""#);

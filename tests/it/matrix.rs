@@ -58,6 +58,23 @@ fn kernels_fail_alone_boots_are_replicates_and_a_rerun_resumes() {
 
 #[test]
 #[ignore = "needs QEMU and Debian's kernels"]
+fn the_verdict_of_vs_is_shown_and_is_the_exit_status_also_when_pooled_or_reused() {
+    need_guests();
+    let sandbox = Sandbox::new();
+    sandbox.compile_as("answers", "-DSHORTCUT", "short.o").compile_as("answers", "", "long.o");
+    let matrix = |flags: &str| {
+        let inner = "profile short.o --vs long.o";
+        sandbox.run(&format!("tailcost matrix --kernel debian:6.1 {COUNT} --out out --boots 2 {flags} -- {inner}"))
+    };
+    matrix("").exits(1).says("other build verdict").says("% slower").says("entry → last 0.0% 100.0%");
+    let reused = matrix("--json");
+    let result = &reused.exits(1).says("keeping debian:6.1").json()[0];
+    assert_eq!(result["verdict"], "slower");
+    assert_eq!(result["outputs"][0]["runs"], 128);
+}
+
+#[test]
+#[ignore = "needs QEMU and Debian's kernels"]
 fn a_guests_error_is_quoted_without_a_second_tag() {
     need_guests();
     let sandbox = Sandbox::with_objects(&["pipeline"]);

@@ -26,7 +26,8 @@ pub fn gate(gate: &Gate, format: Format, detail: Detail) -> String {
     if hosts_voted {
         blocks.extend(vote(gate, format));
         if detail == Detail::Gating {
-            blocks.extend(beyond_the_vote(gate, format));
+            let findings = gate.comparisons.iter().map(|host| (host.name.as_str(), findings_of(host, format)));
+            blocks.extend(behaviour::by_machine(findings, |text| format.paragraph(text)));
         }
     }
     // A result that was not judged at all is always named.
@@ -66,18 +67,6 @@ fn findings_of(comparison: &Comparison, format: Format) -> String {
     notes.extend_from_slice(&comparison.behaviour.notes);
     blocks.push(format.list(&notes));
     join_blocks(blocks)
-}
-
-/// What no vote decides. Hosts that have the same findings share one account of them.
-fn beyond_the_vote(gate: &Gate, format: Format) -> Vec<String> {
-    let findings: Vec<String> = gate.comparisons.iter().map(|comparison| findings_of(comparison, format)).collect();
-    let mut blocks = Vec::new();
-    for finding in distinct(&findings).into_iter().filter(|finding| !finding.is_empty()) {
-        let hosts = gate.comparisons.iter().zip(&findings).filter(|(_, its_finding)| *its_finding == finding);
-        blocks.push(format.paragraph(&format!("On {}:", some_names(hosts.map(|(host, _)| host.name.as_str())))));
-        blocks.push(finding.clone());
-    }
-    blocks
 }
 
 fn change_cell(percent: Option<Estimate>) -> Cell {

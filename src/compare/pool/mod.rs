@@ -1,15 +1,20 @@
 //! Several runs of one thing as one result, with the run as the replicate.
 
+mod behaviour;
+mod histograms;
+
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 
+use super::builds;
+use super::change::Verdict;
 use crate::model::{Clock, WarningCode};
 use crate::results::{Environment, Identity, Measurement, Method, Reference, ResultFile};
 use crate::stats;
 use crate::util::text::{counted, distinct};
 
-/// Pools the figures, the reference loop and the warnings of `runs`. All else comes from the first run.
+/// Pools all that `runs` measured and found. The label, the date, the command and the environment are the first run's.
 pub fn pool(runs: &[ResultFile]) -> Result<ResultFile> {
     let first = runs.first().context("there is nothing to pool")?;
     let mut pooled = first.clone();
@@ -29,6 +34,10 @@ pub fn pool(runs: &[ResultFile]) -> Result<ResultFile> {
             pooled.warnings.push(warning.clone());
         }
     }
+    pooled.histograms = histograms::pool(runs);
+    behaviour::pool(runs, &mut pooled);
+    pool_kinds(runs, &mut pooled);
+    pool_verdicts(runs, &mut pooled);
     let machines =
         distinct(runs.iter().map(|run| (&run.environment.kernel, &run.environment.cpu, &run.environment.spectre_v2)));
     if machines.len() > 1 {
@@ -38,6 +47,29 @@ pub fn pool(runs: &[ResultFile]) -> Result<ResultFile> {
         );
     }
     Ok(pooled)
+}
+
+/// Adds the kinds that only a later run proved or skipped.
+fn pool_kinds(runs: &[ResultFile], pooled: &mut ResultFile) {
+    for proof in runs.iter().flat_map(|run| &run.proofs) {
+        if !pooled.proofs.iter().any(|known| known.kind == proof.kind) {
+            pooled.proofs.push(proof.clone());
+        }
+    }
+    for skipped in runs.iter().flat_map(|run| &run.skipped) {
+        if !pooled.skipped.iter().any(|known| known.kind == skipped.kind) {
+            pooled.skipped.push(skipped.clone());
+        }
+    }
+}
+
+/// The cost of the other build is judged anew, with the runs as replicates. A change in what it does is no noise, so
+/// one run that saw it is enough.
+fn pool_verdicts(runs: &[ResultFile], pooled: &mut ResultFile) {
+    builds::store_verdict(pooled);
+    if runs.iter().any(|run| builds::stored_verdict(run) == Some(Verdict::BehaviourChanged)) {
+        pooled.verdict = Some(Verdict::BehaviourChanged.name().to_owned());
+    }
 }
 
 fn check_same_clock(first: &Environment, other: &Environment) -> Result<()> {
