@@ -6,7 +6,8 @@ use super::experiment::{Selector, choose_threshold};
 use super::sequential::SequentialTest;
 use crate::compare::change::{self, Basis, Threshold, Verdict};
 use crate::compare::drift::drift;
-use crate::compare::pool::pool;
+use crate::compare::footing::Footing;
+use crate::compare::pool::{pool, replicates};
 use crate::model::Clock;
 use crate::results::{Measurement, ResultFile};
 
@@ -32,7 +33,8 @@ impl<'a> Baseline<'a> {
         let result = pool(runs)?;
         let figure = selector.select(&result)?.context("the baseline has no such figure; see --metric and --param")?;
         // The samples of a single boot are its loads, which tell nothing of how boots differ.
-        let has_several_boots = runs.len() > 1 || result.method.as_ref().is_some_and(|method| method.boots > 1);
+        let has_several_boots =
+            replicates(runs).len() > 1 || result.method.as_ref().is_some_and(|method| method.boots > 1);
         let boots =
             if has_several_boots && !figure.samples.is_empty() { figure.samples.clone() } else { vec![figure.value] };
         Ok(Baseline { figure: figure.clone(), result, selector, boots })
@@ -59,7 +61,6 @@ impl<'a> Baseline<'a> {
         let test = SequentialTest::new(clock, max_boots);
         let old = &self.figure;
         let mut results = Vec::new();
-        let mut figures = Vec::new();
         for boot in boots {
             let result = match boot {
                 Ok(result) => result,
@@ -74,8 +75,11 @@ impl<'a> Baseline<'a> {
                 old.name(),
                 figure.name()
             );
-            figures.push(figure.value);
             results.push(result);
+            let mut figures = Vec::new();
+            for boot in &replicates(&results) {
+                figures.extend(self.selector.select(boot)?.map(|figure| figure.value));
+            }
 
             let pooled = pool(&results)?;
             let new = self.selector.select(&pooled)?.context("the pooled boots lack the figure")?;
@@ -87,9 +91,10 @@ impl<'a> Baseline<'a> {
                 (test.difference(&self.boots, &figures), Basis::Samples)
             };
             let verdict = change::judge_either_way(change, basis, old, &threshold);
-            let is_steady = drift(self.result.reference.as_ref(), pooled.reference.as_ref()).is_none();
+            let is_steady = drift(&self.result, &pooled).is_none()
+                && !matches!(Footing::of(&self.result, &pooled), Footing::UnlikeCores(_));
             let is_decisive = test.is_exact || (is_steady && verdict != Verdict::Inconclusive);
-            if test.stops(figures.len(), is_decisive) {
+            if test.stops(results.len(), is_decisive) {
                 if is_decisive {
                     return Ok(Judgement::Judged { figure: Box::new(new.clone()), verdict });
                 }

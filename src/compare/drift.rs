@@ -1,16 +1,23 @@
-//! Telling a change in the machine's own speed from a change in what was measured.
+//! Telling a change in the machine's own speed from a change in what was measured, where no probes of the core do.
 //!
 //! Each result holds the time of a reference loop in user space, which no BPF program or JIT can affect.
 
 use super::change::Verdict;
 use super::row::Row;
-use crate::model::{Percent, WarningCode};
+use crate::model::{BenchmarkName, Percent, WarningCode};
 use crate::results::{Reference, ResultFile};
 
+/// A `net` result may hold a reference, but its loop shared a CPU with the traffic, and says nothing of the machine.
+fn reference(result: &ResultFile) -> Option<&Reference> {
+    let is_under_traffic =
+        result.measurements.iter().any(|figure| figure.known_benchmark() == Some(BenchmarkName::Net));
+    result.reference.as_ref().filter(|_| !is_under_traffic)
+}
+
 /// Says so if the machine changed speed from one run to the other.
-pub fn drift(old: Option<&Reference>, new: Option<&Reference>) -> Option<String> {
-    let old = old?;
-    let new = new?;
+pub fn drift(old: &ResultFile, new: &ResultFile) -> Option<String> {
+    let old = reference(old)?;
+    let new = reference(new)?;
     if old.name != new.name {
         return None;
     }
@@ -34,12 +41,12 @@ fn drift_within(result: &ResultFile) -> Option<Percent> {
     if !warned || pooled {
         return None;
     }
-    result.reference.as_ref().map(Reference::range)
+    reference(result).map(Reference::range)
 }
 
 /// Makes each verdict that the machine could have caused inconclusive. It gives the reason if one of them gates.
 pub fn withdraw_doubtful_verdicts(old: &ResultFile, new: &ResultFile, rows: &mut [Row]) -> Option<String> {
-    if let Some(reason) = drift(old.reference.as_ref(), new.reference.as_ref()) {
+    if let Some(reason) = drift(old, new) {
         for row in rows {
             row.verdict = Verdict::Inconclusive;
         }

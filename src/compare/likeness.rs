@@ -8,7 +8,7 @@ use crate::results::{ResultFile, Setting};
 use crate::util::text::distinct;
 
 /// The settings that move the figures, and that stay the same from one run to the next.
-const SETTINGS: [Setting; 10] = [
+const SETTINGS: [Setting; 11] = [
     Setting::Cmdline,
     Setting::BpfJitEnable,
     Setting::BpfJitHarden,
@@ -18,6 +18,7 @@ const SETTINGS: [Setting; 10] = [
     Setting::Smt,
     Setting::Virtualised,
     Setting::Governor,
+    Setting::CoreType,
     Setting::Hook,
 ];
 

@@ -6,6 +6,7 @@ pub mod change;
 pub mod code;
 mod deciding;
 pub mod drift;
+pub mod footing;
 pub mod gate;
 mod likeness;
 mod live;

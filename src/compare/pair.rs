@@ -9,7 +9,7 @@ use super::behaviour::Changes;
 use super::change::Verdict;
 use super::code::{CodeChange, code_changes};
 use super::deciding::Deciding;
-use super::drift::withdraw_doubtful_verdicts;
+use super::footing::Footing;
 use super::live::{self, CPU_TIME_CAVEAT};
 use super::row::{Options, Row};
 use crate::model::{Clock, Metric, Param};
@@ -64,14 +64,16 @@ pub fn compare(old: &ResultFile, new: &ResultFile, options: &Options) -> Result<
     let new = &*live::with_total_cpu_time(new);
     let deciding = Deciding::of(old, new, options);
     let matching = Matching::of(old, new, &deciding, options)?;
+    let footing = Footing::of(old, new);
     let mut rows = Vec::new();
     for &(old_figure, new_figure) in &matching.pairs {
-        rows.push(Row::new(old_figure, new_figure, new.environment.clock, options, deciding.includes(old_figure))?);
+        let gates = deciding.includes(old_figure);
+        rows.push(Row::new(old_figure, new_figure, new.environment.clock, &footing, options, gates)?);
     }
     if !rows.iter().any(|row| row.gates) {
         check_same_workload(old, new, &deciding, options)?;
     }
-    let mut reason = withdraw_doubtful_verdicts(old, new, &mut rows);
+    let mut reason = footing.withdraw_doubtful_verdicts(old, new, &mut rows);
     let mut verdict = rows.iter().filter(|row| row.gates).map(|row| row.verdict).fold(Verdict::NoChange, Verdict::max);
     if let Some(lack) = matching.lack() {
         verdict = verdict.max(Verdict::Inconclusive);

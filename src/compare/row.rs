@@ -5,8 +5,9 @@ use serde::Serialize;
 use strum::VariantArray;
 
 use super::change::{self, Basis, Threshold, Verdict};
+use super::footing::Footing;
 use crate::model::{Clock, Metric, Unit};
-use crate::results::{Measurement, Params, ResultFile};
+use crate::results::{Cycles, Measurement, Params, ResultFile};
 use crate::stats::Estimate;
 use crate::util::text::{distinct, nearest};
 
@@ -59,9 +60,13 @@ pub struct Row {
     pub unit: Unit,
     pub old: Estimate,
     pub new: Estimate,
+    /// Where both runs had like cores, it leaves out what their clocks did, and is given at the old run's clock.
     pub change: Estimate,
     /// The change in percent of the old value. It is none if that is zero.
     pub change_percent: Option<Estimate>,
+    /// Both sides in cycles, if that is how they were judged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cycles: Option<InCycles>,
     pub threshold: String,
     pub basis: Basis,
     pub verdict: Verdict,
@@ -69,8 +74,35 @@ pub struct Row {
     pub gates: bool,
 }
 
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct InCycles {
+    pub old: Estimate,
+    pub new: Estimate,
+}
+
+/// `new` less `old` in their own unit, had both run at the old run's clock. It is none for a figure that does not follow
+/// the clock.
+fn difference_at_one_clock(old: &Measurement, new: &Measurement, clock_ratio: f64) -> Option<(Estimate, Basis)> {
+    let (change, basis) = if new.unit.is_rate() {
+        change::difference(old, &new.scaled(1.0 / clock_ratio), Clock::Hardware)
+    } else {
+        let old_cycles = old.in_cycles().filter(|cycles| cycles.value != 0.0)?;
+        let (change, basis) = change::difference(&old_cycles, &new.in_cycles()?, Clock::Hardware);
+        (change.scaled(old.value / old_cycles.value), basis)
+    };
+    let probe_error = Cycles::PROBE_ERROR.fraction() * old.value;
+    Some((change.widened_to(change.value - probe_error, change.value + probe_error), basis))
+}
+
 impl Row {
-    pub fn new(old: &Measurement, new: &Measurement, clock: Clock, options: &Options, gates: bool) -> Result<Row> {
+    pub fn new(
+        old: &Measurement,
+        new: &Measurement,
+        clock: Clock,
+        footing: &Footing,
+        options: &Options,
+        gates: bool,
+    ) -> Result<Row> {
         ensure!(
             old.unit == new.unit,
             "`{}` is in {} on one side and in {} on the other",
@@ -79,7 +111,12 @@ impl Row {
             new.unit
         );
         let threshold = options.threshold_for(old, new, clock, gates)?;
-        let (change, basis) = change::difference(old, new, clock);
+        let at_one_clock = match *footing {
+            Footing::LikeCores { clock_ratio } => difference_at_one_clock(old, new, clock_ratio),
+            Footing::UnlikeCores(_) | Footing::Unproven => None,
+        };
+        let cycles = at_one_clock.and(old.cycles.as_ref().zip(new.cycles.as_ref()));
+        let (change, basis) = at_one_clock.unwrap_or_else(|| change::difference(old, new, clock));
         let change_percent = if old.value == 0.0 { None } else { Some(change.scaled(100.0 / old.value.abs())) };
         Ok(Row {
             name: new.name(),
@@ -91,6 +128,7 @@ impl Row {
             new: new.estimate(),
             change,
             change_percent,
+            cycles: cycles.map(|(old, new)| InCycles { old: old.estimate(), new: new.estimate() }),
             threshold: threshold.to_string(),
             basis,
             verdict: change::judge(change, basis, old, &threshold),

@@ -14,6 +14,8 @@ pub enum WarningCode {
     MachineDrift,
     /// The core was never quiet for long enough, so the figures are of a busy one.
     BusyCore,
+    /// Of several pooled runs, those that found the core busy have no part in the figures.
+    BusyRunsLeftOut,
     /// The kernel's run-time statistics were on.
     StatsEnabled,
     /// The JIT was off.

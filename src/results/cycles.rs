@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Unit;
-use crate::stats::Estimate;
+use super::measurement::tidy;
+use crate::model::{Percent, Unit};
+use crate::stats::{self, Estimate};
 
 /// A time in the core's cycles, which stay the same when its clock wanders.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +24,10 @@ pub struct Cycles {
 }
 
 impl Cycles {
+    /// The probes read the clock only this well, and let a little of a sibling's work pass. All loads of a run share
+    /// that error, so their spread does not show it.
+    pub(crate) const PROBE_ERROR: Percent = Percent(0.5);
+
     pub(crate) fn unit() -> Unit {
         Unit::Other("cycles".to_owned())
     }
@@ -30,6 +35,12 @@ impl Cycles {
     pub(crate) fn of(estimate: Estimate) -> Cycles {
         let (low, high) = estimate.interval.unzip();
         Cycles { value: estimate.value, low, high, samples: Vec::new() }
+    }
+
+    /// Of pooled runs.
+    pub(crate) fn of_samples(samples: Vec<f64>) -> Cycles {
+        let estimate = stats::trimmed_mean(&samples).map(tidy);
+        Cycles { samples, ..Cycles::of(estimate) }
     }
 
     pub(crate) fn estimate(&self) -> Estimate {

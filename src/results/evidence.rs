@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::params::Params;
 use crate::model::{Form, Gigahertz, Level, Param, Percent, WarningCode};
 use crate::stats;
+use crate::util::text::counted;
 
 /// A doubt about the figures.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -57,6 +58,19 @@ pub(crate) struct Method {
     pub cpu: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub core: Option<CoreRecord>,
+}
+
+impl Method {
+    /// It joins the estimator over pooled runs to that of each run.
+    const OVER_RUNS: &str = " of: ";
+
+    pub fn estimator_over(&self, runs: usize) -> String {
+        format!("20% trimmed mean over {}{}{}", counted(runs, "run"), Method::OVER_RUNS, self.estimator)
+    }
+
+    pub fn estimator_of_one_run(&self) -> &str {
+        self.estimator.rsplit_once(Method::OVER_RUNS).map_or(&self.estimator, |(_, own)| own)
+    }
 }
 
 /// What the probes showed of the core.

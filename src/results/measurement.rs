@@ -8,12 +8,9 @@ use serde_json::Value;
 use super::cycles::Cycles;
 use super::evidence::CoreRecord;
 use super::params::Params;
-use crate::model::{BenchmarkName, Clock, Direction, Form, Hops, Metric, Param, Percent, Unit};
+use crate::model::{BenchmarkName, Clock, Direction, Form, Hops, Metric, Param, Unit};
 use crate::stats::{self, Estimate};
 
-/// The probes read the clock only this well, and let a little of a sibling's work pass. All loads of a run share that
-/// error, so their spread does not show it.
-const PROBE_ERROR: Percent = Percent(0.5);
 /// A busy core's figure has no interval, so it is given only where this many loads stand behind it.
 const FEWEST_BUSY_LOADS: usize = 5;
 
@@ -67,7 +64,7 @@ pub(crate) struct Identity {
 }
 
 /// Drops digits far below any clock's resolution, which would only swell the file.
-fn tidy(value: f64) -> f64 {
+pub(super) fn tidy(value: f64) -> f64 {
     // Adding zero turns -0 into 0.
     (value * 1e6).round() / 1e6 + 0.0
 }
@@ -85,7 +82,7 @@ impl Measurement {
 
     /// Gives a time its figure in cycles, and widens the interval of a time or a rate to allow for the clock's wander.
     pub(crate) fn with_clock(self, core: &CoreRecord) -> Measurement {
-        let estimate = self.estimate().no_narrower_than(PROBE_ERROR.fraction());
+        let estimate = self.estimate().no_narrower_than(Cycles::PROBE_ERROR.fraction());
         let (slowest, fastest) = (core.ghz_low.0 / core.ghz.0, core.ghz_high.0 / core.ghz.0);
         if self.unit.is_rate() {
             return self.with_estimate(estimate.widened_to(estimate.value * slowest, estimate.value * fastest));
@@ -108,6 +105,12 @@ impl Measurement {
         let unit = Cycles::unit();
         let figure = Measurement { unit, samples, cycles: None, busy: None, mean: None, ..self.clone() };
         Some(figure.with_estimate(cycles.estimate()))
+    }
+
+    /// The value, the interval and the samples, times `factor`.
+    pub(crate) fn scaled(&self, factor: f64) -> Measurement {
+        let samples = self.samples.iter().map(|sample| sample * factor).collect();
+        Measurement { samples, ..self.clone() }.with_estimate(self.estimate().scaled(factor))
     }
 
     pub(crate) fn estimate(&self) -> Estimate {

@@ -7,6 +7,7 @@ mod chain;
 mod compare;
 mod exchange;
 mod fleet;
+mod footing;
 mod guests;
 mod inspect;
 mod manual;

@@ -1,40 +1,34 @@
 //! Several runs of one thing as one result, with the run as the replicate.
 
 mod behaviour;
+mod core;
 mod histograms;
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 
+pub use self::core::replicates;
 use super::builds;
 use super::change::Verdict;
 use crate::model::{Clock, WarningCode};
-use crate::results::{Environment, Identity, Measurement, Method, Reference, ResultFile};
+use crate::results::{Cycles, Environment, Identity, Measurement, Method, Reference, ResultFile};
 use crate::stats;
-use crate::util::text::{counted, distinct};
+use crate::util::text::distinct;
 
 /// Pools all that `runs` measured and found. The label, the date, the command and the environment are the first run's.
 pub fn pool(runs: &[ResultFile]) -> Result<ResultFile> {
     let first = runs.first().context("there is nothing to pool")?;
-    let mut pooled = first.clone();
     if runs.len() == 1 {
-        return Ok(pooled);
+        return Ok(first.clone());
     }
     for run in runs {
         check_same_clock(&first.environment, &run.environment)?;
     }
 
-    pooled.measurements = pool_measurements(runs);
-    pooled.reference = pool_references(runs);
-    pooled.method = first.method.as_ref().map(|method| pool_methods(method, runs));
-    pooled.partial = runs.iter().any(|run| run.partial);
-    for warning in runs.iter().flat_map(|run| &run.warnings) {
-        if !pooled.warnings.iter().any(|known| known.code == warning.code) {
-            pooled.warnings.push(warning.clone());
-        }
-    }
-    pooled.histograms = histograms::pool(runs);
+    let timed = replicates(runs);
+    let mut pooled = pool_figures(&timed);
+    core::warn_of_runs_left_out(runs.len() - timed.len(), &mut pooled);
     behaviour::pool(runs, &mut pooled);
     pool_kinds(runs, &mut pooled);
     pool_verdicts(runs, &mut pooled);
@@ -47,6 +41,26 @@ pub fn pool(runs: &[ResultFile]) -> Result<ResultFile> {
         );
     }
     Ok(pooled)
+}
+
+/// Pools what depends on the core's state. There is at least one run.
+fn pool_figures(runs: &[ResultFile]) -> ResultFile {
+    let mut pooled = runs[0].clone();
+    if runs.len() == 1 {
+        return pooled;
+    }
+    pooled.measurements = pool_measurements(runs);
+    pooled.reference = pool_references(runs);
+    pooled.method = runs[0].method.as_ref().map(|method| pool_methods(method, runs));
+    pooled.partial = runs.iter().any(|run| run.partial);
+    for warning in runs.iter().flat_map(|run| &run.warnings) {
+        if !pooled.warnings.iter().any(|known| known.code == warning.code) {
+            pooled.warnings.push(warning.clone());
+        }
+    }
+    pooled.histograms = histograms::pool(runs);
+    core::pool_states(runs, &mut pooled);
+    pooled
 }
 
 /// Adds the kinds that only a later run proved or skipped.
@@ -103,15 +117,20 @@ fn pool_measurements(runs: &[ResultFile]) -> Vec<Measurement> {
     pooled
 }
 
-/// A measurement whose samples are the values of `replicates`. It has a plain mean if all of them have one.
+/// A measurement whose samples are the values of `replicates`. It has cycles, a plain mean and a busy
+/// figure where all of them have one.
 fn pool_replicates(replicates: &[&Measurement]) -> Option<Measurement> {
     let values: Vec<f64> = replicates.iter().map(|replicate| replicate.value).collect();
-    let pooled = replicates[0].clone().with_samples(&values)?;
-    let means: Option<Vec<f64>> = replicates.iter().map(|replicate| replicate.mean).collect();
-    match means {
-        Some(means) => Some(pooled.with_mean(stats::mean(&means))),
-        None => Some(pooled),
+    let of_all = |value: fn(&Measurement) -> Option<f64>| -> Option<Vec<f64>> {
+        replicates.iter().map(|replicate| value(replicate)).collect()
+    };
+    let mut pooled = replicates[0].clone().with_samples(&values)?;
+    if let Some(means) = of_all(|replicate| replicate.mean) {
+        pooled = pooled.with_mean(stats::mean(&means));
     }
+    pooled.cycles = of_all(|replicate| Some(replicate.cycles.as_ref()?.value)).map(Cycles::of_samples);
+    pooled.busy = of_all(|replicate| replicate.busy).map(|figures| stats::median(&figures));
+    Some(pooled)
 }
 
 /// The median time of the reference loop. It is none unless all runs timed the same loop.
@@ -131,7 +150,8 @@ fn pool_references(runs: &[ResultFile]) -> Option<Reference> {
 fn pool_methods(first: &Method, runs: &[ResultFile]) -> Method {
     let methods: Vec<&Method> = runs.iter().filter_map(|run| run.method.as_ref()).collect();
     Method {
-        estimator: format!("20% trimmed mean over {} of: {}", counted(runs.len(), "run"), first.estimator),
+        estimator: first.estimator_over(runs.len()),
+        core: core::pool_records(runs),
         boots: methods.iter().map(|method| method.boots).sum(),
         loads: methods.iter().map(|method| method.loads).sum(),
         seconds: methods.iter().map(|method| method.seconds).sum(),

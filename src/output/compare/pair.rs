@@ -8,6 +8,7 @@ use crate::model::{Param, Unit};
 use crate::output::prose::COUNTS_CAVEAT;
 use crate::output::table::{Cell, Table};
 use crate::output::{behaviour, number};
+use crate::results::Cycles;
 use crate::util::text::{counted, distinct};
 
 /// A sweep of lengths can leave dozens of figures unmatched, so only this many are named without `--all`.
@@ -89,11 +90,15 @@ fn table(rows: &[&Row]) -> Table {
             None => number::signed(row.change, &row.unit),
         };
         let caveat = if row.basis == Basis::ThresholdOnly { " (no samples)" } else { "" };
+        let (unit, old, new) = match row.cycles {
+            Some(cycles) => (Cycles::unit(), cycles.old, cycles.new),
+            None => (row.unit.clone(), row.old, row.new),
+        };
         table.row([
             Cell::from(&row.name),
-            row.unit.to_string().into(),
-            Cell::figure(number::estimate(row.old, &row.unit)),
-            Cell::figure(number::estimate(row.new, &row.unit)),
+            unit.to_string().into(),
+            Cell::figure(number::estimate(old, &unit)),
+            Cell::figure(number::estimate(new, &unit)),
             Cell::figure(change),
             format!("{}{caveat}", row.verdict).into(),
         ]);
@@ -106,6 +111,9 @@ fn notes(comparison: &Comparison, gating: &[&Row], detail: Detail) -> Vec<String
     let mut notes = Vec::new();
     if !thresholds.is_empty() {
         notes.push(format!("Threshold: {}.", thresholds.join(", ")));
+    }
+    if gating.iter().any(|row| row.cycles.is_some()) {
+        notes.push("Times are judged in cycles, since both runs had one CPU model in one state.".to_owned());
     }
     if gating.iter().any(|row| row.basis == Basis::ThresholdOnly) {
         notes.push("Figures with no samples are judged by the threshold alone.".to_owned());
