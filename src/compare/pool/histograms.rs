@@ -60,6 +60,8 @@ fn sum(parts: &[&Histogram]) -> Histogram {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Param;
+    use crate::results::Params;
 
     fn histogram(start: f64, width: f64, counts: &[u64]) -> Histogram {
         Histogram { start, width, counts: counts.to_vec(), beyond: 1, interrupted: 2, ..Histogram::default() }
@@ -69,6 +71,16 @@ mod tests {
     fn equal_bins_add_up() {
         let sum = sum(&[&histogram(0.3, 0.1, &[1, 2, 3]), &histogram(0.3, 0.1, &[10, 20, 30])]);
         assert_eq!(sum, Histogram { beyond: 2, interrupted: 4, ..histogram(0.3, 0.1, &[11, 22, 33]) });
+    }
+
+    #[test]
+    fn pooled_boots_have_one_histogram_of_each_workload() {
+        let other = Histogram { params: Params::default().with(Param::Hops, 1), ..histogram(0.0, 1.0, &[7]) };
+        let boot = |histograms| ResultFile { histograms, ..ResultFile::default() };
+        let boots = [boot(vec![histogram(0.0, 1.0, &[1])]), boot(vec![other, histogram(1.0, 1.0, &[2])])];
+        let pooled = pool(&boots);
+        let counts: Vec<&[u64]> = pooled.iter().map(|histogram| histogram.counts.as_slice()).collect();
+        assert_eq!(counts, [&[1, 2][..], &[7]]);
     }
 
     #[test]

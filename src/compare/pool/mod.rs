@@ -138,3 +138,23 @@ fn pool_methods(first: &Method, runs: &[ResultFile]) -> Method {
         ..first.clone()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::results::{Histogram, PathTaken, Skipped};
+
+    #[test]
+    fn nothing_that_a_later_boot_found_is_lost() {
+        let boot = |name: &str| ResultFile {
+            histograms: vec![Histogram { width: 1.0, counts: vec![5], ..Histogram::default() }],
+            paths: vec![PathTaken { programs: vec![name.to_owned()], weight: 1.0, ..PathTaken::default() }],
+            skipped: vec![Skipped { kind: name.to_owned(), reason: String::new() }],
+            ..ResultFile::default()
+        };
+        let pooled = pool(&[boot("a"), boot("b")]).unwrap();
+        assert_eq!(pooled.histograms[0].counts, [10]);
+        assert_eq!(pooled.paths.iter().map(|path| path.weight).collect::<Vec<_>>(), [0.5, 0.5]);
+        assert_eq!(pooled.skipped.len(), 2);
+    }
+}
