@@ -7,33 +7,40 @@ from statistics import median
 
 from common import TAILCOST, bpftool_run, compile_bpf, percent_off, private_bpffs, report, run, tailcost
 
-ROUNDS = 5
+ROUNDS = 9
 
 
 def main(folder: Path) -> None:
     pins, packet = private_bpffs(folder), folder / "packet"
     packet.write_bytes(bytes(64))
     chain = compile_bpf("bench/chain.c", folder / "chain.o")
-    loops, slopes, direct, default, xdp = [], [], [], [], []
+    loops, sweeps, direct, default, xdp = [], [], [], [], []
     for round_number in range(ROUNDS):
         place = pins.with_name(str(round_number))
         run(["bpftool", "prog", "loadall", chain, place, "pinmaps", place])
         started = time.monotonic()
         means = [bpftool_run(place / f"program_{33 - hops}", packet, 1_000_000) for hops in range(34)]
         loops.append(time.monotonic() - started)
-        slopes.append((means[32] - means[0]) / 32)
+        sweeps.append(means)
         direct.append(tailcost("chain", "--kind", "direct"))
         default.append(tailcost("chain"))
         xdp.append(tailcost("chain", "--prog-type", "xdp"))
     run(["umount", pins.parent])
 
-    loop, per_hop = median(loops), median(result.value("per_hop") for result in direct)
-    report("bpftool loop", loop, "s")
+    # The loop cannot tell a busy core, so its fastest readings stand for a quiet one.
+    loop = min(loops)
+    slopes = [(means[32] - means[0]) / 32 for means in sweeps]
+    quiet_slope = (min(means[32] for means in sweeps) - min(means[0] for means in sweeps)) / 32
+    per_hop = median(result.value("per_hop") for result in direct)
+    waits = [result.json["method"]["core"]["waited_seconds"] for result in direct]
+    report("bpftool loop, fastest", loop, "s")
     report("bpftool loop: per hop, least", min(slopes), "ns")
     report("bpftool loop: per hop, most", max(slopes), "ns")
     report("direct: per hop", per_hop, "ns")
-    report("direct: off the loop's median", percent_off(per_hop, median(slopes)), "%", most=5)
-    report("direct: time, of the loop's", median(result.seconds for result in direct) / loop, "x", most=0.15)
+    report("direct: off the loop's fastest readings", percent_off(per_hop, quiet_slope), "%", most=5)
+    unhindered = median(result.seconds - wait for result, wait in zip(direct, waits, strict=True))
+    report("direct: time less its wait for quiet, of the loop's", unhindered / loop, "x", most=0.15)
+    report("direct: wait", median(waits), "s")
     report("direct: half-width in cycles", median(result.half_width("per_hop") for result in direct), "%", most=1.5)
     report("default: time, of the loop's", median(result.seconds for result in default) / loop, "x", most=1.5)
     widths = (result.half_width("per_hop", kind="indirect") for result in default)

@@ -83,7 +83,8 @@ def idle_and_beside_a_compile() -> Iterator[str]:
     source = '#include <regex>\nbool matches(const char *text) { return std::regex_match(text, std::regex("a+")); }'
     loop = 'while printf "%s" "$0" | g++ -O2 -x c++ -S -o /dev/null -; do :; done'
     cpu = str(min(os.sched_getaffinity(0)))
-    with subprocess.Popen(["taskset", "-c", cpu, "sh", "-c", loop, source], start_new_session=True) as compiler:
+    command = ["setpriv", "--pdeathsig", "KILL", "taskset", "-c", cpu, "sh", "-c", loop, source]
+    with subprocess.Popen(command, start_new_session=True) as compiler:
         try:
             yield "compiling"
             if compiler.poll() is not None:

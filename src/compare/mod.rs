@@ -5,6 +5,7 @@ pub mod builds;
 pub mod change;
 pub mod code;
 mod deciding;
+mod doubt;
 pub mod drift;
 pub mod footing;
 pub mod gate;

@@ -9,6 +9,7 @@ use super::behaviour::Changes;
 use super::change::Verdict;
 use super::code::{CodeChange, code_changes};
 use super::deciding::Deciding;
+use super::doubt;
 use super::footing::Footing;
 use super::live::{self, CPU_TIME_CAVEAT};
 use super::row::{Options, Row};
@@ -73,7 +74,7 @@ pub fn compare(old: &ResultFile, new: &ResultFile, options: &Options) -> Result<
     if !rows.iter().any(|row| row.gates) {
         check_same_workload(old, new, &deciding, options)?;
     }
-    let mut reason = footing.withdraw_doubtful_verdicts(old, new, &mut rows);
+    let mut reason = doubt::withdraw_verdicts(&footing, old, new, &mut rows);
     let mut verdict = rows.iter().filter(|row| row.gates).map(|row| row.verdict).fold(Verdict::NoChange, Verdict::max);
     if let Some(lack) = matching.lack() {
         verdict = verdict.max(Verdict::Inconclusive);

@@ -46,7 +46,7 @@ fn busy_figures(result: &ResultFile) -> Option<String> {
     if figures.is_empty() {
         return None;
     }
-    Some(format!("While other work shared the core, as it often does in production, {metric}: {}.", figures.join(", ")))
+    Some(format!("On a busy core, common in production, {metric}: {}.", figures.join(", ")))
 }
 
 fn busy_figure(figure: &Measurement, is_named: bool) -> Option<String> {

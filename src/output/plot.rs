@@ -6,9 +6,9 @@ use crate::util::text::printable;
 /// The columns of a plot. That is two for each hop of the longest chain, and one for the baseline.
 const COLUMNS: usize = 67;
 
-const SCATTER_ROWS: usize = 9;
-/// Every fourth row has its cost beside it, which makes those the top, the middle and the bottom one.
-const ROWS_PER_LABEL: usize = 4;
+const SCATTER_ROWS: usize = 7;
+/// Every third row has its cost beside it, which makes those the top, the middle and the bottom one.
+const ROWS_PER_LABEL: usize = 3;
 /// There is a mark for each of the kinds.
 const MARKS: [char; 12] = ['o', '+', 'x', '*', '#', '=', '%', '@', '~', '^', '&', '$'];
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::measurement::tidy;
+use super::rounding::tidy;
 use crate::model::{Percent, Unit};
 use crate::stats::{self, Estimate};
 

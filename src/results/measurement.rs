@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::cycles::Cycles;
 use super::evidence::CoreRecord;
 use super::params::Params;
+use super::rounding::tidy;
 use crate::model::{BenchmarkName, Clock, Direction, Form, Hops, Metric, Param, Unit};
 use crate::stats::{self, Estimate};
 
@@ -61,12 +62,6 @@ pub(crate) struct Identity {
     benchmark: String,
     metric: String,
     params: BTreeMap<String, String>,
-}
-
-/// Drops digits far below any clock's resolution, which would only swell the file.
-pub(super) fn tidy(value: f64) -> f64 {
-    // Adding zero turns -0 into 0.
-    (value * 1e6).round() / 1e6 + 0.0
 }
 
 impl Measurement {

@@ -10,6 +10,7 @@ mod measurement;
 mod output;
 mod params;
 mod result_file;
+mod rounding;
 
 pub use self::cycles::Cycles;
 pub use self::environment::Environment;

@@ -15,7 +15,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tailcost::chain::{self, Hops, Kind, Options, ProgType};
-use tailcost::results::{Clock, Environment, Form, Measurement, Params, ResultFile, Skipped, Unit, Warning};
+use tailcost::results::{
+    Clock, CoreState, Cycles, Environment, Form, Measurement, Params, ResultFile, Skipped, Unit, Warning,
+};
 
 use crate::support::{ROOT, Sandbox};
 
@@ -41,6 +43,8 @@ fn every_type_has_its_traits() {
     assert_traits!(Environment: Default + PartialEq + Serialize + DeserializeOwned);
     assert_traits!(Params: Default + PartialEq + Serialize + DeserializeOwned);
     assert_traits!(Measurement: PartialEq + Serialize + DeserializeOwned);
+    assert_traits!(Cycles: PartialEq + Serialize + DeserializeOwned);
+    assert_traits!(CoreState: Copy + Eq + Display);
     assert_traits!(Warning: Eq + Serialize + DeserializeOwned);
     assert_traits!(Skipped: Eq + Serialize + DeserializeOwned);
     assert_traits!(Clock: Copy + Default + Ord + Display + Serialize + DeserializeOwned);
@@ -54,6 +58,7 @@ fn every_function_has_its_signature() {
     let _: fn(&Options) -> Result<ResultFile, tailcost::Error> = chain::run;
     let _: fn(u32) -> Result<Hops, tailcost::Error> = Hops::new;
     let _: fn(Hops) -> u32 = Hops::get;
+    let _: fn(&Environment) -> Option<CoreState> = Environment::core_state;
     let _: fn(Kind) -> String = Kind::name;
     let _: fn(&Params, &str) -> Option<String> = Params::text;
     let _: fn(&Params, &str) -> Option<u64> = Params::number;
@@ -226,6 +231,7 @@ fn a_measurement_has_its_fields_and_parameters() {
     let measurement: Measurement = from_json(json!({
         "benchmark": "chain", "metric": "per_hop", "params": { "kind": "direct", "hops": 32 }, "unit": "ns",
         "value": 4.0, "low": 3.0, "high": 5.0, "mean": 4.5, "samples": [3.5, 4.5], "form": "direct", "estimated": true,
+        "cycles": { "value": 12.0, "low": 11.0, "high": 13.0 }, "busy": 6.0,
     }));
     let texts: [String; 2] = [measurement.benchmark, measurement.metric];
     let unit: Unit = measurement.unit;
@@ -241,6 +247,12 @@ fn a_measurement_has_its_fields_and_parameters() {
     assert_eq!(samples, [3.5, 4.5]);
     assert_eq!(form, Some(Form::Direct));
     assert!(estimated);
+
+    let cycles: Cycles = measurement.cycles.unwrap();
+    let in_cycles: (f64, Option<f64>, Option<f64>) = (cycles.value, cycles.low, cycles.high);
+    let busy: Option<f64> = measurement.busy;
+    assert_eq!(in_cycles, (12.0, Some(11.0), Some(13.0)));
+    assert_eq!(busy, Some(6.0));
 
     let params: Params = measurement.params;
     assert_eq!(params.text("hops").as_deref(), Some("32"));

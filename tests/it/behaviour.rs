@@ -120,6 +120,7 @@ impl Builds {
             let mut result = sandbox.result(&format!("profile {build}.o {input} {QUICK}"));
             // What the machine's speed did in between has no bearing here.
             result.as_object_mut().unwrap().remove("reference");
+            result["environment"].as_object_mut().unwrap().remove("core_state");
             sandbox.write(&format!("{build}.json"), result.to_string());
         }
         let flags = format!("--threshold {BEYOND_ANY_NOISE} {flags}");

@@ -42,8 +42,20 @@ fn every_kind_runs_or_is_skipped_in_every_type_and_its_code_holds_no_address() {
         }
         // Each load has other addresses, so two listings are equal only if they hold none.
         assert!(!list(&result["proofs"][0]["code"]).is_empty());
-        assert_eq!(result["proofs"], sandbox.result(&line)["proofs"]);
+        assert_eq!(proofs_but_for_returns(&result), proofs_but_for_returns(&sandbox.result(&line)));
     }
+}
+
+/// With the mitigation of Indirect Target Selection, a return is a `ret` or a jump to a thunk, by where it lands.
+fn proofs_but_for_returns(result: &serde_json::Value) -> String {
+    let mut proofs = result["proofs"].clone();
+    for proof in proofs.as_array_mut().unwrap() {
+        let is_of_a_return = |line: &str| ["ret", "int3", "jmp     <kernel>"].contains(&line.trim());
+        if let Some(code) = proof["code"].as_array_mut() {
+            code.retain(|line| !is_of_a_return(line.as_str().unwrap()));
+        }
+    }
+    proofs.to_string()
 }
 
 #[test]

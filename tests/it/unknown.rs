@@ -99,8 +99,8 @@ fn a_report_draws_each_clock_apart_and_under_its_name() {
             assert_eq!(page.matches(&format!("<h2>{title}{suffix}</h2>")).count(), 1, "{title}{suffix}");
         }
     }
-    assert!(page.contains("One hop (direct) costs 4.00 ± 0.04 ns on a, by the sundial clock."));
-    assert!(page.contains("One hop (direct) costs 4.00 ± 0.04 ns on c."));
+    assert!(page.contains("One hop (direct) in a chain of 32 costs 4.00 ± 0.04 ns on a, by the sundial clock."));
+    assert!(page.contains("One hop (direct) in a chain of 32 costs 4.00 ± 0.04 ns on c."));
 
     sandbox.run("tailcost report all/a.json -o plot.svg").exits(0);
     let plot = sandbox.read("plot.svg");

@@ -110,6 +110,12 @@ impl Benchmark for ChainBatches {
         cells.chunk_by(run_together).map(<[ChainId]>::to_vec).collect()
     }
 
+    /// The lengths behind the figures for a hop. The others only draw the curve.
+    fn is_refined(&self, chain: ChainId) -> bool {
+        let lengths = [Some(Hops::ZERO), Some(Hops::ONE), Hops::short(&self.lengths), Hops::headline(&self.lengths)];
+        lengths.contains(&Some(chain.hops))
+    }
+
     fn add_load(&mut self) -> Result<()> {
         self.chains.add_load()
     }

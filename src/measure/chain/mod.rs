@@ -23,7 +23,7 @@ use crate::target::built_in::{COMPLETE_RUNS, ChainId};
 use crate::target::loadable::Loadable;
 use crate::util::monitor::Monitor;
 
-/// The default time for each kind. It is enough for about six waves of all 34 lengths.
+/// The default time for each kind. It is enough for about eight waves.
 const TIME_PER_KIND: Duration = Duration::from_millis(1200);
 const TIME_PER_KIND_IF_SLOW_TO_SWITCH: Duration = Duration::from_millis(2000);
 /// A run of fewer kinds than the default run's still gets that run's time.

@@ -20,6 +20,11 @@ pub trait Benchmark {
     /// All cells, in groups. The cells of a group run back to back, as they must where getting ready for one is slow.
     fn visits(&self) -> Vec<Vec<Self::Cell>>;
 
+    /// Whether a cell is timed in the waves that are added to reach a precision. All cells are in the first wave.
+    fn is_refined(&self, _cell: Self::Cell) -> bool {
+        true
+    }
+
     /// Makes one more fresh copy of everything that is timed.
     fn add_load(&mut self) -> Result<()>;
 

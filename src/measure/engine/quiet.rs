@@ -35,9 +35,9 @@ pub(super) fn quiet_share<C: Copy + Ord, R>(readings: &Readings<C, R>, floor: Fl
     planned().filter(|batch| batch.is_quiet(level)).count() as f64 / planned().count().max(1) as f64
 }
 
-/// Selects the quiet batches if enough loads have enough of them in all of `cells`, and otherwise every batch. It
-/// gives the state that the selected ones are of.
-pub(super) fn select<C: Copy + Ord, R>(readings: &mut Readings<C, R>, cells: &[C], floor: Floor) -> CoreState {
+/// Selects the quiet batches if enough loads have enough of them in all of their `cells`, and otherwise every
+/// batch. It gives the state that the selected ones are of.
+pub(super) fn select<C: Copy + Ord, R>(readings: &mut Readings<C, R>, cells: &[Vec<C>], floor: Floor) -> CoreState {
     readings.select(Selection::All);
     let level = match floor {
         Floor::NoSibling => return CoreState::Quiet,
@@ -45,8 +45,11 @@ pub(super) fn select<C: Copy + Ord, R>(readings: &mut Readings<C, R>, cells: &[C
         Floor::Known(level) | Floor::Guessed(level) => level,
     };
     let is_known = floor.known().is_some();
-    let loads: Vec<LoadIndex> = readings.loads().filter(|load| has_enough(readings, *load, cells, level)).collect();
-    if loads.len() >= FEWEST_LOADS {
+    let loads: Vec<LoadIndex> =
+        readings.loads().filter(|load| has_enough(readings, *load, &cells[load.0], level)).collect();
+    // Some cells are timed only in the first wave.
+    let has_every_cell = |load: &&LoadIndex| cells[load.0].len() == cells[0].len();
+    if loads.iter().filter(has_every_cell).count() >= FEWEST_LOADS {
         readings.select(Selection::Quiet { floor: level, loads });
         return if is_known { CoreState::Quiet } else { CoreState::Unknown };
     }

@@ -52,6 +52,8 @@ struct SamplingLoop<'a, B: Benchmark> {
     /// The time that has gone to retakes.
     waited: Duration,
     readings: ReadingsOf<B>,
+    /// The loads after these only refine the headlines.
+    loads_with_every_cell: usize,
     state: CoreState,
     /// The probe after one batch is also the probe before the next, if nothing came between them.
     latest_probe: Option<ProbeReading>,
@@ -80,6 +82,7 @@ pub fn sample<B: Benchmark>(
         started: Instant::now(),
         waited: Duration::ZERO,
         readings: Readings::new(),
+        loads_with_every_cell: 0,
         state: CoreState::Unknown,
         latest_probe: None,
         batches_done: 0,
@@ -111,10 +114,14 @@ impl<B: Benchmark> SamplingLoop<'_, B> {
         loop {
             let wave_started = Instant::now();
             let loads = self.add_loads(wave_size)?;
+            if waves_done == 0 || matches!(self.schedule.goal, Goal::Waves(_)) {
+                self.loads_with_every_cell += loads.len();
+            }
             self.take_rounds(&loads)?;
             let wave_time = wave_started.elapsed();
             self.retake_until_quiet()?;
-            self.state = quiet::select(&mut self.readings, &self.benchmark.visits().concat(), self.core.floor());
+            let cells: Vec<_> = self.readings.loads().map(|load| self.groups_of(load).concat()).collect();
+            self.state = quiet::select(&mut self.readings, &cells, self.core.floor());
             waves_done += 1;
             if self.monitor.is_cancelled() {
                 return Ok(Stop::Interrupted);
@@ -184,9 +191,18 @@ impl<B: Benchmark> SamplingLoop<'_, B> {
         Ok(loads)
     }
 
+    /// The cells that are timed in a load, in the benchmark's groups.
+    fn groups_of(&self, load: LoadIndex) -> Vec<Vec<B::Cell>> {
+        let mut groups = self.benchmark.visits();
+        if load.0 >= self.loads_with_every_cell {
+            groups.iter_mut().for_each(|cells| cells.retain(|cell| self.benchmark.is_refined(*cell)));
+            groups.retain(|cells| !cells.is_empty());
+        }
+        groups
+    }
+
     fn visits_to(&self, loads: impl Iterator<Item = LoadIndex>) -> Vec<Visit<B::Cell>> {
-        let groups = self.benchmark.visits();
-        loads.flat_map(|load| groups.iter().map(move |cells| Visit { load, cells: cells.clone() })).collect()
+        loads.flat_map(|load| self.groups_of(load).into_iter().map(move |cells| Visit { load, cells })).collect()
     }
 
     fn take_rounds(&mut self, loads: &[LoadIndex]) -> Result<()> {

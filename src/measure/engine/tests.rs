@@ -66,6 +66,10 @@ impl Benchmark for Synthetic {
         vec![vec![Cell::Headline], vec![Cell::Other]]
     }
 
+    fn is_refined(&self, cell: Cell) -> bool {
+        cell == Cell::Headline
+    }
+
     fn add_load(&mut self) -> Result<()> {
         self.cycles.push(self.noise.normal(TRUE_CYCLES, 0.05 * TRUE_CYCLES));
         Ok(())
@@ -283,4 +287,16 @@ fn a_wait_can_be_cancelled() {
     let watcher = Watcher { patience: Some(5000), ..Watcher::default() };
     let run = Run::of(&mut Synthetic::new(1, usize::MAX), schedule(Goal::Waves(1), 1), Some(FLOOR), &watcher);
     assert_eq!((run.log.stop, run.log.state), (Stop::Interrupted, CoreState::Busy));
+}
+
+#[test]
+fn waves_after_the_first_time_only_the_cells_that_are_refined() {
+    let loads = |schedule| {
+        let run = Run::of(&mut Synthetic::new(1, 0), schedule, Some(FLOOR), &Silent);
+        assert_eq!(run.log.state, CoreState::Quiet);
+        [Cell::Headline, Cell::Other].map(|cell| run.readings.costs(cell, Summary::Typical).len())
+    };
+    let [headline, other] = loads(to_precision(1.0, AMPLE, 1));
+    assert!(headline > 40 && other == 20, "{headline} {other}");
+    assert_eq!(loads(schedule(Goal::Waves(2), 1)), [40, 40]);
 }

@@ -37,6 +37,13 @@ pub enum PacketUse {
     Fresh,
 }
 
+/// What each load of a build consists of.
+#[derive(Clone, Copy)]
+pub enum Part {
+    Chain,
+    Idle,
+}
+
 pub struct Build<'a> {
     side: Side,
     pub exploration: Exploration<'a>,
@@ -91,10 +98,12 @@ impl<'a> Build<'a> {
         vec![inputs, vec![cell(BuildCell::IdleRepeated)], vec![cell(BuildCell::IdleSingles)]]
     }
 
-    pub fn add_load(&mut self) -> Result<()> {
+    pub fn load(&mut self, part: Part) -> Result<()> {
         let chain = self.exploration.chain;
-        self.idle.push(idle_program(chain.prog_type())?);
-        self.loads.push(chain.load()?);
+        match part {
+            Part::Chain => self.loads.push(chain.load()?),
+            Part::Idle => self.idle.push(idle_program(chain.prog_type())?),
+        }
         Ok(())
     }
 

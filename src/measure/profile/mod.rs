@@ -11,8 +11,11 @@ mod versus;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_chacha::ChaCha8Rng;
 
-use self::build::{Build, PacketUse};
+use self::build::{Build, PacketUse, Part};
 use self::cell::{Cell, ProfileReadings, Side};
 use self::hop_cost::HopModels;
 use self::shares::SharesPass;
@@ -53,6 +56,7 @@ struct Profile<'a> {
     this: Build<'a>,
     other: Option<Build<'a>>,
     hop_models: HopModels,
+    rng: ChaCha8Rng,
 }
 
 impl Benchmark for Profile<'_> {
@@ -69,9 +73,14 @@ impl Benchmark for Profile<'_> {
     }
 
     fn add_load(&mut self) -> Result<()> {
-        self.this.add_load()?;
-        if let Some(other) = &mut self.other {
-            other.add_load()?;
+        let mut builds: Vec<&mut Build> = [&mut self.this].into_iter().chain(&mut self.other).collect();
+        let mut order: Vec<(usize, Part)> =
+            (0..builds.len()).flat_map(|build| [(build, Part::Chain), (build, Part::Idle)]).collect();
+        // In a fixed order, all loads of one part would lie a fixed stride apart. They could then all meet one
+        // another in the branch predictor, and read alike but wrong.
+        order.shuffle(&mut self.rng);
+        for (build, part) in order {
+            builds[build].load(part)?;
         }
         self.hop_models.add_load()
     }
@@ -97,7 +106,7 @@ impl Benchmark for Profile<'_> {
 }
 
 impl<'a> Profile<'a> {
-    fn new(chain: &'a UserChain, options: Options<'a>, monitor: &dyn Monitor) -> Result<Profile<'a>> {
+    fn new(chain: &'a UserChain, options: Options<'a>, seed: u64, monitor: &dyn Monitor) -> Result<Profile<'a>> {
         let runner = TestRunner::new(chain.prog_type())?;
         let this = Exploration::of(chain, monitor)?;
         let other = options.other_build.map(|other| Exploration::of(other, monitor)).transpose()?;
@@ -111,10 +120,11 @@ impl<'a> Profile<'a> {
             this: Build::new(Side::This, this, packet_use),
             other: other.map(|other| Build::new(Side::Other, other, packet_use)),
             hop_models,
+            rng: ChaCha8Rng::seed_from_u64(seed),
         })
     }
 
-    fn schedule(&self, sampling: &Sampling) -> Schedule {
+    fn schedule(&self, sampling: &Sampling, seed: u64) -> Schedule {
         let cell_count: usize = self.this.visits().iter().map(Vec::len).sum();
         let mut schedule = Schedule {
             loads_per_wave: LOADS_PER_WAVE,
@@ -122,7 +132,7 @@ impl<'a> Profile<'a> {
             batches_per_visit: 1,
             goal: sampling.goal(DEFAULT_TIME),
             wait: sampling.wait(),
-            seed: sampling.seed(),
+            seed,
         };
         if self.runner.is_slow_to_switch() && self.this.packet_use == PacketUse::Repeated {
             schedule.rounds = ROUNDS_IF_SLOW_TO_SWITCH;
@@ -138,11 +148,12 @@ pub fn run(chain: &UserChain, options: Options, sampling: &Sampling, monitor: &d
         "the two builds are of different program types; choose with --vs-entry or --prog-type"
     );
     let pinned = Pinned::to(sampling.cpu)?;
-    let mut profile = Profile::new(chain, options, monitor)?;
-    let schedule = profile.schedule(sampling);
+    let seed = sampling.seed();
+    let mut profile = Profile::new(chain, options, seed, monitor)?;
+    let schedule = profile.schedule(sampling, seed);
     let (readings, log) = engine::sample(&mut profile, schedule, Core::of(pinned.cpu)?, monitor)?;
 
-    let Profile { mut runner, this, other, hop_models } = profile;
+    let Profile { mut runner, this, other, hop_models, .. } = profile;
     let mut result = log.start_result(&test_run::estimator(&log), Some(pinned.cpu));
     let builder = MeasurementBuilder::new(BenchmarkName::Profile, chain.params(), runner.clock);
     let costs = this.costs(&readings, None, Summary::Typical);
