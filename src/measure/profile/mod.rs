@@ -31,7 +31,7 @@ use crate::target::user_chain::UserChain;
 use crate::util::monitor::Monitor;
 
 /// With the pass that takes the shares, a default run then stays within a few seconds.
-const DEFAULT_TIME: Duration = Duration::from_millis(2200);
+const DEFAULT_TIME: Duration = Duration::from_millis(3200);
 /// A load of a build gets about this many batches, whatever the number of its packets. The limits on rounds give
 /// each packet a few chances at a quiet moment, and leave time for more loads.
 const BATCHES_PER_LOAD: usize = 400;
