@@ -10,6 +10,10 @@ from common import TAILCOST, bpftool_run, compile_bpf, percent_off, private_bpff
 ROUNDS = 9
 
 
+def while_quiet(readings: list[float]) -> float:
+    return median(reading for reading in readings if reading <= 1.2 * min(readings))
+
+
 def main(folder: Path) -> None:
     pins, packet = private_bpffs(folder), folder / "packet"
     packet.write_bytes(bytes(64))
@@ -27,17 +31,17 @@ def main(folder: Path) -> None:
         xdp.append(tailcost("chain", "--prog-type", "xdp"))
     run(["umount", pins.parent])
 
-    # The loop cannot tell a busy core, so its fastest readings stand for a quiet one.
+    # The loop cannot tell a busy core, which adds a third or more. So readings near its fastest stand for a quiet one.
     loop = min(loops)
     slopes = [(means[32] - means[0]) / 32 for means in sweeps]
-    quiet_slope = (min(means[32] for means in sweeps) - min(means[0] for means in sweeps)) / 32
+    quiet_slope = (while_quiet([means[32] for means in sweeps]) - while_quiet([means[0] for means in sweeps])) / 32
     per_hop = median(result.value("per_hop") for result in direct)
     waits = [result.json["method"]["core"]["waited_seconds"] for result in direct]
     report("bpftool loop, fastest", loop, "s")
     report("bpftool loop: per hop, least", min(slopes), "ns")
     report("bpftool loop: per hop, most", max(slopes), "ns")
     report("direct: per hop", per_hop, "ns")
-    report("direct: off the loop's fastest readings", percent_off(per_hop, quiet_slope), "%", most=5)
+    report("direct: off the loop's quiet readings", percent_off(per_hop, quiet_slope), "%", most=5)
     unhindered = median(result.seconds - wait for result, wait in zip(direct, waits, strict=True))
     report("direct: time less its wait for quiet, of the loop's", unhindered / loop, "x", most=0.15)
     report("direct: wait", median(waits), "s")

@@ -1,6 +1,6 @@
 //! Reading a core's clock and state from user space, in a few microseconds and with no counters.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::core_design::CoreDesign;
 use super::host;
@@ -15,8 +15,10 @@ const TIMER_STEPS_PER_LOOP: f64 = 40.0;
 const COARSEST_TIMER_NS: f64 = 2000.0;
 /// Calibration takes this many tries of everything, a few hundred microseconds in all.
 const TRIES: usize = 48;
-/// A busy sibling can spoil a calibration, so it is made up to this many times.
-const CALIBRATIONS: usize = 20;
+/// A busy sibling can spoil every calibration for tens of milliseconds. So they go on for up to this long, until this
+/// many in a row agree.
+const LONGEST_CALIBRATION: Duration = Duration::from_secs(1);
+const AGREEING_CALIBRATIONS: usize = 5;
 /// A trial of this many passes shows how many make a loop of the right length.
 const TRIAL_PASSES: u64 = 64;
 /// The state probe starts with this many passes that are not timed, to fetch its code and train the predictor.
@@ -86,6 +88,19 @@ fn whole_latency(ratio: f64) -> Option<f64> {
     (2..=6).map(f64::from).find(|latency| (0.88 * latency..=1.04 * latency).contains(&ratio))
 }
 
+/// The first latency that enough of these ratios in a row agree on.
+fn agreed_latency(ratios: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut agreeing = Vec::new();
+    for latency in ratios.map(whole_latency) {
+        agreeing.retain(|earlier| Some(*earlier) == latency);
+        agreeing.extend(latency);
+        if agreeing.len() == AGREEING_CALIBRATIONS {
+            return latency;
+        }
+    }
+    None
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct CoreProbe {
     timer: Timer,
@@ -103,11 +118,12 @@ impl CoreProbe {
         let timer = Timer::examine()?;
         let multiplies = SizedLoop::new(ProbeLoop::Multiplies, timer);
         let steps = SizedLoop::new(ProbeLoop::OneCycleSteps, timer);
-        let cycles_per_multiply = (0..CALIBRATIONS).find_map(|_| {
+        let started = Instant::now();
+        let cycles_per_multiply = agreed_latency(std::iter::from_fn(|| {
             let ratio = |_| multiplies.ns_per_step(timer.cost_ns) / steps.ns_per_step(timer.cost_ns);
             let ratios: Vec<f64> = (0..TRIES).map(ratio).collect();
-            whole_latency(stats::quantile(&ratios, 0.75))
-        })?;
+            (started.elapsed() < LONGEST_CALIBRATION).then(|| stats::quantile(&ratios, 0.75))
+        }))?;
         let probe =
             CoreProbe { timer, multiplies, cycles_per_multiply, state: SizedLoop::new(design.state_loop, timer) };
         let levels: Vec<f64> = (0..TRIES).map(|_| probe.read().level.0).collect();
@@ -139,5 +155,12 @@ mod tests {
     fn a_latency_is_a_whole_number_or_unknown() {
         assert_eq!([1.97, 2.7, 3.05, 4.0, 4.9].map(whole_latency), [2.0, 3.0, 3.0, 4.0, 5.0].map(Some));
         assert_eq!([1.0, 2.4, 3.4, 9.0, f64::NAN].map(whole_latency), [None; 5]);
+    }
+
+    #[test]
+    fn a_spell_of_spoilt_calibrations_is_waited_out() {
+        let spoilt = [vec![3.2; 300], vec![2.05; 3], vec![2.5; 10]].concat();
+        assert_eq!(agreed_latency(spoilt.iter().copied()), None);
+        assert_eq!(agreed_latency(spoilt.into_iter().chain([3.0; 5])), Some(3.0));
     }
 }
