@@ -17,17 +17,17 @@ def measure(kind: str, work: int, *more: str | Path) -> Result:
     return tailcost("chain", "--kind", kind, "--hops", "32", "--work", str(work), *more)
 
 
-def slow_down(kind: str, work: int) -> float:
-    ratios = (measure(kind, work).cycles("per_hop") / measure(kind, 0).cycles("per_hop") for _ in range(11))
-    return 100 * (median(ratios) - 1)
+def quiet_cycles(kind: str, work: int) -> float:
+    return median(measure(kind, work, "--max-time", "120").cycles("per_hop") for _ in range(3))
 
 
 def calibrate(kind: str, percent: float) -> int:
     """The least work that slows a hop by that much. A CPU hides the first few instructions."""
+    wanted = quiet_cycles(kind, 0) * (1 + percent / 100)
     low, high = 0, 256
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (middle, high) if slow_down(kind, middle) < percent else (low, middle)
+        low, high = (middle, high) if quiet_cycles(kind, middle) < wanted else (low, middle)
     return high
 
 
