@@ -36,6 +36,14 @@ pub enum WarningCode {
     PacketsSampled,
     /// A capture had cut packets short.
     PacketsPadded,
+    /// A file has packets that no program can be given.
+    PacketsLeftOut,
+    /// Packets were taken for IP with no link header.
+    LinkHeaderAdded,
+    /// The packets do not look like Ethernet frames.
+    NotEthernet,
+    /// Frames lost their outer VLAN tag, which the context cannot be given.
+    VlanTagRemoved,
     /// Every run got a fresh copy of its packet.
     FreshPackets,
     /// Later runs saw a packet that earlier ones had changed.

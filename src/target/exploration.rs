@@ -16,7 +16,6 @@ use crate::model::WarningCode;
 use crate::results::{Output, PathTaken, Proof, ResultFile};
 use crate::util::digest::short_digest;
 use crate::util::monitor::Monitor;
-use crate::util::text::counted;
 
 /// Beyond this many different packets, a sample of them is timed, drawn path by path.
 const MOST_TIMED: usize = 48;
@@ -88,7 +87,7 @@ impl<'a> Exploration<'a> {
         let mut explored = Vec::new();
         for packet in &chain.packets.distinct {
             monitor.check_cancelled()?;
-            let input = chain.input(&packet.bytes)?;
+            let input = chain.input(packet.frame.bytes())?;
             let weight = packet.count as f64 / packet_count as f64;
             exploration.add_outcome(&input, &idle)?;
             let usual_path = exploration.add_paths(&logging, &input, weight)?;
@@ -254,11 +253,7 @@ impl<'a> Exploration<'a> {
             );
             result.warn(WarningCode::PacketsSampled, message);
         }
-        if packets.padded > 0 {
-            let padded = counted(packets.padded, "packet");
-            let message = format!("what the capture had cut off {padded} was padded with zeros; capture with -s 0");
-            result.warn(WarningCode::PacketsPadded, message);
-        }
+        packets.warn(self.chain.removes_vlan_tags(), result);
     }
 }
 

@@ -120,7 +120,7 @@ pub fn record(chain: &UserChain, unchanged: &LoadedObject, monitor: &dyn Monitor
         let mut recorder = Recorder::default();
         for packet in &all[places.clone()] {
             monitor.check_cancelled()?;
-            let input = chain.input(&packet.bytes)?;
+            let input = chain.input(packet.frame.bytes())?;
             let outcomes = (0..runs).map(|_| run_once(unchanged.entry(), &input)).collect::<Result<_>>()?;
             let mut of_copies = Vec::new();
             for copy in &copies {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::context;
 use super::loader::{self, LoadedObject};
-use super::packets::{ETHERNET_HEADER, Packets};
+use super::packets::{ETHERNET_HEADER, Packets, remove_vlan_tag};
 use super::setup::{self, Setup, SlotSetting};
 use crate::bpf::prog_type::BpfProgType;
 use crate::bpf::verdict;
@@ -81,7 +81,7 @@ impl UserChain {
         context::build(prog_type, &options.context, 0)?;
         let packets = match &options.packet {
             Some(path) => Packets::read(path)?,
-            None => Packets::of(packet::udp_frame())?,
+            None => Packets::of(&packet::udp_frame())?,
         };
         let expected_return = match &options.expected_return {
             Some(text) => Some(verdict::verdict_value(prog_type, text)?),
@@ -126,8 +126,16 @@ impl UserChain {
         if settings.is_empty() { "none".to_owned() } else { short_digest(settings) }
     }
 
-    /// What a test run must be given for the chain to see this frame.
-    pub fn input(&self, frame: &[u8]) -> Result<TestInput> {
+    /// Only XDP runs before the kernel takes a frame's outer VLAN tag off.
+    pub fn removes_vlan_tags(&self) -> bool {
+        self.prog_type() != BpfProgType::XDP
+    }
+
+    /// What a test run must be given for the chain to see this frame as it would in production.
+    pub fn input(&self, mut frame: Vec<u8>) -> Result<TestInput> {
+        if self.removes_vlan_tags() {
+            remove_vlan_tag(&mut frame);
+        }
         let mut packet = Vec::new();
         // Since it came in Linux 4.12, a test run strips the Ethernet header from what a socket filter sees. A packet
         // socket does not.

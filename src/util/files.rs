@@ -42,6 +42,14 @@ fn read_within_limit(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Reads a decompressor to its end, unless that would take more memory than any input file may.
+pub fn read_unpacked(reader: impl Read) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(SIZE_LIMIT + 1).read_to_end(&mut bytes).context("it is cut off or damaged")?;
+    ensure!(bytes.len() as u64 <= SIZE_LIMIT, "unpacked, it is larger than the limit of 256 MB");
+    Ok(bytes)
+}
+
 /// Reads a text file in any encoding that [`encoding::decode`] takes.
 pub fn read_text(path: &Path) -> Result<String> {
     encoding::decode(&read(path)?).with_context(|| format!("cannot read {}", path.display()))

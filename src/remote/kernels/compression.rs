@@ -2,9 +2,9 @@
 
 use std::io::{BufReader, Read};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail};
 
-use crate::util::files::SIZE_LIMIT;
+use crate::util::files::read_unpacked;
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const XZ_MAGIC: &[u8] = b"\xfd7zXZ";
@@ -48,18 +48,10 @@ impl Compression {
     }
 }
 
-/// Reads to the end, unless that would take more memory than any input file may.
-pub fn read_bounded(reader: impl Read) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    reader.take(SIZE_LIMIT + 1).read_to_end(&mut bytes).context("it is cut off or damaged")?;
-    ensure!(bytes.len() as u64 <= SIZE_LIMIT, "unpacked, it is larger than the limit of 256 MB");
-    Ok(bytes)
-}
-
 /// Gives the bytes unpacked if they are compressed, and as they are if not.
 pub fn decompress(bytes: Vec<u8>) -> Result<Vec<u8>> {
     match Compression::of_contents(&bytes) {
-        Some(compression) => read_bounded(compression.decoder(bytes.as_slice())?),
+        Some(compression) => read_unpacked(compression.decoder(bytes.as_slice())?),
         None => Ok(bytes),
     }
 }

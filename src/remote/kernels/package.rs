@@ -6,9 +6,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use super::compression::{Compression, read_bounded};
+use super::compression::Compression;
 use super::parts;
 use crate::remote::named_file::NamedFile;
+use crate::util::files::read_unpacked;
 
 /// A package is an `ar` archive, which starts with this.
 const MAGIC: [u8; 8] = *b"!<arch>\n";
@@ -49,7 +50,7 @@ fn extract_from_tar(reader: impl Read) -> Result<Vec<NamedFile>> {
         let entry = entry.context(DAMAGED)?;
         let Some(name) = parts::name_in_package(&entry.path()?.to_string_lossy()) else { continue };
         if entry.header().entry_type().is_file() {
-            found.push(NamedFile { name, bytes: read_bounded(entry)? });
+            found.push(NamedFile { name, bytes: read_unpacked(entry)? });
         }
     }
     Ok(found)

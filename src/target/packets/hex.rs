@@ -1,28 +1,18 @@
 //! Hex as Wireshark, xxd, hexdump -C and tcpdump -xx print it, with or without offsets.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 
 use anyhow::{Context, Result, bail, ensure};
-use etherparse::EtherType;
+
+use super::framing::{self, Line};
+use super::link;
 
 /// Text has at least this share of ASCII. The rest allows for marks such as the dots in Wireshark's dumps.
 const LEAST_ASCII_SHARE: f64 = 0.75;
 /// The offsets of a dump have from four digits (Wireshark, tcpdump) to eight (xxd, hexdump).
 const OFFSET_DIGITS: RangeInclusive<usize> = 4..=8;
-/// Wireshark and hexdump print this many bytes on a line.
+/// Wireshark and hexdump print this many bytes on a line, unless they are told otherwise.
 const BYTES_PER_LINE: usize = 16;
-
-/// Where an Ethernet header holds the ethertype.
-const ETHERTYPE_BYTES: Range<usize> = 12..14;
-const MPLS_UNICAST: EtherType = EtherType(0x8847);
-const COMMON_ETHERTYPES: [EtherType; 6] = [
-    EtherType::IPV4,
-    EtherType::IPV6,
-    EtherType::ARP,
-    EtherType::VLAN_TAGGED_FRAME,
-    EtherType::PROVIDER_BRIDGING,
-    MPLS_UNICAST,
-];
 
 /// Whether `text` was written as text, and is not a raw frame that happens to decode.
 pub fn is_text(text: &str) -> bool {
@@ -38,7 +28,11 @@ pub fn hex_bytes(text: &str) -> Result<Vec<u8>> {
 
 /// Parses the frames in hex text.
 pub fn parse(text: &str) -> Result<Vec<Vec<u8>>> {
-    if text.lines().any(starts_dump) { parse_dumps(text) } else { parse_without_offsets(text) }
+    let frames = if text.lines().any(starts_dump) { parse_dumps(text) } else { parse_without_offsets(text) }?;
+    if let Some(first) = frames.first() {
+        check_byte_order(first)?;
+    }
+    Ok(frames)
 }
 
 fn parse_digits(digits: &str) -> Result<Vec<u8>> {
@@ -100,7 +94,12 @@ impl DumpLine<'_> {
         before(before(self.rest, gap), "|")
     }
 
-    fn append_to(&self, frame: &mut Vec<u8>) -> Result<()> {
+    fn leading_bytes(&self) -> usize {
+        self.hex_column().split_whitespace().take_while(|word| word.len() == 2 && parse_digits(word).is_ok()).count()
+    }
+
+    /// A full line has `width` bytes.
+    fn append_to(&self, frame: &mut Vec<u8>, width: usize) -> Result<()> {
         ensure!(
             self.offset == frame.len(),
             "its offset is {:#x}, after {:#x} bytes; copy every line (hexdump needs -v)",
@@ -115,7 +114,7 @@ impl DumpLine<'_> {
                 }
             }
             DumpStyle::SingleBytes => {
-                for byte in words.take(BYTES_PER_LINE) {
+                for byte in words.take(width) {
                     ensure!(byte.len() <= 2, "it shows words in the machine's byte order; use `hexdump -C` or xxd");
                     frame.extend(parse_digits(byte)?);
                 }
@@ -140,15 +139,20 @@ fn starts_dump(line: &str) -> bool {
 
 /// Parses dumps with offsets. Each one that starts again at offset 0 is another frame.
 fn parse_dumps(text: &str) -> Result<Vec<Vec<u8>>> {
+    let lines = || text.lines().zip(1..).skip_while(|(line, _)| !starts_dump(line));
+    let dump_lines = || lines().filter_map(|(line, _)| DumpLine::parse(line));
+    // The second line's offset gives the width. Where no frame has a second line, the longest run of bytes does.
+    let width = dump_lines().map(|line| line.offset).filter(|offset| *offset > 0).min();
+    let width = width.or_else(|| dump_lines().map(|line| line.leading_bytes()).max()).unwrap_or(0).max(BYTES_PER_LINE);
     let mut frames: Vec<Vec<u8>> = Vec::new();
-    for (line, line_number) in text.lines().zip(1..).skip_while(|(line, _)| !starts_dump(line)) {
+    for (line, line_number) in lines() {
         // A line with no offset is a title between frames. If it was a line of bytes, the next offset shows the loss.
         let Some(line) = DumpLine::parse(line) else { continue };
         if line.offset == 0 {
             frames.push(Vec::new());
         }
         let frame = frames.last_mut().expect("the first line has offset 0");
-        line.append_to(frame).with_context(|| format!("line {line_number}"))?;
+        line.append_to(frame, width).with_context(|| format!("line {line_number}"))?;
     }
     Ok(frames)
 }
@@ -167,14 +171,15 @@ fn parse_without_offsets(text: &str) -> Result<Vec<Vec<u8>>> {
     }
 
     let mut lines = Vec::new();
+    let mut follows_blank_line = false;
     for (line, line_number) in body.lines().zip(first_line_number..) {
         let bytes = parse_bare_line(line).with_context(|| format!("line {line_number}"))?;
         if !bytes.is_empty() {
-            lines.push(bytes);
+            lines.push(Line { bytes, follows_blank_line: std::mem::take(&mut follows_blank_line) });
         }
+        follows_blank_line |= line.trim().is_empty();
     }
-    // A long frame is wrapped over lines, but where every line has a common ethertype in its place, each is a frame.
-    if lines.iter().all(|line| has_common_ethertype(line)) { Ok(lines) } else { Ok(vec![lines.concat()]) }
+    Ok(framing::frames(&lines))
 }
 
 /// Parses the bytes on a line, past its comment, prefixes and punctuation.
@@ -188,7 +193,16 @@ fn parse_bare_line(line: &str) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn has_common_ethertype(frame: &[u8]) -> bool {
-    let Some(&[high, low]) = frame.get(ETHERTYPE_BYTES) else { return false };
-    COMMON_ETHERTYPES.contains(&EtherType(u16::from_be_bytes([high, low])))
+/// Refuses a frame that a tool printed as words in the machine's byte order, which nothing in the text need show.
+fn check_byte_order(frame: &[u8]) -> Result<()> {
+    let is_known = |bytes: &[u8]| link::has_known_ethertype(bytes) || link::looks_like_bare_ip(bytes, frame.len());
+    let first_line = &frame[..frame.len().min(BYTES_PER_LINE)];
+    for width in [2, 4, 8] {
+        let swapped: Vec<u8> = first_line.chunks(width).flat_map(|word| word.iter().rev().copied()).collect();
+        ensure!(
+            is_known(frame) || !is_known(&swapped),
+            "it shows words of {width} bytes in the machine's byte order, as `od -x` and `xxd -e` do; use plain xxd"
+        );
+    }
+    Ok(())
 }
