@@ -192,6 +192,8 @@ impl Opcode {
     pub const LONG_JUMP: Opcode = Opcode(Class::Jmp32 as u8 | bpf::BPF_JA as u8);
     pub const INDIRECT_JUMP: Opcode = Opcode(Class::Jmp as u8 | bpf::BPF_JA as u8 | Source::Register as u8);
     pub const CALL: Opcode = Opcode(Class::Jmp as u8 | bpf::BPF_CALL as u8);
+    /// `callx`, a call through a register.
+    pub const INDIRECT_CALL: Opcode = Opcode(Opcode::CALL.0 | bpf::BPF_X as u8);
     pub const EXIT: Opcode = Opcode(Class::Jmp as u8 | bpf::BPF_EXIT as u8);
 
     /// Arithmetic on 64 bits.
@@ -275,6 +277,7 @@ mod tests {
             (Opcode::LONG_JUMP, 0x06),
             (Opcode::INDIRECT_JUMP, 0x0d),
             (Opcode::CALL, 0x85),
+            (Opcode::INDIRECT_CALL, 0x8d),
             (Opcode::EXIT, 0x95),
             (Opcode::alu64(Alu::Mov, Source::Immediate), 0xb7),
             (Opcode::alu64(Alu::Add, Source::Register), 0x0f),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 use clap_complete::Shell;
 
@@ -37,9 +37,20 @@ pub struct ManArgs {
 }
 
 impl ManArgs {
+    /// Writes the page of a command and those of its subcommands, each whole or not at all.
+    fn write_pages(&self, command: &clap::Command) -> Result<()> {
+        let page = clap_mangen::Man::new(command.clone());
+        let mut text = Vec::new();
+        page.render(&mut text)?;
+        files::write(&self.out.join(page.get_filename()), &text)?;
+        command.get_subcommands().filter(|inner| !inner.is_hide_set()).try_for_each(|inner| self.write_pages(inner))
+    }
+
     pub fn run(&self, cli: clap::Command) -> Result<Exit> {
         files::make_folder(&self.out)?;
-        clap_mangen::generate_to(cli, &self.out).context("cannot write the pages")?;
+        let mut cli = cli.disable_help_subcommand(true);
+        cli.build();
+        self.write_pages(&cli)?;
         Ok(Exit::Done)
     }
 }

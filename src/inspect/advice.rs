@@ -5,9 +5,10 @@ use super::costs::Costs;
 use super::finding::{Code, Finding};
 use super::sites::{Cause, Site};
 use super::stack::{self, OLD_ROUNDING, TAIL_CALL_LIMIT, WHOLE_STACK};
+use crate::bpf::opcode::Opcode;
 use crate::model::{Form, Hops, Kind, Slot};
 use crate::object::{FunctionIndex, MapDefinition};
-use crate::util::text::some_names;
+use crate::util::text::{counted, some_names};
 
 /// Every finding, in the order of the codes.
 pub fn findings(analysis: &Analysis, costs: &Costs) -> Vec<Finding> {
@@ -19,6 +20,7 @@ pub fn findings(analysis: &Analysis, costs: &Costs) -> Vec<Finding> {
             findings.push(Finding { source: analysis.source(site), ..finding.about(&analysis.object, functions) });
         }
     }
+    findings.extend(hidden_sites(analysis));
     findings.extend(unfilled_arrays(analysis));
     findings.extend(hop_limits(analysis));
     for program in analysis.object.programs() {
@@ -122,6 +124,21 @@ fn could_be_called(analysis: &Analysis, caller: FunctionIndex, target: FunctionI
     let target_frame = stack::frame(analysis, target).old_kernels;
     let has_sites = analysis.flow.sites.get(&target).is_some_and(|sites| !sites.is_empty());
     !is_in_cycle && caller_frame + target_frame <= WHOLE_STACK && (!has_sites || caller_frame < TAIL_CALL_LIMIT)
+}
+
+/// Without optimisation, clang calls each helper through a register, and nothing shows which one it is.
+fn hidden_sites(analysis: &Analysis) -> Option<Finding> {
+    let object = &analysis.object;
+    let calls_in = |function: &FunctionIndex| {
+        object.function(*function).insns.iter().filter(|insn| insn.opcode == Opcode::INDIRECT_CALL).count()
+    };
+    let functions: Vec<FunctionIndex> = object.function_indexes().filter(|function| calls_in(function) > 0).collect();
+    let calls = counted(functions.iter().map(calls_in).sum::<usize>(), "call");
+    let message =
+        format!("the object makes {calls} through a register, as at -O0, and any may be a site that is not shown");
+    let callers = object.programs().filter(|program| object.with_callees(*program).iter().any(|f| calls_in(f) > 0));
+    let finding = Finding::new(Code::UnknownForm, message, "build it with -O2");
+    (!functions.is_empty()).then(|| finding.about(object, functions.iter().copied().chain(callers)))
 }
 
 fn unfilled_arrays(analysis: &Analysis) -> Vec<Finding> {

@@ -34,9 +34,9 @@ fn messages() -> MutexGuard<'static, String> {
 }
 
 fn save_verifier_log(log: &str) -> Result<PathBuf> {
-    let (mut file, path) = tempfile::Builder::new().prefix("tailcost-verifier-").suffix(".log").tempfile()?.keep()?;
-    file.write_all(log.as_bytes())?;
-    Ok(path)
+    let mut file = tempfile::Builder::new().prefix("tailcost-verifier-").suffix(".log").tempfile()?;
+    file.as_file_mut().write_all(log.as_bytes())?;
+    Ok(file.into_temp_path().keep()?)
 }
 
 /// The error for the libbpf call that has just failed: the decisive lines of its messages, and where the rest are.

@@ -89,7 +89,8 @@ impl<'a> Linker<'a> {
             name: symbol.map_or(section.name, |symbol| symbol.name).to_owned(),
             section: section.name.to_owned(),
             // With no other code, what is in .text was meant as a program.
-            is_program: !section.is_text() || (all_in_text && symbol.is_none_or(|symbol| symbol.global)),
+            is_program: !extent.is_leftover()
+                && (!section.is_text() || (all_in_text && symbol.is_none_or(|symbol| symbol.global))),
             prog_type: section_name::prog_type(section.name),
             insns: slots[extent.start..extent.end].iter().map(|slot| self.decode(*slot)).collect(),
             ..Function::default()

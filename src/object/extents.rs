@@ -1,7 +1,8 @@
 //! Cutting code sections into functions.
 //!
 //! Old compilers give functions no type or size, and static ones no symbol at all. So a function starts at each
-//! symbol that is no label, and at the start of each section. It ends where the next one starts.
+//! symbol that is no label, and at the start of each section. It ends where the next one starts, or where its
+//! symbol's size says: a linker leaves the code of a weak function that lost to another, but takes its symbol away.
 
 use std::collections::BTreeMap;
 
@@ -28,6 +29,11 @@ pub struct Extent {
 impl Extent {
     pub fn insn_count(&self) -> usize {
         self.end - self.start
+    }
+
+    /// Whether it is code that no symbol names and that starts no section, so that no loader can ask for it.
+    pub fn is_leftover(&self) -> bool {
+        self.symbol.is_none() && self.start > 0
     }
 }
 
@@ -62,7 +68,12 @@ impl Extents {
                     Some((&next_start, _)) => next_start,
                     None => elf.sections[section].data.len() / Insn::SIZE,
                 };
-                extents.push(Extent { section, start, end, symbol });
+                let size = symbol.map_or(0, |symbol| elf.symbols[symbol].size / Insn::SIZE);
+                let own_end = if size > 0 { end.min(start + size) } else { end };
+                extents.push(Extent { section, start, end: own_end, symbol });
+                if own_end < end {
+                    extents.push(Extent { section, start: own_end, end, symbol: None });
+                }
             }
         }
         ensure!(extents.len() <= MOST_FUNCTIONS, "it has more than the limit of {MOST_FUNCTIONS} functions");

@@ -75,7 +75,7 @@ impl Repair<'_> {
     fn mark_functions(&mut self) -> Result<()> {
         let file = self.elf;
         let table = file.section(section_name::SYMBOL_TABLE).context("it has no symbol table; do not strip it")?;
-        for extent in self.linker.extents.iter() {
+        for extent in self.linker.extents.iter().filter(|extent| !extent.is_leftover()) {
             // A function with no symbol takes over its section's, and is named after the section.
             let Some(symbol) = extent.symbol.or_else(|| section_symbol(file, extent.section)) else { continue };
             let record = table.file_offset + symbol * size_of::<SymbolRecord>();

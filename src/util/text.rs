@@ -8,11 +8,12 @@ const MOST_LISTED_NAMES: usize = 12;
 /// A label is cut to this many characters in a file name, which leaves room for a suffix within `NAME_MAX`.
 const MOST_STEM_CHARS: usize = 100;
 
-/// Whether a terminal would obey `c` and not show it.
+/// Whether a terminal would obey `c` and not show it, or XML forbids it.
 fn is_control(c: char) -> bool {
     let separates_lines = matches!(c, '\u{2028}' | '\u{2029}');
     let sets_text_direction = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    c.is_control() || separates_lines || sets_text_direction
+    let is_no_character = matches!(c, '\u{fffe}' | '\u{ffff}');
+    c.is_control() || separates_lines || sets_text_direction || is_no_character
 }
 
 /// `text` as one line, with control characters spelled out so that a terminal cannot obey them.

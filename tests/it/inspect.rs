@@ -157,3 +157,11 @@ fn what_is_no_bpf_object_gets_a_message() {
         sandbox.run(&format!("tailcost inspect {file}")).refuses(cause);
     }
 }
+
+#[test]
+fn sites_that_an_unoptimised_build_hides_are_a_finding() {
+    let sandbox = Sandbox::new();
+    sandbox.compile_as("weak", "", "plain.o").run("tailcost inspect plain.o --deny unknown-form").exits(0);
+    sandbox.compile_as("old_style", "-O0", "slow.o");
+    sandbox.run("tailcost inspect slow.o --deny indirect-site").exits(1).says("through a register").says("-O2");
+}

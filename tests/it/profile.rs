@@ -102,6 +102,25 @@ fn programs_keep_the_attach_type_and_the_flags_of_their_sections() {
 
 #[test]
 #[ignore = "needs root"]
+fn a_linked_object_with_a_duplicate_weak_function_runs() {
+    need_root();
+    let sandbox = Sandbox::with_objects(&["weak"]);
+    sandbox.compile_as("weak", "-DSECOND", "second.o");
+    let mut linker = libbpf_rs::Linker::new(sandbox.path("linked.o")).unwrap();
+    for name in ["weak.o", "second.o"] {
+        linker.add_file(sandbox.path(name)).unwrap();
+    }
+    linker.link().unwrap();
+    assert_eq!(profile(&sandbox, "linked.o")["paths"][0]["returned"], 64 * 3 + 1);
+
+    // A tc program sees no VLAN tag, so this frame of 22 bytes has 18.
+    sandbox.write("tagged.txt", "020000000002 020000000001 8100 0005 88b5 01020304");
+    let result = profile(&sandbox, "linked.o --packet tagged.txt");
+    assert!(result["paths"][0]["returned"] == 18 * 3 + 1 && warns(&result, "vlan-tag-removed"));
+}
+
+#[test]
+#[ignore = "needs root"]
 fn what_cannot_run_says_why() {
     need_root();
     let sandbox = Sandbox::with_objects(&["hazards", "tagged"]);

@@ -66,10 +66,10 @@ fn the_svg_keeps_labels_as_text_and_clocks_never_share_a_chart() {
     counted["environment"]["clock"] = json!("instructions");
     sandbox
         .write("a.json", result("a", 2.0, 100.0).to_string())
-        .write("b.json", result("<b>&", 3.0, 100.0).to_string())
+        .write("b.json", result("<b>&\u{ffff}", 3.0, 100.0).to_string())
         .write("c.json", counted.to_string());
     sandbox.run("tailcost report a.json b.json -o plot.svg").exits(0);
-    assert!(sandbox.read("plot.svg").contains("&lt;b&gt;&amp;"));
+    assert!(sandbox.read("plot.svg").contains(r"&lt;b&gt;&amp;\u{ffff}"));
     sandbox.run("tailcost report a.json c.json").exits(0);
     assert_eq!(sandbox.read("report.html").matches("<h2>Cost against chain length").count(), 2);
 }
