@@ -10,6 +10,7 @@ use super::exit::Exit;
 use crate::output::export::{Format, export, keep_metrics};
 use crate::results::file::read_labelled;
 use crate::util::files;
+use crate::util::text::some_names;
 
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
@@ -52,6 +53,12 @@ impl ExportArgs {
             keep_metrics(&mut results, &self.metric)?;
         }
         let text = export(&results, self.format()?)?;
+        let busy: Vec<&str> =
+            results.iter().filter(|result| result.is_of_busy_core()).map(|result| result.label.as_str()).collect();
+        if !busy.is_empty() {
+            let labels = some_names(busy.into_iter());
+            console::warning(&format!("the figures of {labels} are of a busy core, and higher than a quiet one's"));
+        }
         match &self.output {
             Some(path) => files::write(path, text.as_bytes())?,
             None => console::print(&text)?,

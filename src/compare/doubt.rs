@@ -9,6 +9,9 @@ use crate::results::ResultFile;
 
 /// Two estimators can read this far apart on one unchanged chain.
 const ESTIMATOR_BIAS: Percent = Percent(15.0);
+/// A sibling can slow a chain this much, and two busy runs can differ this much by what their siblings did.
+const BUSY_SLOWDOWN: Percent = Percent(60.0);
+const BUSY_VARIATION: Percent = Percent(15.0);
 
 /// Makes each such verdict inconclusive. It gives the reason if one of them gates.
 pub fn withdraw_verdicts(footing: &Footing, old: &ResultFile, new: &ResultFile, rows: &mut [Row]) -> Option<String> {
@@ -20,7 +23,7 @@ pub fn withdraw_verdicts(footing: &Footing, old: &ResultFile, new: &ResultFile, 
         }
         Footing::Unproven => drift::withdraw_doubtful_verdicts(old, new, rows),
     };
-    reason.or(withdraw_small_slowdowns(old, new, rows))
+    reason.or(allow_for_busy_core(old, new, rows)).or(allow_for_estimators(old, new, rows))
 }
 
 /// How each load's figure was taken. Sampling only a quiet core is part of that, and pooling runs is not.
@@ -30,19 +33,34 @@ fn estimator(result: &ResultFile) -> Option<String> {
     Some(format!("{}{probes}", method.estimator_of_one_run()))
 }
 
-fn withdraw_small_slowdowns(old: &ResultFile, new: &ResultFile, rows: &mut [Row]) -> Option<String> {
-    let (old_estimator, new_estimator) = estimator(old).zip(estimator(new))?;
-    if old_estimator == new_estimator || new.environment.clock == Clock::Instructions {
-        return None;
-    }
+/// Withdraws the slow-downs of up to `size`, and says whether one of them gates.
+fn withdraw_slowdowns_within(size: Percent, rows: &mut [Row]) -> bool {
     let mut withdrew_gating_verdict = false;
     for row in rows.iter_mut().filter(|row| row.verdict == Verdict::Slower) {
-        if row.change_percent.is_some_and(|change| change.value.abs() <= ESTIMATOR_BIAS.0) {
+        if row.change_percent.is_some_and(|change| change.value.abs() <= size.0) {
             row.verdict = Verdict::Inconclusive;
             withdrew_gating_verdict |= row.gates;
         }
     }
-    withdrew_gating_verdict.then(|| {
+    withdrew_gating_verdict
+}
+
+fn allow_for_busy_core(old: &ResultFile, new: &ResultFile, rows: &mut [Row]) -> Option<String> {
+    let size = if old.is_of_busy_core() { BUSY_VARIATION } else { BUSY_SLOWDOWN };
+    (new.is_of_busy_core() && withdraw_slowdowns_within(size, rows)).then(|| {
+        format!(
+            "the new figures are of a busy core, which can alone make them up to {size} slower than the old ones; \
+             measure again, with a longer --max-time"
+        )
+    })
+}
+
+fn allow_for_estimators(old: &ResultFile, new: &ResultFile, rows: &mut [Row]) -> Option<String> {
+    let (old_estimator, new_estimator) = estimator(old).zip(estimator(new))?;
+    if old_estimator == new_estimator || new.environment.clock == Clock::Instructions {
+        return None;
+    }
+    withdraw_slowdowns_within(ESTIMATOR_BIAS, rows).then(|| {
         format!(
             "the estimators differ, which can alone move a figure by up to {ESTIMATOR_BIAS} (old: {old_estimator}; new: \
              {new_estimator}); measure the old side again, with this release and the same options"

@@ -4,7 +4,9 @@ use crate::model::{CoreState, Percent};
 use crate::results::{CoreRecord, ResultFile, Setting};
 
 /// Cores that are not known to be quiet are alike only if their probes' levels are this close.
-const LIKE_LEVELS: Percent = Percent(15.0);
+pub(super) const LIKE_LEVELS: Percent = Percent(15.0);
+/// A busy run's figures are of all its batches. If over this share of them were quiet, they are of no one state.
+const MOST_QUIET_SHARE: f64 = 0.05;
 
 /// What the cores of two runs allow a comparison to do.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +35,16 @@ impl Footing {
                  {busy_side} side again, with a longer --max-time"
             ));
         }
+        let is_mixed = |result: &ResultFile| {
+            result.is_of_busy_core() && result.core().is_some_and(|record| record.quiet_share > MOST_QUIET_SHARE)
+        };
+        if is_mixed(old) || is_mixed(new) {
+            return Footing::UnlikeCores(
+                "the core was busy for only part of a run, so its figures are of neither state; measure again, with a \
+                 longer --max-time"
+                    .to_owned(),
+            );
+        }
         let has_cycles = |result: &ResultFile| result.measurements.iter().any(|figure| figure.cycles.is_some());
         if model(old) != model(new) || !has_cycles(old) || !has_cycles(new) {
             return Footing::Unproven;
@@ -55,7 +67,7 @@ fn model(result: &ResultFile) -> (&str, Option<String>) {
 }
 
 /// How much higher one run's level is than the other's. Levels of different probes do not compare.
-fn level_gap(old: &CoreRecord, new: &CoreRecord) -> Option<Percent> {
+pub(super) fn level_gap(old: &CoreRecord, new: &CoreRecord) -> Option<Percent> {
     let lower = old.level.min(new.level);
     (old.probe == new.probe && lower.0 > 0.0).then(|| Percent::of((old.level.0 - new.level.0).abs(), lower.0))
 }

@@ -252,6 +252,9 @@ fn differences(old: &ResultFile, new: &ResultFile) -> Vec<Difference> {
 /// only fell short. Otherwise it says which option would give them a measurement to decide on.
 fn check_same_workload(old: &ResultFile, new: &ResultFile, deciding: &Deciding, options: &Options) -> Result<()> {
     let refusal = format!("{} and {} have nothing in common to decide on", old.label, new.label);
+    if deciding.figures.is_empty() && !options.metrics.is_empty() {
+        bail!("{refusal}: {} has no {}; `--all` shows what it has", old.label, options.metrics.join(" or "));
+    }
     let mut fell_short = false;
     for old_figure in &deciding.figures {
         let kind = old_figure.params.get(Param::Kind);

@@ -13,7 +13,7 @@ fn sentence(comparison: &BuildComparison) -> String {
     let BuildComparison { change, change_percent, unit, threshold, verdict, .. } = comparison;
     let finding = if change.spans_zero() {
         let (low, high) = change.bounds();
-        format!("cannot be told from this one: they differ by less than {} {unit}", number::value(high.max(-low), unit))
+        format!("costs the same as this one, to within {} {unit}", number::value(high.max(-low), unit))
     } else {
         let size = number::signed(*change, unit);
         format!("differs by {size} {unit} a run, or {}", number::percent_change(*change_percent))
@@ -59,7 +59,7 @@ mod tests {
         let comparison = BuildComparison::of(&result).unwrap();
         assert_eq!(
             sentence(&comparison),
-            "The other build cannot be told from this one: they differ by less than 5.00 ns. \
+            "The other build costs the same as this one, to within 5.00 ns. \
              Verdict at a threshold of 2ns: inconclusive."
         );
     }

@@ -11,6 +11,7 @@ use crate::results::ResultFile;
 
 /// The overview has room for the cost of a run at this many lengths. With more, a plot shows them all.
 const MOST_LENGTH_COLUMNS: usize = 3;
+const RUN_IN_CYCLES: &str = "run in cycles";
 
 /// `result` must have a measurement.
 pub fn summary(result: &ResultFile, every_length: bool) -> String {
@@ -27,7 +28,7 @@ pub fn summary(result: &ResultFile, every_length: bool) -> String {
     } else {
         overview(result, &title, &kinds, &lengths)
     };
-    let table = table.without_empty(IN_CYCLES).without_empty(&short_chain_heading(result));
+    let table = table.without_empty(IN_CYCLES).without_empty(RUN_IN_CYCLES).without_empty(&short_chain_heading(result));
 
     let mut blocks = vec![table.text() + &form::footnotes(result) + &note_on_lengths(result)];
     if every_length {
@@ -105,12 +106,16 @@ fn overview(result: &ResultFile, title: &str, kinds: &[String], lengths: &[u64])
     if shown.len() > MOST_LENGTH_COLUMNS {
         shown.retain(|hops| *hops == 0 || Some(*hops) == length_of(result, Metric::PerHop));
     }
-    let mut table = hop_table(result, title, shown.iter().map(|hops| format!("run of {hops}")));
+    let mut table =
+        hop_table(result, title, shown.iter().map(|hops| format!("run of {hops}")).chain([RUN_IN_CYCLES.to_owned()]));
     for kind in kinds {
         let mut cells = hop_cells(result, kind);
         for &hops in &shown {
             cells.push(number::cell(find(result, Metric::PerRun, kind, Some(hops))));
         }
+        // With no hop to show, the one run is the figure that `compare` judges.
+        let only_run = find(result, Metric::PerRun, kind, Some(0)).filter(|_| lengths == [0]);
+        cells.push(number::cycles_cell(only_run));
         table.row(cells);
     }
     table

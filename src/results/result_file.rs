@@ -7,7 +7,7 @@ use super::environment::Environment;
 use super::evidence::{CoreRecord, Histogram, Method, PathTaken, Proof, Reference, Skipped, Warning};
 use super::measurement::Measurement;
 use super::output::{OtherBuild, Output};
-use crate::model::{Metric, Param, WarningCode};
+use crate::model::{CoreState, Metric, Param, WarningCode};
 use crate::util::text::distinct;
 
 /// The newest format that this release reads, and the one that it writes.
@@ -85,6 +85,10 @@ impl ResultFile {
         if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }
+    }
+
+    pub(crate) fn is_of_busy_core(&self) -> bool {
+        self.environment.core_state() == Some(CoreState::Busy)
     }
 
     /// What the probes showed of the core, if it was probed.

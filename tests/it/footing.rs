@@ -82,6 +82,40 @@ fn only_cores_in_one_state_are_compared() {
 }
 
 #[test]
+fn a_busy_core_raises_no_false_alarm() {
+    let busy = probed(17.0, 3.0, "busy");
+    compare(&busy, &probed(19.0, 3.0, "busy"), "").exits(3).says("up to 15");
+    let mut partly = probed(14.0, 3.0, "busy");
+    partly["method"]["core"]["quiet_share"] = json!(0.37);
+    compare(&partly, &busy, "").exits(3).says("only part of a run");
+
+    // A run that was partly quiet has a quiet core's reference.
+    let released = result("k", 4.0, 200.0);
+    compare(&released, &busy, "").exits(3).says("up to 60");
+    compare(&released, &probed(24.0, 3.0, "busy"), "").exits(1);
+}
+
+#[test]
+fn a_busy_result_is_marked_in_reports_and_exports() {
+    let sandbox = Sandbox::new();
+    sandbox.write("busy.json", probed(17.0, 3.0, "busy").to_string());
+    sandbox.run("tailcost export --format bencher busy.json").exits(0).says("of a busy core");
+    sandbox.run("tailcost report busy.json").exits(0);
+    assert!(sandbox.read("report.html").contains("on k with a busy core"));
+}
+
+#[test]
+fn an_inconclusive_vote_names_the_hosts_to_measure_again() {
+    let sandbox = Sandbox::new();
+    for host in 0..6 {
+        let new = if host < 4 { probed(17.0, 3.0, "busy") } else { probed(12.0, 3.0, "quiet") };
+        sandbox.write(&format!("old/h{host}.json"), probed(12.0, 3.0, "quiet").to_string());
+        sandbox.write(&format!("new/h{host}.json"), new.to_string());
+    }
+    sandbox.run("tailcost compare old new").exits(3).says("Inconclusive on h0, h1, h2, h3: the old figures");
+}
+
+#[test]
 fn an_unknown_state_goes_by_the_level_of_the_probe() {
     let unknown = probed(12.0, 3.0, "unknown");
     compare(&unknown, &probed(12.0, 2.7, "unknown"), "").exits(0).says("cycles");
@@ -118,11 +152,12 @@ fn the_reference_in_a_net_result_decides_nothing() {
 #[test]
 fn pooled_runs_keep_their_cycles_and_leave_out_the_busy_ones() {
     let side = |cycles: f64, clocks: [f64; 3]| {
-        let mut runs = vec![probed(1.5 * cycles, 3.0, "busy")];
+        let unknown = with(probed(1.4 * cycles, 3.0, "unknown"), "/method/core/level", json!(1.9));
+        let mut runs = vec![probed(1.5 * cycles, 3.0, "busy"), unknown];
         runs.extend(clocks.iter().zip([0.999, 1.0, 1.001]).map(|(ghz, noise)| probed(cycles * noise, *ghz, "quiet")));
         json!(runs)
     };
     let old = side(12.0, [3.0, 3.3, 3.6]);
-    compare(&old, &side(12.0, [2.6, 2.8, 3.0]), "--pool").exits(0).says("12.00 ±").says("leave out 1 run");
+    compare(&old, &side(12.0, [2.6, 2.8, 3.0]), "--pool").exits(0).says("12.00 ±").says("leave out 2 runs");
     compare(&old, &side(13.0, [3.3, 3.6, 3.9]), "--pool").exits(1).says("+8.3%");
 }

@@ -1,5 +1,6 @@
 //! Pooling what runs say of their cores.
 
+use crate::compare::footing::{LIKE_LEVELS, level_gap};
 use crate::model::{CoreState, Gigahertz, Level, WarningCode};
 use crate::results::{CoreRecord, ResultFile, Setting};
 use crate::stats;
@@ -11,14 +12,18 @@ fn is(state: CoreState, run: &ResultFile) -> bool {
 
 /// The runs whose figures are replicates. A busy core's are none of a quiet one's.
 pub fn replicates(runs: &[ResultFile]) -> Vec<ResultFile> {
-    let has_quiet = runs.iter().any(|run| is(CoreState::Quiet, run));
-    runs.iter().filter(|run| !(has_quiet && is(CoreState::Busy, run))).cloned().collect()
+    let Some(quiet) = runs.iter().find(|run| is(CoreState::Quiet, run)) else { return runs.to_vec() };
+    let has_other_level = |run: &ResultFile| {
+        run.core().zip(quiet.core()).and_then(|(own, quiet)| level_gap(own, quiet)).is_some_and(|gap| gap > LIKE_LEVELS)
+    };
+    let was_busy = |run: &ResultFile| run.is_of_busy_core() || (is(CoreState::Unknown, run) && has_other_level(run));
+    runs.iter().filter(|run| !was_busy(run)).cloned().collect()
 }
 
 pub(super) fn warn_of_runs_left_out(count: usize, pooled: &mut ResultFile) {
     if count > 0 {
         let message = format!(
-            "the figures leave out {} that found the core busy throughout; for more replicates, measure again with a \
+            "the figures leave out {} that found the core busy; for more replicates, measure again with a \
              longer --max-time",
             counted(count, "run")
         );

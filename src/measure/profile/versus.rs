@@ -37,14 +37,14 @@ fn record_behaviour(other: &Exploration, result: &mut ResultFile) {
     result.vs = Some(recorded);
     if let Some(change) = changes.verdicts.first() {
         let message = format!(
-            "the builds do different things: one returns {} where the other returns {}; check --vs-slot",
+            "the builds do different things: one returns {} where the other returns {}; if they should not, compare their paths and slots",
             change.old.join(" or "),
             change.new.join(" or ")
         );
         result.warn(WarningCode::VerdictsDiffer, message);
     }
     if !changes.packets.is_empty() {
-        let message = "the builds do different things: their output packets differ; check --vs-slot";
+        let message = "the builds do different things: their output packets differ; if they should not, compare their paths and slots";
         result.warn(WarningCode::PacketsDiffer, message);
     }
     if let Some(site) = other.first_fall_through() {

@@ -57,6 +57,13 @@ fn vote(gate: &Gate, format: Format) -> Vec<String> {
     blocks.push(
         format.paragraph("Like hosts vote, and each row has the verdict of most of them. Outliers do not decide."),
     );
+    if gate.verdict == Verdict::Inconclusive {
+        for doubt in distinct(gate.comparisons.iter().filter_map(pair::doubt)) {
+            let hosts = gate.comparisons.iter().filter(|host| pair::doubt(host) == Some(doubt));
+            let hosts = some_names(hosts.map(|host| host.name.as_str()));
+            blocks.push(format.paragraph(&format!("Inconclusive on {hosts}: {doubt}.")));
+        }
+    }
     blocks
 }
 

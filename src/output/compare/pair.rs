@@ -47,11 +47,18 @@ pub(super) fn blocks(comparison: &Comparison, format: Format, detail: Detail) ->
         }
     }
     blocks.push(format.list(&notes(comparison, &gating, detail)));
-    if comparison.verdict == Verdict::Inconclusive {
-        let reason = comparison.reason.as_deref().unwrap_or(TOO_WIDE);
-        blocks.push(format.paragraph(&format!("Inconclusive: {reason}.")));
-    }
+    blocks.extend(doubt(comparison).map(|doubt| format.paragraph(&format!("Inconclusive: {doubt}."))));
     blocks
+}
+
+/// Why the costs cannot be judged, if they cannot. Changed behaviour decides the verdict all the same.
+pub(super) fn doubt(comparison: &Comparison) -> Option<&str> {
+    let has_doubtful_row = comparison.measurements.iter().any(|row| row.gates && row.verdict == Verdict::Inconclusive);
+    let is_in_doubt = match comparison.verdict {
+        Verdict::BehaviourChanged => has_doubtful_row,
+        verdict => verdict == Verdict::Inconclusive,
+    };
+    is_in_doubt.then(|| comparison.reason.as_deref().unwrap_or(TOO_WIDE))
 }
 
 /// The findings that do not rest on a measured cost.
@@ -114,13 +121,18 @@ fn notes(comparison: &Comparison, gating: &[&Row], detail: Detail) -> Vec<String
     }
     if gating.iter().any(|row| row.cycles.is_some()) {
         notes.push("Times are judged in cycles, since both runs had one CPU model in one state.".to_owned());
+        for row in gating.iter().filter(|row| row.cycles.is_some() && !row.threshold.ends_with('%')) {
+            let change = number::signed(row.change, &row.unit);
+            notes.push(format!("At the old run's clock, {} changed by {change} {}.", row.name, row.unit));
+        }
     }
     if gating.iter().any(|row| row.basis == Basis::ThresholdOnly) {
         notes.push("Figures with no samples are judged by the threshold alone.".to_owned());
     }
     let hidden = comparison.measurements.len() - gating.len();
     if detail == Detail::Gating && hidden > 0 {
-        notes.push(format!("--all shows {} that do not decide.", counted(hidden, "more figure")));
+        let verb = if hidden == 1 { "does" } else { "do" };
+        notes.push(format!("--all shows {} that {verb} not decide.", counted(hidden, "more figure")));
     }
     if counts_instructions(gating) {
         notes.push(COUNTS_CAVEAT.to_owned());

@@ -157,7 +157,8 @@ fn trace(shape: &Shape, index: usize, series: &Series) -> Value {
             trace["y"] = x_values(series);
             trace["textposition"] = json!("inside");
             trace["insidetextanchor"] = json!("middle");
-            trace["texttemplate"] = json!("%{fullData.name}<br>%{x:.1f}%");
+            trace["texttemplate"] = json!("%{meta}<br>%{x:.1f}%");
+            trace["meta"] = json!(escape(&series.name));
             trace["hovertemplate"] = json!("%{fullData.name}: %{x:.1f}%%{customdata}<extra></extra>");
         }
     }

@@ -20,14 +20,23 @@ struct Topic<'a> {
     clock: &'a str,
 }
 
-impl Headline<'_> {
+impl<'a> Headline<'a> {
+    /// The same hop in a chain as short as most real ones.
+    fn in_short_chain(&self) -> Option<Headline<'a>> {
+        let workload = self.figure.params.without(Param::Hops);
+        let mut figures = self.result.figures(Metric::ShortChainHop);
+        let figure = figures.find(|figure| figure.params.without(Param::Hops) == workload)?;
+        Some(Headline { result: self.result, figure })
+    }
+
     fn topic(&self) -> Topic<'_> {
         Topic { name: self.figure.name(), unit: &self.figure.unit, clock: self.result.environment.clock_name() }
     }
 
     fn value_and_label(&self) -> String {
         let cycles = number::cycles(self.figure).map(|cycles| format!(" ({cycles} {})", Cycles::unit()));
-        format!("{}{} on {}", figure_with_unit(self.figure), cycles.unwrap_or_default(), self.result.label)
+        let state = if self.result.is_of_busy_core() { " with a busy core" } else { "" };
+        format!("{}{} on {}{state}", figure_with_unit(self.figure), cycles.unwrap_or_default(), self.result.label)
     }
 }
 
@@ -41,6 +50,11 @@ pub fn sentences(results: &[ResultFile]) -> Vec<String> {
         let mut of_topic: Vec<&Headline> = headlines.iter().filter(|headline| headline.topic() == topic).collect();
         of_topic.sort_by(|a, b| a.figure.value.total_cmp(&b.figure.value));
         sentences.push(sentence(&of_topic));
+        let mut short: Vec<Headline> = of_topic.iter().filter_map(|headline| headline.in_short_chain()).collect();
+        short.sort_by(|a, b| a.figure.value.total_cmp(&b.figure.value));
+        if !short.is_empty() {
+            sentences.push(sentence(&short.iter().collect::<Vec<_>>()));
+        }
     }
     if headlines.iter().any(|headline| headline.figure.low.is_some()) {
         sentences.push("Each ± and each band is a 95% interval.".to_owned());
