@@ -22,13 +22,14 @@ def quiet_cycles(kind: str, work: int) -> float:
 
 
 def calibrate(kind: str, percent: float) -> int:
-    """The least work that slows a hop by that much. A CPU hides the first few instructions."""
+    """The work that comes nearest to slowing a hop by that much. A CPU hides the first few instructions."""
     wanted = quiet_cycles(kind, 0) * (1 + percent / 100)
     low, high = 0, 256
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (middle, high) if quiet_cycles(kind, middle) < wanted else (low, middle)
-    return high
+    # Work also moves the code, so one more instruction can cost a tenth more, or less.
+    return min(range(max(high - 6, 1), high + 3), key=lambda work: abs(quiet_cycles(kind, work) - wanted))
 
 
 def judge(old: Path, new: Path) -> tuple[str, float]:
