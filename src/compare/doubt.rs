@@ -3,7 +3,7 @@
 use super::change::Verdict;
 use super::drift;
 use super::footing::Footing;
-use super::row::Row;
+use super::row::{Row, withdraw_within};
 use crate::model::{Clock, Percent};
 use crate::results::ResultFile;
 
@@ -33,21 +33,9 @@ fn estimator(result: &ResultFile) -> Option<String> {
     Some(format!("{}{probes}", method.estimator_of_one_run()))
 }
 
-/// Withdraws the slow-downs of up to `size`, and says whether one of them gates.
-fn withdraw_slowdowns_within(size: Percent, rows: &mut [Row]) -> bool {
-    let mut withdrew_gating_verdict = false;
-    for row in rows.iter_mut().filter(|row| row.verdict == Verdict::Slower) {
-        if row.change_percent.is_some_and(|change| change.value.abs() <= size.0) {
-            row.verdict = Verdict::Inconclusive;
-            withdrew_gating_verdict |= row.gates;
-        }
-    }
-    withdrew_gating_verdict
-}
-
 fn allow_for_busy_core(old: &ResultFile, new: &ResultFile, rows: &mut [Row]) -> Option<String> {
     let size = if old.is_of_busy_core() { BUSY_VARIATION } else { BUSY_SLOWDOWN };
-    (new.is_of_busy_core() && withdraw_slowdowns_within(size, rows)).then(|| {
+    (new.is_of_busy_core() && withdraw_within(size, &[Verdict::Slower], rows)).then(|| {
         format!(
             "the new figures are of a busy core, which can alone make them up to {size} slower than the old ones; \
              measure again, with a longer --max-time"
@@ -60,7 +48,7 @@ fn allow_for_estimators(old: &ResultFile, new: &ResultFile, rows: &mut [Row]) ->
     if old_estimator == new_estimator || new.environment.clock == Clock::Instructions {
         return None;
     }
-    withdraw_slowdowns_within(ESTIMATOR_BIAS, rows).then(|| {
+    withdraw_within(ESTIMATOR_BIAS, &[Verdict::Slower], rows).then(|| {
         format!(
             "the estimators differ, which can alone move a figure by up to {ESTIMATOR_BIAS} (old: {old_estimator}; new: \
              {new_estimator}); measure the old side again, with this release and the same options"

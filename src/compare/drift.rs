@@ -3,7 +3,7 @@
 //! Each result holds the time of a reference loop in user space, which no BPF program or JIT can affect.
 
 use super::change::Verdict;
-use super::row::Row;
+use super::row::{Row, withdraw_within};
 use crate::model::{BenchmarkName, Percent, WarningCode};
 use crate::results::{Reference, ResultFile};
 
@@ -54,16 +54,7 @@ pub fn withdraw_doubtful_verdicts(old: &ResultFile, new: &ResultFile, rows: &mut
     }
 
     let largest_drift = [old, new].into_iter().filter_map(drift_within).max_by(|a, b| a.0.total_cmp(&b.0))?;
-    let mut withdrew_gating_verdict = false;
-    for row in rows {
-        let is_over_threshold = matches!(row.verdict, Verdict::Slower | Verdict::Faster);
-        let is_within_drift = row.change_percent.is_some_and(|change| change.value.abs() <= largest_drift.0);
-        if is_over_threshold && is_within_drift {
-            row.verdict = Verdict::Inconclusive;
-            withdrew_gating_verdict |= row.gates;
-        }
-    }
-    if !withdrew_gating_verdict {
+    if !withdraw_within(largest_drift, &[Verdict::Slower, Verdict::Faster], rows) {
         return None;
     }
     Some(format!(

@@ -6,7 +6,7 @@ use strum::VariantArray;
 
 use super::change::{self, Basis, Threshold, Verdict};
 use super::footing::Footing;
-use crate::model::{Clock, Metric, Unit};
+use crate::model::{Clock, Metric, Percent, Unit};
 use crate::results::{Cycles, Measurement, Params, ResultFile};
 use crate::stats::Estimate;
 use crate::util::text::{distinct, nearest};
@@ -135,4 +135,16 @@ impl Row {
             gates,
         })
     }
+}
+
+/// Makes each of these `verdicts` inconclusive where the change is up to `size`, and says whether one of them gates.
+pub(super) fn withdraw_within(size: Percent, verdicts: &[Verdict], rows: &mut [Row]) -> bool {
+    let mut withdrew_gating_verdict = false;
+    for row in rows.iter_mut().filter(|row| verdicts.contains(&row.verdict)) {
+        if row.change_percent.is_some_and(|change| change.value.abs() <= size.0) {
+            row.verdict = Verdict::Inconclusive;
+            withdrew_gating_verdict |= row.gates;
+        }
+    }
+    withdrew_gating_verdict
 }

@@ -133,12 +133,17 @@ fn hidden_sites(analysis: &Analysis) -> Option<Finding> {
         object.function(*function).insns.iter().filter(|insn| insn.opcode == Opcode::INDIRECT_CALL).count()
     };
     let functions: Vec<FunctionIndex> = object.function_indexes().filter(|function| calls_in(function) > 0).collect();
+    if functions.is_empty() {
+        return None;
+    }
     let calls = counted(functions.iter().map(calls_in).sum::<usize>(), "call");
     let message =
         format!("the object makes {calls} through a register, as at -O0, and any may be a site that is not shown");
-    let callers = object.programs().filter(|program| object.with_callees(*program).iter().any(|f| calls_in(f) > 0));
+    let callers = object
+        .programs()
+        .filter(|program| object.with_callees(*program).iter().any(|callee| functions.binary_search(callee).is_ok()));
     let finding = Finding::new(Code::UnknownForm, message, "build it with -O2");
-    (!functions.is_empty()).then(|| finding.about(object, functions.iter().copied().chain(callers)))
+    Some(finding.about(object, functions.iter().copied().chain(callers)))
 }
 
 fn unfilled_arrays(analysis: &Analysis) -> Vec<Finding> {
