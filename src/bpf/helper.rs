@@ -13,6 +13,7 @@ pub enum Helper {
     GetPrandomU32 = bpf::BPF_FUNC_get_prandom_u32,
     GetSmpProcessorId = bpf::BPF_FUNC_get_smp_processor_id,
     TailCall = bpf::BPF_FUNC_tail_call,
+    CloneRedirect = bpf::BPF_FUNC_clone_redirect,
     GetCurrentPidTgid = bpf::BPF_FUNC_get_current_pid_tgid,
     SkbLoadBytes = bpf::BPF_FUNC_skb_load_bytes,
     GetHashRecalc = bpf::BPF_FUNC_get_hash_recalc,

@@ -123,10 +123,16 @@ impl Insn {
 
     /// The helper that this calls, if it calls one that [`Helper`] lists.
     pub fn helper(&self) -> Option<Helper> {
-        match (self.opcode, self.src) {
-            (Opcode::CALL, R0) => Helper::from_repr(self.imm as u32),
-            _ => None,
-        }
+        Helper::from_repr(self.helper_number()?)
+    }
+
+    pub fn helper_number(&self) -> Option<u32> {
+        (self.opcode == Opcode::CALL && self.src == R0).then_some(self.imm as u32)
+    }
+
+    /// The function that this calls or takes the address of, if it does and has the index `at`.
+    pub fn function_target(&self, at: usize) -> Option<usize> {
+        if matches!(self.pseudo()?, Pseudo::Call | Pseudo::Func) { relative_target(at, self.imm) } else { None }
     }
 
     /// What the immediate means, given that this is a store in atomic mode.

@@ -218,6 +218,10 @@ impl Opcode {
         Opcode(class as u8 | Mode::Mem as u8 | width as u8)
     }
 
+    pub fn stores(self, width: Width) -> bool {
+        [Source::Immediate, Source::Register].map(|source| Opcode::store(width, source)).contains(&self)
+    }
+
     pub fn operation(self) -> Operation {
         match self {
             Opcode::LOAD_IMM64 => Operation::LoadImm64,

@@ -5,7 +5,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 
 use anyhow::{Context, Result};
 
-use super::insn::{Insn, Pseudo, relative_target};
+use super::insn::Insn;
 use super::opcode::Opcode;
 
 /// Replaces the map indexes in assembled instructions by the descriptors that they stand for.
@@ -38,9 +38,8 @@ pub fn insert(insns: &[Insn], prologue: &[Insn], insertions: &BTreeMap<usize, Ve
         patched.insns.push(*insn);
     }
     for (at, insn) in insns.iter().enumerate() {
-        let names_function = matches!(insn.pseudo(), Some(Pseudo::Call | Pseudo::Func));
-        let target = if names_function { relative_target(at, insn.imm) } else { insn.jump_target(at) };
-        let Some(target) = target else { continue };
+        let names_function = insn.function_target(at).is_some();
+        let Some(target) = insn.function_target(at).or(insn.jump_target(at)) else { continue };
         let new_target = *patched.starts.get(target).context("a jump leaves the program")?;
         let distance = new_target as i64 - new_indexes[at] as i64 - 1;
         let moved = &mut patched.insns[new_indexes[at]];

@@ -41,6 +41,7 @@ use crate::kernel::external::IPERF3;
 use crate::measure::net::MODULES;
 use crate::remote::guest::init;
 use crate::remote::job::Job;
+use crate::target::no_figure::NoFigure;
 use crate::util::files;
 use crate::util::monitor::Monitor;
 
@@ -207,7 +208,7 @@ pub fn main() -> ExitCode {
         Err(_) if console.is_cancelled() => Exit::Interrupted,
         Err(error) => {
             console::error(&error);
-            Exit::Error
+            if error.is::<NoFigure>() { Exit::Inconclusive } else { Exit::Error }
         }
     };
     exit.into()

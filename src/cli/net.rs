@@ -74,8 +74,9 @@ impl NetArgs {
             seed: self.seed.unwrap_or_else(fresh_seed),
         };
         if let Some(path) = &self.object {
-            let chain = UserChain::read(path, &self.setup.options(self.prog_type, &InputArgs::default()))?;
-            return net::of_object(&chain, &options, console);
+            let input = InputArgs::default();
+            let chain = UserChain::read(path, &self.setup.options(self.prog_type, &input))?;
+            return self.setup.with_venue(&[&chain], &input, console, |venue| net::of_object(&chain, &options, venue));
         }
         let built_in = BuiltInOptions {
             kinds: self.kind.list.clone(),

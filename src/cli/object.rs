@@ -2,11 +2,17 @@
 
 use std::path::PathBuf;
 
+use anyhow::{Context, Result};
 use clap::Args;
 
 use crate::bpf::prog_type::{BpfProgType, ProgType};
-use crate::target::setup::SlotSetting;
-use crate::target::user_chain::ChainOptions;
+use crate::model::{MapState, Memory};
+use crate::target::budget::Budget;
+use crate::target::exploration::Venue;
+use crate::target::setup::{Setup, SlotSetting};
+use crate::target::surroundings::Surroundings;
+use crate::target::user_chain::{ChainOptions, UserChain};
+use crate::util::monitor::Monitor;
 
 /// Each command that uses these has an argument named `object`.
 #[derive(Args, Clone, Debug)]
@@ -24,6 +30,9 @@ pub struct SetupArgs {
     /// Set a map's entry
     #[arg(long, value_name = "MAP:KEY=VALUE", requires = "object")]
     map: Vec<String>,
+    /// The most memory for its maps and loads, such as 500M [default: 2G, or a quarter of what is available]
+    #[arg(long, value_name = "SIZE", requires = "object")]
+    max_memory: Option<Memory>,
 }
 
 #[derive(Args, Clone, Debug, Default)]
@@ -41,6 +50,16 @@ pub struct InputArgs {
     /// Fail unless the chain returns this, such as XDP_TX or 2
     #[arg(long, value_name = "VALUE", allow_negative_numbers = true, requires = "object")]
     expect_return: Option<String>,
+    /// What its maps hold: steady, as for an established flow, or fresh, as they were set up [default: steady]
+    #[arg(long, value_name = "STATE", value_parser = map_state, requires = "object")]
+    state: Option<MapState>,
+    /// The network namespace for its route and socket lookups, such as /run/netns/NAME [default: this one]
+    #[arg(long, value_name = "PATH", requires = "object")]
+    netns: Option<PathBuf>,
+}
+
+fn map_state(text: &str) -> Result<MapState> {
+    text.parse().ok().context("expected steady or fresh")
 }
 
 impl SetupArgs {
@@ -55,6 +74,21 @@ impl SetupArgs {
             context: input.ctx.clone(),
             skip_link_header: input.skip_link_header,
             expected_return: input.expect_return.clone(),
+            state: input.state.unwrap_or_default(),
         }
+    }
+
+    /// Does `work` on the chains, in the namespace that is theirs and within their budget.
+    pub fn with_venue<T>(
+        &self,
+        chains: &[&UserChain],
+        input: &InputArgs,
+        monitor: &dyn Monitor,
+        work: impl FnOnce(Venue) -> Result<T>,
+    ) -> Result<T> {
+        let setups: Vec<&Setup> = chains.iter().map(|chain| &chain.setup).collect();
+        let budget = Budget::for_chains(&setups, self.max_memory)?;
+        let surroundings = Surroundings::enter(chains, input.netns.as_deref())?;
+        work(Venue { surroundings: &surroundings, budget: &budget, monitor })
     }
 }

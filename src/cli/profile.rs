@@ -98,8 +98,10 @@ impl ProfileArgs {
         let path = self.object.as_deref().context("name a file or a running program")?;
         let chain = UserChain::read(path, &self.setup.options(self.prog_type, &self.input))?;
         let other_build = self.vs.as_deref().map(|path| self.read_other_build(path)).transpose()?;
-        let options = profile::Options { other_build: other_build.as_ref(), breakdown: true };
-        profile::run(&chain, options, &self.sampling.sampling(), console)
+        let chains: Vec<&UserChain> = std::iter::once(&chain).chain(&other_build).collect();
+        self.setup.with_venue(&chains, &self.input, console, |venue| {
+            profile::run(&chain, other_build.as_ref(), &self.sampling.sampling(), venue)
+        })
     }
 
     /// Judges the other build. The terms are saved too, so that pooled boots can be judged again.

@@ -62,7 +62,9 @@ impl SpreadArgs {
         let sampling = self.sampling.sampling();
         if let Some(path) = &self.object {
             let chain = UserChain::read(path, &self.setup.options(self.prog_type, &self.input))?;
-            return spread::of_object(&chain, &sampling, console);
+            return self
+                .setup
+                .with_venue(&[&chain], &self.input, console, |venue| spread::of_object(&chain, &sampling, venue));
         }
         let options = BuiltInOptions {
             kinds: self.kind.list.clone(),

@@ -9,6 +9,20 @@ use crate::bpf::prog_type::BpfProgType;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AttachType(pub u32);
 
+/// All that programs of one type must agree on to share a prog array.
+#[derive(Clone, Copy, Debug)]
+pub struct Hook {
+    pub attach_type: AttachType,
+    /// Whether they are XDP programs that take packets in fragments.
+    pub has_fragments: bool,
+}
+
+impl From<AttachType> for Hook {
+    fn from(attach_type: AttachType) -> Hook {
+        Hook { attach_type, has_fragments: false }
+    }
+}
+
 impl AttachType {
     pub const FENTRY: AttachType = AttachType(bpf::BPF_TRACE_FENTRY);
     pub const FEXIT: AttachType = AttachType(bpf::BPF_TRACE_FEXIT);

@@ -3,13 +3,13 @@
 //! libbpf-rs does nearly all of this. It has no call for the middle step.
 
 use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
 use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Error, Result, anyhow};
-use libbpf_rs::{AsRawLibbpf, MapCore, ObjectBuilder, OpenMapMut, OpenProgram, OpenProgramMut, PrintLevel};
+use libbpf_rs::{AsRawLibbpf, ObjectBuilder, OpenMapMut, OpenProgram, OpenProgramMut, PrintLevel};
 use libbpf_sys as bpf;
 
 use super::attach_type::AttachType;
@@ -63,6 +63,12 @@ pub fn attach_type(program: &OpenProgram) -> AttachType {
     AttachType(unsafe { bpf::bpf_program__expected_attach_type(program.as_libbpf_object().as_ptr()) })
 }
 
+/// Whether a program's section says that it takes packets in several fragments.
+pub fn takes_fragments(program: &OpenProgram) -> bool {
+    // SAFETY: the program belongs to a live object.
+    unsafe { bpf::bpf_program__flags(program.as_libbpf_object().as_ptr()) & bpf::BPF_F_XDP_HAS_FRAGS != 0 }
+}
+
 /// An object that libbpf has read. Nothing of it is in the kernel yet.
 pub struct OpenObject {
     object: libbpf_rs::OpenObject,
@@ -93,6 +99,10 @@ impl OpenObject {
         let wanted = unsafe { bpf::bpf_object__find_map_by_name(object, c_string(name)?.as_ptr()) };
         let found = self.object.maps_mut().find(|map| map.as_libbpf_object().as_ptr() == wanted);
         found.with_context(|| format!("libbpf made no map for {name}"))
+    }
+
+    pub fn maps(&mut self) -> impl Iterator<Item = OpenMapMut<'_>> {
+        self.object.maps_mut()
     }
 
     /// Makes the maps, and links the programs that are to be loaded: it appends the functions that each calls, applies
@@ -150,11 +160,6 @@ impl LinkedProgram<'_> {
         unsafe { records(bpf::bpf_program__line_info(program), bpf::bpf_program__line_info_cnt(program)) }
     }
 
-    /// The first instruction of each function. It is empty if the object has no BTF.
-    pub fn function_starts(&mut self) -> Vec<usize> {
-        self.func_info().iter().map(|record| record.insn_off as usize).collect()
-    }
-
     /// Replaces the instructions, and moves the records of functions and source lines with them.
     pub fn replace(&mut self, patched: &Patched) -> Result<()> {
         let moved = |old: u32| -> Result<u32> {
@@ -186,9 +191,15 @@ impl LoadedObject {
         Ok(program.as_fd().try_clone_to_owned()?.into())
     }
 
-    pub fn map(&self, name: &str) -> Result<Map> {
-        let map =
-            self.0.maps().find(|map| map.name() == name).with_context(|| format!("libbpf made no map for {name}"))?;
-        Ok(Map::adopt(map.as_fd().try_clone_to_owned()?)?)
+    /// A map by its place among [`OpenObject::maps`], unless it was not to be made.
+    pub fn map(&self, place: usize) -> Result<Option<Map>> {
+        let object = self.0.as_libbpf_object().as_ptr();
+        // SAFETY: the object is live, and each step starts from null or from one of its maps.
+        let map = (0..=place).fold(std::ptr::null_mut(), |map, _| unsafe { bpf::bpf_object__next_map(object, map) });
+        // SAFETY: a map that was made has its descriptor open for as long as the object lives.
+        let fd = unsafe {
+            (!map.is_null() && bpf::bpf_map__autocreate(map)).then(|| BorrowedFd::borrow_raw(bpf::bpf_map__fd(map)))
+        };
+        Ok(fd.map(|fd| Map::adopt(fd.try_clone_to_owned()?)).transpose()?)
     }
 }

@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use anyhow::{Result, ensure};
 
-use super::attach_type::AttachType;
+use super::attach_type::{AttachType, Hook};
 use super::link::Link;
 use super::load_error::LoadError;
 use super::map::Map;
@@ -31,18 +31,18 @@ fn must_stay_open(spec: &ChainSpec, index: ProgramIndex) -> bool {
 
 impl LoadedChain {
     pub fn new(spec: &ChainSpec) -> Result<LoadedChain, LoadError> {
-        LoadedChain::with_attach_type(spec, AttachType::plain(spec.prog_type))
+        LoadedChain::for_hook(spec, AttachType::plain(spec.prog_type).into())
     }
 
-    /// Loads a chain that is to share its prog array with programs of this attach type.
-    pub fn with_attach_type(spec: &ChainSpec, attach_type: AttachType) -> Result<LoadedChain, LoadError> {
+    /// Loads a chain that is to share its prog array with programs for this hook.
+    pub fn for_hook(spec: &ChainSpec, hook: Hook) -> Result<LoadedChain, LoadError> {
         let maps = spec.maps.iter().map(Map::from_spec).collect::<Result<Vec<Map>, _>>()?;
         let fds: Vec<BorrowedFd> = maps.iter().map(Map::as_fd).collect();
         let mut programs: Vec<Program> = Vec::new();
         let mut extensions = Vec::new();
         for program_spec in &spec.programs {
             let program = match program_spec.replaces {
-                None => Program::load_for(program_spec, spec.prog_type, attach_type, None, &fds)?,
+                None => Program::load_for(program_spec, spec.prog_type, hook, None, &fds)?,
                 Some(Replaced { program: index, function }) => {
                     let target = AttachTarget { program: &programs[index.0], function };
                     let prog_type = BpfProgType::EXTENSION;

@@ -24,26 +24,6 @@ impl MapShape {
     fn array(map_type: u32, value_size: u32, max_entries: u32) -> MapShape {
         MapShape { map_type, key_size: WORD_BYTES, value_size, max_entries, flags: 0 }
     }
-
-    /// How many values one key has: one for each CPU, or just one.
-    fn copies(&self) -> usize {
-        let per_cpu = [
-            bpf::BPF_MAP_TYPE_PERCPU_ARRAY,
-            bpf::BPF_MAP_TYPE_PERCPU_HASH,
-            bpf::BPF_MAP_TYPE_LRU_PERCPU_HASH,
-            bpf::BPF_MAP_TYPE_PERCPU_CGROUP_STORAGE,
-        ];
-        if per_cpu.contains(&self.map_type) {
-            libbpf_rs::num_possible_cpus().unwrap_or(libc::CPU_SETSIZE as usize)
-        } else {
-            1
-        }
-    }
-
-    /// The bytes from one copy of a value to the next, which the kernel pads to whole 64-bit words.
-    fn stride(&self) -> usize {
-        (self.value_size as usize).next_multiple_of(size_of::<u64>())
-    }
 }
 
 pub struct Map {

@@ -7,6 +7,7 @@
 
 pub mod attach_type;
 mod btf;
+pub mod buffers;
 pub mod child;
 pub mod core_design;
 pub mod core_probe;
@@ -23,12 +24,16 @@ pub mod program_info;
 pub mod test_run;
 
 pub mod map;
+pub mod map_contents;
+mod map_size;
+mod netlink;
 pub mod netns;
 pub mod perf;
 pub mod privilege;
 pub mod probe_loops;
 pub mod program;
 pub mod reference_loop;
+pub mod resources;
 pub mod sampler;
 pub mod statistics;
 mod sys;

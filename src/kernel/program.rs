@@ -6,7 +6,7 @@ use std::path::Path;
 
 use libbpf_sys as bpf;
 
-use super::attach_type::AttachType;
+use super::attach_type::{AttachType, Hook};
 use super::btf;
 use super::load_error::LoadError;
 use super::sys::{c_string, check, options, owned};
@@ -54,10 +54,11 @@ impl Program {
     pub fn load_for(
         spec: &ProgramSpec,
         prog_type: BpfProgType,
-        attach_type: AttachType,
+        hook: impl Into<Hook>,
         target: Option<AttachTarget>,
         maps: &[BorrowedFd],
     ) -> Result<Program, LoadError> {
+        let hook = hook.into();
         let types = if spec.functions.is_empty() { None } else { Some(btf::describe(&spec.functions, prog_type)?) };
         let mut insns = spec.insns.clone();
         patch::bind_maps(&mut insns, maps);
@@ -68,7 +69,8 @@ impl Program {
         let mut options = options!(bpf_prog_load_opts {
             log_buf: log.as_mut_ptr().cast(),
             log_size: log.capacity() as u32,
-            expected_attach_type: attach_type.0
+            expected_attach_type: hook.attach_type.0,
+            prog_flags: if hook.has_fragments { bpf::BPF_F_XDP_HAS_FRAGS } else { 0 }
         });
         if let Some(types) = &types {
             options.prog_btf_fd = types.fd.as_raw_fd() as u32;

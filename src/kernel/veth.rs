@@ -5,13 +5,11 @@ use std::net::Ipv4Addr;
 use std::os::fd::{AsFd, AsRawFd};
 
 use libbpf_rs::{TC_INGRESS, TcHook};
-use netlink_packet_core::{NLM_F_ACK, NLM_F_CREATE, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
 use netlink_packet_route::address::{AddressAttribute, AddressMessage};
-use netlink_packet_route::link::{InfoData, InfoKind, InfoVeth, LinkAttribute, LinkFlags, LinkInfo, LinkMessage};
+use netlink_packet_route::link::{InfoData, InfoKind, InfoVeth, LinkAttribute, LinkInfo};
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage};
-use netlink_sys::Socket;
-use netlink_sys::protocols::NETLINK_ROUTE;
 
+use super::netlink::{link, request, set_up};
 use super::netns::NetNamespace;
 use super::program::Program;
 use crate::model::InterfaceIndex;
@@ -31,30 +29,6 @@ pub struct VethPair {
     pub interface: InterfaceIndex,
 }
 
-/// Sends one request in the calling thread's namespace, and waits for its answer.
-fn request(message: RouteNetlinkMessage) -> io::Result<()> {
-    let mut message = NetlinkMessage::from(message);
-    message.header.flags = NLM_F_REQUEST | NLM_F_ACK | NLM_F_CREATE;
-    message.finalize();
-    let mut bytes = vec![0; message.buffer_len()];
-    message.serialize(&mut bytes);
-    let socket = Socket::new(NETLINK_ROUTE)?;
-    socket.send(&bytes, 0)?;
-    match NetlinkMessage::<RouteNetlinkMessage>::deserialize(&socket.recv_from_full()?.0)
-        .map_err(io::Error::other)?
-        .payload
-    {
-        NetlinkPayload::Error(answer) if answer.code.is_some() => Err(answer.to_io()),
-        _ => Ok(()),
-    }
-}
-
-fn link(attributes: Vec<LinkAttribute>) -> LinkMessage {
-    let mut message = LinkMessage::default();
-    message.attributes = attributes;
-    message
-}
-
 fn bring_up(name: &str, address: Ipv4Addr) -> io::Result<InterfaceIndex> {
     let index = nix::net::if_::if_nametoindex(name)?;
     let mut message = AddressMessage::default();
@@ -63,11 +37,7 @@ fn bring_up(name: &str, address: Ipv4Addr) -> io::Result<InterfaceIndex> {
     message.header.index = index;
     message.attributes = vec![AddressAttribute::Local(address.into())];
     request(RouteNetlinkMessage::NewAddress(message))?;
-    let mut message = link(Vec::new());
-    message.header.index = index;
-    message.header.flags = LinkFlags::Up;
-    message.header.change_mask = LinkFlags::Up;
-    request(RouteNetlinkMessage::SetLink(message))?;
+    set_up(InterfaceIndex(index))?;
     Ok(InterfaceIndex(index))
 }
 

@@ -6,6 +6,7 @@ pub mod doctor;
 pub mod driver;
 mod engine;
 pub mod net;
+mod object;
 mod per_hop;
 pub mod profile;
 pub mod sampling;

@@ -29,6 +29,8 @@ pub enum Param {
     Packet,
     /// A digest of the globals, map entries and context that were set.
     Setup,
+    /// A [`MapState`](super::MapState), where it is not the default.
+    State,
     /// The one program of a chain that a figure is about.
     Program,
     /// [`Param::LIVE_SOURCE`], or absent.

@@ -32,12 +32,24 @@ pub enum WarningCode {
     FellThrough,
     /// One packet takes different paths from run to run.
     PathVaries,
+    /// Runs take another path in the state of the maps that was not timed.
+    StateMatters,
+    /// A few slow runs make a large part of the mean.
+    SlowRuns,
+    /// The chain ran in a network namespace of its own.
+    OwnNamespace,
+    /// The chain can write to the kernel's trace buffer.
+    Prints,
+    /// Memory or descriptors allowed fewer loads than time did.
+    FewerLoads,
     /// Only some of the packets were timed.
     PacketsSampled,
     /// A capture had cut packets short.
     PacketsPadded,
     /// A file has packets that no program can be given.
     PacketsLeftOut,
+    /// The kernel refused to run some packets.
+    PacketsRefused,
     /// Packets were taken for IP with no link header.
     LinkHeaderAdded,
     /// The packets do not look like Ethernet frames.
@@ -46,8 +58,6 @@ pub enum WarningCode {
     VlanTagRemoved,
     /// Every run got a fresh copy of its packet.
     FreshPackets,
-    /// Later runs saw a packet that earlier ones had changed.
-    PacketReused,
     /// The timestamps of `spread` moved the mean.
     InstrumentShift,
     /// Time could not be split by program.

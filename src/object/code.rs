@@ -146,7 +146,11 @@ impl<'a> Linker<'a> {
                 let insn = self.insn_at(section, relocation.offset).with_context(damaged)?;
                 if matches!(insn.opcode, Opcode::CALL | Opcode::LOAD_IMM64) {
                     let link = self.link(relocation, insn).with_context(damaged)?;
-                    functions[owner.0].links.insert(at - self.extents.get(owner).start, link);
+                    let (function, at) = (&mut functions[owner.0], at - self.extents.get(owner).start);
+                    function.links.insert(at, link);
+                    if insn.opcode == Opcode::CALL && link == Link::Loader {
+                        function.externs.insert(at, self.elf.symbols[relocation.symbol].name.to_owned());
+                    }
                 }
             }
         }

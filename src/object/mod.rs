@@ -80,6 +80,8 @@ pub struct Function {
     pub insns: Vec<Insn>,
     /// What the immediates stand for, by instruction.
     pub links: BTreeMap<usize, Link>,
+    /// The names of the kernel's functions that it calls, by instruction.
+    pub externs: BTreeMap<usize, String>,
     /// The source of each site, by instruction.
     pub sources: BTreeMap<usize, Source>,
     pub prog_type: Option<BpfProgType>,

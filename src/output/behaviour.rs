@@ -6,6 +6,7 @@ use super::paths;
 use super::prose::{join_blocks, paragraphs};
 use super::table::{Cell, Table};
 use crate::compare::behaviour::Changes;
+use crate::results::PathTaken;
 use crate::util::text::{counted, distinct, some_names};
 
 /// A large capture can have many changes, so only this many of a sort are shown. `--json` has them all.
@@ -69,7 +70,8 @@ pub fn changed_paths(changes: &Changes, builds: [&str; 2]) -> Option<Table> {
     let mut table = Table::new(["changed path", builds[0], builds[1]]);
     let percent = |weight: f64| Cell::figure(format!("{:.1}%", 100.0 * weight));
     for change in changes.paths.iter().take(paths::MOST_PATHS) {
-        let mut route = paths::programs(&change.programs);
+        let (programs, hops_from) = (change.programs.clone(), change.hops_from.clone());
+        let mut route = PathTaken { programs, hops_from, ..PathTaken::default() }.route();
         if !change.fell_through.is_empty() {
             route += &format!("; fell through: {}", distinct(change.fell_through.iter().cloned()).join(", "));
         }

@@ -2,6 +2,7 @@
 
 use super::form;
 use super::number::{self, IN_CYCLES, figure_with_unit};
+use super::paths;
 use super::prose::{WIDTH, join_blocks, paragraph};
 use super::select::{self, find};
 use super::table::{Cell, Table};
@@ -18,6 +19,7 @@ pub fn summary(result: &ResultFile) -> String {
         blocks.push(hops.text() + &form::footnotes(result));
     }
     blocks.push(cost_of_packets(result, params, &unit).text());
+    blocks.push(paths::text(result));
     for (test_run, timer) in result.figures(Metric::TestRunPerRun).zip(result.figures(Metric::TimerCost)) {
         let note = format!(
             "A test run of it takes {}, with the test-run loop. \

@@ -2,7 +2,7 @@
 
 use super::number;
 use super::prose::paragraphs;
-use crate::model::Unit;
+use crate::model::{MapState, Param, Unit};
 use crate::results::{PathTaken, ResultFile};
 use crate::util::text::{counted, distinct};
 
@@ -12,9 +12,12 @@ pub const MOST_PATHS: usize = 12;
 pub fn text(result: &ResultFile) -> String {
     let unit = result.environment.clock.unit();
     let mut lines = Vec::new();
+    if !result.paths.is_empty() {
+        lines.extend(state(result));
+    }
     for path in result.paths.iter().take(MOST_PATHS) {
         let share = if result.paths.len() > 1 { share_and_cost(path, &unit) } else { String::new() };
-        lines.push(format!("Path{share}: {}, returning {}", programs(&path.programs), path.verdict));
+        lines.push(format!("Path{share}: {}, returning {}", path.route(), path.verdict));
         for site in distinct(&path.fell_through) {
             lines.push(format!("  fell through: {site}"));
         }
@@ -25,22 +28,28 @@ pub fn text(result: &ResultFile) -> String {
     paragraphs(&lines)
 }
 
-fn share_and_cost(path: &PathTaken, unit: &Unit) -> String {
-    let percent = 100.0 * path.weight;
-    match path.per_run {
-        Some(cost) => format!(" ({percent:.1}%, {} {unit})", number::value(cost, unit)),
-        None => format!(" ({percent:.1}%)"),
-    }
+/// The state of the maps that the figures are of.
+fn state(result: &ResultFile) -> Option<String> {
+    let name = result.measurements.first()?.params.get(Param::State).unwrap_or(MapState::default().to_string());
+    let meaning = match name.parse() {
+        Ok(MapState::Steady) => ", as for an established flow",
+        Ok(MapState::Fresh) => ", as for the first packet of a flow",
+        Err(_) => "",
+    };
+    Some(format!("State of the maps: {name}{meaning}"))
 }
 
-/// The programs in the order that they ran. One that calls itself is named once, with a count.
-pub fn programs(names: &[String]) -> String {
-    let mut steps = Vec::new();
-    for repeats in names.chunk_by(|a, b| a == b) {
-        match repeats {
-            [program] => steps.push(program.clone()),
-            _ => steps.push(format!("{} ×{}", repeats[0], repeats.len())),
-        }
+fn share_and_cost(path: &PathTaken, unit: &Unit) -> String {
+    let percent = 100.0 * path.weight;
+    // One decimal would show a rare path as never taken, and the other as always.
+    let rarest = path.weight.min(1.0 - path.weight);
+    let share = match path.weight {
+        weight if weight > 0.0 && weight < 0.001 => format!("1 in {:.0}", 1.0 / weight),
+        _ if rarest > 0.0 && rarest < 0.001 => "over 99.9%".to_owned(),
+        _ => format!("{percent:.1}%"),
+    };
+    match path.per_run {
+        Some(cost) => format!(" ({share}, {} {unit})", number::value(cost, unit)),
+        None => format!(" ({share})"),
     }
-    steps.join(" → ")
 }

@@ -164,6 +164,9 @@ impl Proof {
 #[serde(default)]
 pub(crate) struct PathTaken {
     pub programs: Vec<String>,
+    /// For each hop, the place in `programs` of the one that made it. It is empty if that is always the one before.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hops_from: Vec<usize>,
     /// Sites that were reached and did not jump.
     pub fell_through: Vec<String>,
     pub returned: u32,
@@ -172,6 +175,26 @@ pub(crate) struct PathTaken {
     pub weight: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub per_run: Option<f64>,
+}
+
+impl PathTaken {
+    /// The programs in the order that they ran. One that calls itself is named once, with a count. Where a target has
+    /// returned to a function, the route starts again from the program that makes the next hop.
+    pub fn route(&self) -> String {
+        let mut legs: Vec<Vec<&String>> = vec![Vec::from_iter(self.programs.first())];
+        for (before, program) in self.programs.iter().skip(1).enumerate() {
+            if let Some(&from) = self.hops_from.get(before).filter(|from| **from != before) {
+                legs.push(Vec::from_iter(self.programs.get(from)));
+            }
+            legs.last_mut().expect("there is a first leg").push(program);
+        }
+        let step = |repeats: &[&String]| match repeats {
+            [program] => (*program).clone(),
+            _ => format!("{} ×{}", repeats[0], repeats.len()),
+        };
+        let text = |leg: &Vec<&String>| leg.chunk_by(|a, b| a == b).map(step).collect::<Vec<_>>().join(" → ");
+        legs.iter().map(text).collect::<Vec<_>>().join(", ")
+    }
 }
 
 /// The distribution of single runs.

@@ -12,6 +12,10 @@ const SHORTEST_INTERRUPT_SHARE: f64 = 0.1;
 /// for the machine's.
 const INTERRUPT_RATE_MARGIN: f64 = 3.0;
 const INTERRUPT_COUNT_MARGIN: f64 = 20.0;
+/// Interrupts take at most this share of the time.
+const MOST_TIME_INTERRUPTED: f64 = 0.05;
+/// The median stretch has the mean of all if it holds about this many of the slow runs.
+const SLOW_RUNS_PER_STRETCH: f64 = 16.0;
 /// Moments are taken over stretches of this many runs, so that most stretches hold no disturbance of any size.
 const STRETCH: usize = 500;
 pub const QUANTILES: [(Metric, f64); 4] =
@@ -35,18 +39,26 @@ pub fn interrupt_rate(baseline: &[impl AsRef<[u32]>]) -> f64 {
     gaps.iter().filter(|gap| **gap > cut).count() as f64 / gaps.iter().sum::<f64>()
 }
 
-/// The length above which a run counts as interrupted. Interrupts come at a rate in time, whatever runs. Long
-/// runs far beyond that rate are the program's own, so the cut moves past them.
+/// The length above which a run counts as interrupted. Interrupts come at a rate in time, whatever runs, and take
+/// little of it. Long runs far beyond that rate, or that take much of the time, are the program's own, so the cut moves
+/// past them.
 pub fn interrupt_cut(rounds: &[impl AsRef<[u32]>], rate: f64) -> f64 {
     let mut gaps = all_gaps(rounds);
-    let plausible_interrupts = INTERRUPT_RATE_MARGIN * rate * gaps.iter().sum::<f64>() + INTERRUPT_COUNT_MARGIN;
+    let time: f64 = gaps.iter().sum();
+    let plausible_interrupts = INTERRUPT_RATE_MARGIN * rate * time + INTERRUPT_COUNT_MARGIN;
     loop {
         let cut = median_plus_interrupt(&gaps);
         gaps.retain(|gap| *gap > cut);
-        if gaps.len() as f64 <= plausible_interrupts {
+        if gaps.len() as f64 <= plausible_interrupts && gaps.iter().sum::<f64>() <= MOST_TIME_INTERRUPTED * time {
             return cut;
         }
     }
+}
+
+/// Whether the runs under the cut have slow ones that most stretches lack.
+pub fn has_rare_slow_runs(rounds: &[impl AsRef<[u32]>], cut: f64) -> bool {
+    Moments::pooled(rounds, cut)
+        .is_some_and(|all| SLOW_RUNS_PER_STRETCH * all.variance / all.mean.powi(2) > STRETCH as f64)
 }
 
 /// One load's runs, without those over the cut. Each figure is the median over stretches or rounds.
@@ -84,6 +96,15 @@ impl Moments {
             median(&of_rounds)
         });
         Some(Moments { mean: median(&means), variance: median(&variances), quantiles })
+    }
+
+    /// The same of all runs together, for a workload with rare slow runs.
+    pub fn pooled(rounds: &[impl AsRef<[u32]>], cut: f64) -> Option<Moments> {
+        let mut kept = all_gaps(rounds);
+        kept.retain(|gap| *gap <= cut);
+        let kept = sorted(&kept);
+        let quantiles = |kept: &[f64]| QUANTILES.map(|(_, share)| quantile_of_sorted(kept, share));
+        (kept.len() >= 2).then(|| Moments { mean: mean(&kept), variance: variance(&kept), quantiles: quantiles(&kept) })
     }
 
     /// The moments of runs that each take `factor` times as long.
@@ -125,6 +146,16 @@ mod tests {
             assert!((sd / truth - 1.0).abs() < 0.05, "{share} of {slow}: {sd} for {truth}");
             assert!(share > 0.1 || ((moments.quantiles[2] - instrument.mean) / slow - 1.0).abs() < 0.03);
         }
+    }
+
+    #[test]
+    fn a_slow_path_that_is_rarer_than_interrupts_stays_in_the_mean() {
+        let mut noise = Noise::new(3);
+        let (baseline, mut workload) = (rounds(&mut noise, 0.0, 0.0), rounds(&mut noise, 0.0, 0.0));
+        workload.iter_mut().step_by(10).for_each(|round| round[0] += 16_000_000);
+        let cut = interrupt_cut(&workload, interrupt_rate(&baseline));
+        assert!(has_rare_slow_runs(&workload, cut) && !has_rare_slow_runs(&baseline, 2000.0));
+        assert!((Moments::pooled(&workload, cut).unwrap().mean / 470.0 - 1.0).abs() < 0.01);
     }
 
     #[test]

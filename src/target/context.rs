@@ -5,6 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::packets::hex_bytes;
 use super::scalar;
 use crate::bpf::prog_type::BpfProgType;
+use crate::model::InterfaceIndex;
 
 /// Every field that can be set by name is a `u32`.
 const FIELD_BYTES: usize = 4;
@@ -50,6 +51,13 @@ pub fn build(prog_type: BpfProgType, settings: &[String], packet_length: usize) 
         put(&mut context, XDP_DATA_END, &(packet_length as u32).to_ne_bytes());
     }
     Ok(context)
+}
+
+/// The interface that a test run looks up, if the context names one.
+pub fn interface(prog_type: BpfProgType, context: &[u8]) -> Option<InterfaceIndex> {
+    let offset =
+        offset_of(prog_type, if prog_type == BpfProgType::XDP { "ingress_ifindex" } else { "ifindex" }).ok()?;
+    Some(InterfaceIndex(u32::from_ne_bytes(*context.get(offset..)?.first_chunk()?)))
 }
 
 fn from_hex(prog_type: BpfProgType, hex: &str) -> Result<Vec<u8>> {

@@ -4,9 +4,11 @@
 //! timestamp stay the same, and so does a random choice that a map remembers. What the unchanged programs and these
 //! copies agree on is the same in every run, since the copies are.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 
-use super::loader::{self, LinkedCode, LoadedObject, Pass};
+use super::loader::{self, LinkedCode, LoadedObject, Pass, SharedMaps};
 use super::setup::Setup;
 use crate::bpf::asm::Asm;
 use crate::bpf::insn::{Helper, R0};
@@ -64,13 +66,15 @@ impl Pass for FixingPass {
 }
 
 /// A copy with low values and one with high ones. There are none if the object calls no such helper.
-pub fn copies(setup: &Setup) -> Vec<LoadedObject> {
+///
+/// They get the `shared` maps, if any are given. Otherwise each has its own, in which to remember its own choices.
+pub fn copies(setup: &Setup, shared: Option<&Arc<SharedMaps>>) -> Vec<LoadedObject> {
     let insns = setup.object().functions.iter().flat_map(|function| &function.insns);
     let calls_one = insns.filter_map(|insn| insn.helper()).any(|helper| fixed_value(helper, Level::Low).is_some());
     if !calls_one {
         return Vec::new();
     }
     // The chain can be timed without a copy that the kernel refuses. Only its own runs then show what varies.
-    let load = |level| loader::load(setup, &mut [&mut FixingPass { level }]).ok();
+    let load = |level| loader::load(setup, shared, &mut [&mut FixingPass { level }]).ok();
     [Level::Low, Level::High].into_iter().filter_map(load).collect()
 }

@@ -1,5 +1,7 @@
 //! Programs that do nothing, and the packet to run them on. They show what a run costs by itself.
 
+use std::os::fd::BorrowedFd;
+
 use anyhow::{Context, Result};
 
 use crate::bpf::prog_type::BpfProgType;
@@ -15,10 +17,10 @@ pub fn default_input() -> TestInput {
 
 /// A program that returns 0 at once.
 pub fn idle_program(prog_type: BpfProgType) -> Result<Program> {
-    load_idle(&ProgramSpec::idle(0, 0), prog_type)
+    load_idle(&ProgramSpec::idle(0, 0), prog_type, &[])
 }
 
 /// Loads a [`ProgramSpec::idle`].
-pub fn load_idle(spec: &ProgramSpec, prog_type: BpfProgType) -> Result<Program> {
-    Program::load(spec, prog_type, &[]).context("the kernel refused an empty program")
+pub fn load_idle(spec: &ProgramSpec, prog_type: BpfProgType, maps: &[BorrowedFd]) -> Result<Program> {
+    Program::load(spec, prog_type, maps).context("the kernel refused an empty program")
 }

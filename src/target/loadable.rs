@@ -13,6 +13,11 @@ pub trait Loadable {
     /// Makes one more fresh copy in the kernel. It lives until `self` is dropped.
     fn add_load(&mut self) -> Result<()>;
 
+    /// Whether a budget allows another load.
+    fn has_room(&self) -> bool {
+        true
+    }
+
     /// Readies one load to be run from an entry, and gives the program to run.
     fn enter(&self, load: LoadIndex, entry: Self::Entry) -> Result<&Program>;
 }

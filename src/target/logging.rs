@@ -1,92 +1,128 @@
-//! A copy of a user's chain that logs where each run goes. It proves the path, and is never timed.
+//! A copy of a user's chain that logs where each run goes. It has the maps of the programs that are timed, so it finds
+//! the state that they find.
 //!
-//! The log is one map value: a count of events, then the events. An event is two 32-bit words: a tag, and for a site
-//! the index that it was given.
+//! The log is one map value: a count of events, then a ring of them. An event is two 32-bit words, a tag and a value.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::AsFd;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::loader::{self, LinkedCode, LoadedObject, Pass};
+use super::idle::load_idle;
+use super::loader::{self, LinkedCode, LoadedObject, Pass, SharedMaps};
 use super::setup::Setup;
-use crate::bpf::asm::{Asm, MapIndex};
-use crate::bpf::insn::{Alu, Insn, R0, R3, R4, R5, Width};
+use crate::bpf::asm::{Asm, MapIndex, Operand};
+use crate::bpf::insn::{Alu, Helper, Insn, R0, R1, R2, R3, R4, R5, Reg, Width};
+use crate::bpf::opcode::Opcode;
 use crate::bpf::patch::{self, Patched};
+use crate::bpf::prog_type::BpfProgType;
 use crate::kernel::map::Map;
-use crate::kernel::test_run::TestInput;
-use crate::model::Slot;
+use crate::kernel::program::Program;
+use crate::model::{InterfaceIndex, Slot};
 use crate::object::{FunctionIndex, MapDefinitionIndex};
-use crate::workload::spec::MapSpec;
+use crate::workload::spec::{MapSpec, ProgramSpec};
 
-/// The events that the log holds: enough for many runs of 34 programs. The code masks by it, so it is a power of two.
-const CAPACITY: usize = 2048;
+/// The events that the ring holds. The code masks by it, so it is a power of two.
+pub const CAPACITY: usize = 4096;
 const EVENT_BYTES: usize = 8;
 /// The count comes first, padded to the size of an event.
 const TAG_OFFSET: i16 = EVENT_BYTES as i16;
-const INDEX_OFFSET: i16 = TAG_OFFSET + 4;
-/// This bit marks a site's tag, whose other bits are its instruction. A program's tag is the program's index.
-const SITE: u32 = 1 << 31;
+const VALUE_OFFSET: i16 = TAG_OFFSET + 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The tags. Each site has one of its own, from `FIRST_SITE` on.
+const ENTERED: u32 = 0;
+const RETURNED: u32 = 1;
+const SENT: u32 = 2;
+const FIRST_SITE: u32 = 3;
+
+/// A site, by its place in [`LoggingCopy::sites`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SiteIndex(pub usize);
+
+#[derive(Clone, Copy, Debug)]
+pub struct LoggedSite {
+    pub program: FunctionIndex,
+    /// Whether it is in a function that the program calls. The target then returns to that function's caller.
+    pub is_in_function: bool,
+    /// Its prog array, if that is certain.
+    pub array: Option<MapDefinitionIndex>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Event {
     Entered(FunctionIndex),
-    /// A site was reached. It was taken if the next event enters its target.
-    Reached {
-        insn: usize,
-        slot: Slot,
-    },
+    /// A site was reached. It was taken if the next event enters a program.
+    Reached(SiteIndex, Slot),
+    /// A program's main function returned this. Every run ends so.
+    Returned(u32),
+    /// A copy of the packet was sent.
+    Sent(InterfaceIndex),
 }
 
-/// What the copy did in one test run.
-pub struct Trace {
-    pub events: Vec<Event>,
-    /// What the last of the run's repeats returned.
-    pub returned: u32,
+/// The code that appends an event. It overwrites r4, r5 and `scratch`. Every event takes the same instructions.
+fn append_event(log: &Map, tag: u32, value: impl Into<Operand>, scratch: Reg) -> Vec<Insn> {
+    let mut asm = Asm::default();
+    // scratch = count++
+    asm.map_value(R4, MapIndex(0)).load(Width::Word, scratch, R4, 0);
+    asm.mov(R5, scratch).alu(Alu::Add, R5, 1).store(Width::Word, R4, 0, R5);
+    // r4 += (scratch % CAPACITY) * EVENT_BYTES
+    asm.alu(Alu::And, scratch, CAPACITY as i32 - 1).alu(Alu::Lsh, scratch, EVENT_BYTES.ilog2() as i32);
+    asm.alu(Alu::Add, R4, scratch);
+    asm.store(Width::Word, R4, TAG_OFFSET, tag as i32).store(Width::Word, R4, VALUE_OFFSET, value);
+    let mut insns = asm.finish();
+    patch::bind_maps(&mut insns, &[log.as_fd()]);
+    insns
 }
 
-/// The prog array of each site where that is certain, by program and by instruction of the linked code.
-type SiteArrays = BTreeMap<(FunctionIndex, usize), MapDefinitionIndex>;
+fn new_log() -> Result<Map> {
+    Ok(Map::from_spec(&MapSpec::Value { bytes: ((1 + CAPACITY) * EVENT_BYTES) as u32 })?)
+}
+
+/// An idle program that logs [`Ruler::EVENTS`] events, to show what logging adds to a run.
+pub struct Ruler;
+
+impl Ruler {
+    pub const EVENTS: usize = 8;
+
+    pub fn load(prog_type: BpfProgType) -> Result<Program> {
+        let log = new_log()?;
+        let mut spec = ProgramSpec::idle(0, 0);
+        spec.insns.splice(0..0, append_event(&log, ENTERED, 0, R0).repeat(Ruler::EVENTS));
+        // The code has its descriptor already, and the loader would take that for an index.
+        spec.insns.iter_mut().filter(|insn| insn.names_map()).for_each(|insn| insn.imm = 0);
+        load_idle(&spec, prog_type, &[log.as_fd()])
+    }
+}
 
 struct LoggingPass<'a> {
     setup: &'a Setup,
     log: &'a Map,
-    arrays: SiteArrays,
+    sites: Vec<LoggedSite>,
 }
 
 impl LoggingPass<'_> {
-    /// The code that appends an event. It uses only r0, r4 and r5, which hold nothing at the start of a program or
-    /// just before a tail call.
-    fn append_event(&self, tag: u32) -> Vec<Insn> {
-        let mut asm = Asm::default();
-        // r0 = count++
-        asm.map_value(R4, MapIndex(0)).load(Width::Word, R0, R4, 0);
-        asm.mov(R5, R0).alu(Alu::Add, R5, 1).store(Width::Word, R4, 0, R5);
-        // r4 += (r0 % CAPACITY) * EVENT_BYTES
-        asm.alu(Alu::And, R0, CAPACITY as i32 - 1).alu(Alu::Lsh, R0, EVENT_BYTES.ilog2() as i32).alu(Alu::Add, R4, R0);
-        asm.store(Width::Word, R4, TAG_OFFSET, tag as i32);
-        if tag & SITE != 0 {
-            asm.store(Width::Word, R4, INDEX_OFFSET, R3);
-        }
-        let mut insns = asm.finish();
-        patch::bind_maps(&mut insns, &[self.log.as_fd()]);
-        insns
-    }
-
+    /// The registers that the events overwrite hold nothing at the start of a program, before these calls, or at an exit.
     fn instrument(&mut self, code: &LinkedCode) -> Result<Patched> {
         ensure!(!code.insns.iter().any(Insn::is_indirect_jump), "it has a jump table");
+        let called = code.insns.iter().enumerate().filter_map(|(at, insn)| insn.function_target(at));
+        let function_starts: BTreeSet<usize> = called.collect();
         let mut insertions = BTreeMap::new();
         for (at, insn) in code.insns.iter().enumerate() {
-            if !insn.is_tail_call() {
-                continue;
-            }
-            insertions.insert(at, self.append_event(SITE | at as u32));
-            let function_start = code.function_starts.iter().copied().rfind(|start| *start <= at).unwrap_or(0);
-            if let Some(array) = self.array_of_site(code.program, function_start, at) {
-                self.arrays.insert((code.program, at), array);
-            }
+            let function_start = function_starts.range(..=at).next_back().copied().unwrap_or(0);
+            let event = match insn.helper() {
+                Some(Helper::TailCall) => {
+                    let array = self.array_of_site(code.program, function_start, at);
+                    self.sites.push(LoggedSite { program: code.program, is_in_function: function_start > 0, array });
+                    append_event(self.log, FIRST_SITE + self.sites.len() as u32 - 1, R3, R0)
+                }
+                Some(Helper::CloneRedirect) => append_event(self.log, SENT, R2, R0),
+                None if insn.opcode == Opcode::EXIT && function_start == 0 => append_event(self.log, RETURNED, R0, R1),
+                _ => continue,
+            };
+            insertions.insert(at, event);
         }
-        patch::insert(&code.insns, &self.append_event(code.program.0 as u32), &insertions)
+        patch::insert(&code.insns, &append_event(self.log, ENTERED, code.program.0 as i32, R0), &insertions)
     }
 
     /// The prog array of a site in linked code, if that is certain. Linking does not say which function it put where,
@@ -110,41 +146,46 @@ impl Pass for LoggingPass<'_> {
 }
 
 pub struct LoggingCopy {
-    chain: LoadedObject,
+    pub chain: LoadedObject,
+    pub sites: Vec<LoggedSite>,
     log: Map,
-    arrays: SiteArrays,
+    /// The count of events when the log was last read.
+    read_to: u32,
+}
+
+/// The events since the log was last read.
+pub struct NewEvents {
+    pub events: Vec<Event>,
+    /// Whether earlier ones were lost.
+    pub overflowed: bool,
 }
 
 impl LoggingCopy {
-    pub fn load(setup: &Setup) -> Result<LoggingCopy> {
-        let log = Map::from_spec(&MapSpec::Value { bytes: ((1 + CAPACITY) * EVENT_BYTES) as u32 })?;
-        let mut pass = LoggingPass { setup, log: &log, arrays: SiteArrays::new() };
-        let chain = loader::load(setup, &mut [&mut pass]).context("cannot load a logging copy")?;
-        let arrays = pass.arrays;
-        Ok(LoggingCopy { chain, log, arrays })
+    pub fn load(setup: &Setup, maps: &Arc<SharedMaps>) -> Result<LoggingCopy> {
+        let log = new_log()?;
+        let mut pass = LoggingPass { setup, log: &log, sites: Vec::new() };
+        let chain = loader::load(setup, Some(maps), &mut [&mut pass]).context("cannot load a logging copy")?;
+        let sites = pass.sites;
+        Ok(LoggingCopy { chain, sites, log, read_to: 0 })
     }
 
-    /// The prog array of the site that an [`Event::Reached`] in this program names, if that is certain.
-    pub fn array_at(&self, program: FunctionIndex, insn: usize) -> Option<MapDefinitionIndex> {
-        self.arrays.get(&(program, insn)).copied()
-    }
-
-    /// Runs the chain `repeat` times over one copy of the input.
-    pub fn trace(&self, input: &TestInput, repeat: u32) -> Result<Trace> {
-        self.log.reset()?;
-        let returned = self.chain.entry().test_run(input, repeat)?.returned;
+    /// It gives at most half of the ring, since traffic may overwrite the oldest events while they are copied.
+    pub fn read(&mut self) -> Result<NewEvents> {
         let log = self.log.lookup(0)?;
-        let words: Vec<u32> = log.as_chunks().0.iter().map(|word| u32::from_ne_bytes(*word)).collect();
-        let (&[count, _], records) = words.as_chunks::<2>().0.split_first().expect("the log starts with its count");
-        let records = records.get(..count as usize).context("a run reaches more sites than its log holds")?;
-        let mut events = Vec::new();
-        for &[tag, index] in records {
-            events.push(if tag & SITE == 0 {
-                Event::Entered(FunctionIndex(tag as usize))
-            } else {
-                Event::Reached { insn: (tag & !SITE) as usize, slot: Slot(index) }
-            });
-        }
-        Ok(Trace { events, returned })
+        let word = |at: usize| u32::from_ne_bytes(*log[at..].first_chunk().expect("the log has whole words"));
+        let count = word(0);
+        let new = count.wrapping_sub(std::mem::replace(&mut self.read_to, count));
+        let kept = new.min(CAPACITY as u32 / 2);
+        let event = |before_end: u32| {
+            let at = count.wrapping_sub(before_end) as usize % CAPACITY * EVENT_BYTES;
+            let value = word(at + VALUE_OFFSET as usize);
+            match word(at + TAG_OFFSET as usize) {
+                ENTERED => Event::Entered(FunctionIndex(value as usize)),
+                RETURNED => Event::Returned(value),
+                SENT => Event::Sent(InterfaceIndex(value)),
+                site => Event::Reached(SiteIndex((site - FIRST_SITE) as usize), Slot(value)),
+            }
+        };
+        Ok(NewEvents { events: (1..=kept).rev().map(event).collect(), overflowed: new > kept })
     }
 }

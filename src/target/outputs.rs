@@ -4,17 +4,17 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
+use super::budget::Budget;
+use super::feed::{self, Feed};
 use super::fixed_helpers;
 use super::loader::LoadedObject;
 use super::user_chain::UserChain;
 use crate::bpf::verdict::verdict_name;
-use crate::kernel::program::Program;
-use crate::kernel::test_run::TestInput;
+use crate::kernel::test_run::Outcome;
 use crate::results::{Output, ReturnCount};
 use crate::util::digest::short_digest;
-use crate::util::monitor::Monitor;
 use crate::util::ranges::merged;
 
 /// Beyond this many different packets, several share a record, which keeps the result file small. Saved results are
@@ -25,27 +25,20 @@ const RUNS_PER_RECORD: usize = 64;
 const FEWEST_RUNS_PER_PACKET: usize = 4;
 /// A socket filter returns a length, so there may be any number of values. A record lists this many.
 const MOST_VERDICTS: usize = 16;
-/// Room in the output for a chain that makes its packet longer.
-const GROWTH_BYTES: usize = 8192;
 
-/// What one run made of a packet.
-pub struct Outcome {
-    pub returned: u32,
-    pub packet: Vec<u8>,
+/// What runs were seen to change of their input.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Changes {
+    pub packet: bool,
+    pub context: bool,
 }
 
-pub fn run_once(program: &Program, input: &TestInput) -> Result<Outcome> {
-    let mut packet = vec![0; input.packet.len() + GROWTH_BYTES];
-    let output = program.test_run_into(input, 1, &mut packet).map_err(|error| {
-        let hint = if input.context.is_empty() {
-            "it may be longer than a page, or shorter than its headers say"
-        } else {
-            "it may not take this --ctx: an interface must exist, and a queue needs its ingress_ifindex"
-        };
-        anyhow!("the kernel refused to run a packet of {} bytes ({error}); {hint}", input.packet.len())
-    })?;
-    packet.shrink_to_fit();
-    Ok(Outcome { returned: output.returned, packet })
+impl Changes {
+    /// `untouched` is what a program that does nothing leaves.
+    pub fn add(&mut self, outcome: &Outcome, untouched: &Outcome) {
+        self.packet |= outcome.packet != untouched.packet;
+        self.context |= outcome.context != untouched.context;
+    }
 }
 
 /// The runs of the packets that share a record.
@@ -108,31 +101,43 @@ impl Recorder {
     }
 }
 
-/// Runs every packet through `unchanged`, which has seen each before, so that its maps hold the state that timing finds.
-pub fn record(chain: &UserChain, unchanged: &LoadedObject, monitor: &dyn Monitor) -> Result<Vec<Output>> {
-    let copies = fixed_helpers::copies(&chain.setup);
-    let all = &chain.packets.distinct;
+/// Runs every packet through `unchanged`, which has seen each before, so that its maps hold the state of a known flow.
+pub fn record(
+    chain: &UserChain,
+    unchanged: &LoadedObject,
+    feed: &mut Feed,
+    budget: &Budget,
+) -> Result<(Vec<Output>, Changes)> {
+    let map_memory = chain.setup.map_memory();
+    let has_own_maps = feed.snapshot.is_none() && budget.has_memory(map_memory.plus(map_memory));
+    let copies = fixed_helpers::copies(&chain.setup, (!has_own_maps).then_some(&unchanged.shared_maps));
+    let reader_count = feed.readers.len();
+    for copy in copies.iter().filter(|_| has_own_maps) {
+        feed.readers.extend(feed::readers_of(&copy.shared_maps)?);
+    }
+    let all = feed.distinct.clone();
     let packets_per_record = all.len().div_ceil(MOST_RECORDS);
-    let mut outputs = Vec::new();
+    let (mut outputs, mut changes) = (Vec::new(), Changes::default());
     for start in (0..all.len()).step_by(packets_per_record) {
         let places = start..all.len().min(start + packets_per_record);
         let runs = RUNS_PER_RECORD.div_ceil(places.len()).max(FEWEST_RUNS_PER_PACKET);
         let mut recorder = Recorder::default();
-        for packet in &all[places.clone()] {
-            monitor.check_cancelled()?;
-            let input = chain.input(packet.frame.bytes())?;
-            let outcomes = (0..runs).map(|_| run_once(unchanged.entry(), &input)).collect::<Result<_>>()?;
-            let mut of_copies = Vec::new();
-            for copy in &copies {
-                // The first run only makes the state.
-                run_once(copy.entry(), &input)?;
-                of_copies.push(run_once(copy.entry(), &input)?);
-            }
+        for &packet in &all[places.clone()] {
+            // Each first run only makes the state, which other flows may have pushed out of a map.
+            let mut run = |load: &LoadedObject, runs| -> Result<Vec<Outcome>> {
+                feed.outcome(load.entry(), packet)?;
+                (0..runs).map(|_| feed.outcome(load.entry(), packet)).collect()
+            };
+            let outcomes = run(unchanged, runs)?;
+            let of_copies = copies.iter().map(|copy| run(copy, 1)).collect::<Result<Vec<_>>>()?.concat();
+            let untouched = feed.untouched()?;
+            outcomes.iter().chain(&of_copies).for_each(|outcome| changes.add(outcome, &untouched));
             recorder.add(outcomes, &of_copies);
         }
         outputs.push(recorder.finish(places, |returned| verdict_name(chain.prog_type(), returned)));
     }
-    Ok(outputs)
+    feed.readers.truncate(reader_count);
+    Ok((outputs, changes))
 }
 
 #[cfg(test)]
@@ -143,7 +148,7 @@ mod tests {
     fn outcome(returned: u32, offset: usize, byte: u8) -> Outcome {
         let mut packet = vec![0; 40];
         packet[offset] = byte;
-        Outcome { returned, packet }
+        Outcome { returned, packet, context: Vec::new() }
     }
 
     fn output(unchanged: Vec<Outcome>, of_copies: &[Outcome]) -> Output {

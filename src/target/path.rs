@@ -2,16 +2,15 @@
 
 use std::fmt;
 
-use anyhow::Result;
-
-use super::logging::{Event, LoggingCopy};
+use super::logging::{Event, LoggedSite};
 use super::setup::Setup;
-use crate::kernel::test_run::TestInput;
+use crate::bpf::verdict::verdict_name;
 use crate::model::{Hops, Slot};
-use crate::object::{FunctionIndex, MapDefinitionIndex};
+use crate::object::FunctionIndex;
+use crate::results::PathTaken;
 
 /// A site that was reached and did not jump.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct FallThrough {
     /// The name of the prog array, if it is certain.
     pub array: Option<String>,
@@ -33,76 +32,80 @@ impl fmt::Display for FallThrough {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Hop {
+    pub from: FunctionIndex,
+    pub to: FunctionIndex,
+    /// The visit that made it, by its place in [`Path::programs`].
+    pub from_visit: usize,
+    /// Whether it was made in a function, so that its target returns into `from`.
+    pub returns: bool,
+}
+
 /// One way through the chain.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Path {
-    /// The entry, then each program that a hop led to.
-    pub programs: Vec<FunctionIndex>,
+    pub entry: FunctionIndex,
+    pub hops: Vec<Hop>,
     pub fell_through: Vec<FallThrough>,
     pub returned: u32,
 }
 
+/// Splits events into those of each run. A program that no site leads to starts one.
+pub fn runs(events: &[Event]) -> impl Iterator<Item = &[Event]> {
+    events.chunk_by(|before, event| matches!(before, Event::Reached(..)) || !matches!(event, Event::Entered(_)))
+}
+
 impl Path {
-    pub fn hops(&self) -> usize {
-        self.programs.len() - 1
+    /// `events` are those of one whole run.
+    pub fn of(events: &[Event], sites: &[LoggedSite], setup: &Setup) -> Path {
+        let mut path = Path { entry: setup.entry, hops: Vec::new(), fell_through: Vec::new(), returned: 0 };
+        // The visits that have not returned, with the one that is running last.
+        let mut stack = vec![0];
+        for (at, event) in events.iter().enumerate() {
+            match (*event, events.get(at + 1)) {
+                (Event::Reached(site, _), Some(&Event::Entered(to))) => {
+                    let LoggedSite { program: from, is_in_function: returns, .. } = sites[site.0];
+                    let from_visit = if returns { stack.last().copied() } else { stack.pop() };
+                    path.hops.push(Hop { from, to, from_visit: from_visit.unwrap_or(0), returns });
+                    stack.push(path.hops.len());
+                }
+                (Event::Reached(site, slot), _) => path.fell_through.push(FallThrough {
+                    array: sites[site.0].array.map(|array| setup.map(array).name.clone()),
+                    slot,
+                    program: setup.name(sites[site.0].program).to_owned(),
+                    at_hop_limit: path.is_at_hop_limit(),
+                }),
+                (Event::Returned(value), _) => {
+                    path.returned = value;
+                    stack.pop();
+                }
+                (Event::Entered(_) | Event::Sent(_), _) => {}
+            }
+        }
+        path
+    }
+
+    /// The entry, then each program that a hop led to.
+    pub fn programs(&self) -> impl Iterator<Item = FunctionIndex> {
+        std::iter::once(self.entry).chain(self.hops.iter().map(|hop| hop.to))
     }
 
     pub fn is_at_hop_limit(&self) -> bool {
-        self.hops() >= Hops::MAX.get() as usize
+        self.hops.len() >= Hops::MAX.get() as usize
     }
 
-    /// Whether the two pass the same programs and sites, whatever they return.
-    pub fn has_same_route(&self, other: &Path) -> bool {
-        self.programs == other.programs && self.fell_through == other.fell_through
-    }
-
-    pub fn names(&self, setup: &Setup) -> Vec<String> {
-        self.programs.iter().map(|program| setup.name(*program).to_owned()).collect()
-    }
-}
-
-/// Whether a slot holds the entry program. Where the array is not certain, it may.
-fn may_hold_entry(setup: &Setup, array: Option<MapDefinitionIndex>, slot: Slot) -> bool {
-    let Some(array) = array else { return true };
-    setup.map(array).slots.get(&slot).is_some_and(|content| content.program == setup.entry)
-}
-
-/// The paths of `repeat` runs over one copy of the input. The kernel tells only what the last run returned, so every
-/// path gets that value.
-pub fn follow(setup: &Setup, logging: &LoggingCopy, input: &TestInput, repeat: u32) -> Result<Vec<Path>> {
-    let trace = logging.trace(input, repeat)?;
-    let mut paths: Vec<Path> = Vec::new();
-    let mut events = trace.events.into_iter().peekable();
-    while let Some(event) = events.next() {
-        let (insn, slot) = match event {
-            // A hop's target is consumed with its site below, so this is the start of a run.
-            Event::Entered(program) => {
-                paths.push(Path { programs: vec![program], fell_through: Vec::new(), returned: trace.returned });
-                continue;
-            }
-            Event::Reached { insn, slot } => (insn, slot),
-        };
-        let Some(path) = paths.last_mut() else { continue };
-        let current = path.programs[path.hops()];
-        let array = logging.array_at(current, insn);
-        // Under repeats, the entry follows a site either because the site jumped to it or because the run ended.
-        let could_jump_to_entry = repeat == 1 || (may_hold_entry(setup, array, slot) && !path.is_at_hop_limit());
-        match events.peek() {
-            Some(&Event::Entered(next)) if next != setup.entry || could_jump_to_entry => {
-                path.programs.push(next);
-                events.next();
-            }
-            _ => {
-                let at_hop_limit = path.is_at_hop_limit();
-                let array = array.map(|array| setup.map(array).name.clone());
-                path.fell_through.push(FallThrough {
-                    array,
-                    slot,
-                    program: setup.name(current).to_owned(),
-                    at_hop_limit,
-                });
-            }
+    /// The path as a result file has it.
+    pub fn taken(&self, setup: &Setup, weight: f64) -> PathTaken {
+        let is_straight = self.hops.iter().enumerate().all(|(before, hop)| hop.from_visit == before);
+        PathTaken {
+            programs: setup.object().names(self.programs()),
+            hops_from: if is_straight { Vec::new() } else { self.hops.iter().map(|hop| hop.from_visit).collect() },
+            fell_through: self.fell_through.iter().map(FallThrough::to_string).collect(),
+            returned: self.returned,
+            verdict: verdict_name(setup.prog_type, self.returned),
+            weight,
+            per_run: None,
         }
     }
-    Ok(paths)
 }

@@ -11,7 +11,7 @@ use crate::bpf::map::MapShape;
 use crate::bpf::prog_type::BpfProgType;
 use crate::inspect::analysis::Analysis;
 use crate::inspect::graph::slotted;
-use crate::model::{Arch, Slot};
+use crate::model::{Arch, Memory, Slot};
 use crate::object::{FunctionIndex, Link, MapDefinition, MapDefinitionIndex, Object, Variable};
 use crate::util::text::{self, some_names};
 
@@ -178,16 +178,30 @@ impl Setup {
         Ok(())
     }
 
+    /// The programs, and all that they call.
+    pub fn functions(&self) -> BTreeSet<FunctionIndex> {
+        self.programs.iter().flat_map(|program| self.object().with_callees(*program)).collect()
+    }
+
+    /// An estimate of what one set of the chain's maps and globals takes.
+    pub fn map_memory(&self) -> Memory {
+        let maps = self.used_maps().into_iter().map(|map| self.shape(map).memory());
+        maps.chain(self.object().variables.iter().map(|variable| Memory(variable.size as u64))).sum()
+    }
+
+    /// Its size, and its name.
+    pub fn largest_map(&self) -> Option<(Memory, &str)> {
+        self.used_maps().into_iter().map(|map| (self.shape(map).memory(), self.map(map).name.as_str())).max()
+    }
+
     /// The maps that the programs use or that an entry is set in, with their inner maps. No others are made.
     pub fn used_maps(&self) -> BTreeSet<MapDefinitionIndex> {
         let object = self.object();
         let mut named: BTreeSet<MapDefinitionIndex> = self.entries.iter().map(|entry| entry.map).collect();
-        for program in &self.programs {
-            for function in object.with_callees(*program) {
-                for link in object.function(function).links.values() {
-                    if let Link::Map(map) = link {
-                        named.insert(*map);
-                    }
+        for function in self.functions() {
+            for link in object.function(function).links.values() {
+                if let Link::Map(map) = link {
+                    named.insert(*map);
                 }
             }
         }

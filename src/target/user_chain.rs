@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::context;
-use super::loader::{self, LoadedObject};
-use super::packets::{ETHERNET_HEADER, Packets, remove_vlan_tag};
+use super::effects::Effects;
+use super::packets::{ETHERNET_HEADER, PacketIndex, Packets, remove_vlan_tag};
 use super::setup::{self, Setup, SlotSetting};
 use crate::bpf::prog_type::BpfProgType;
 use crate::bpf::verdict;
 use crate::kernel::test_run::TestInput;
-use crate::model::Param;
+use crate::model::{InterfaceIndex, MapState, Param};
 use crate::object::elf;
 use crate::results::Params;
 use crate::util::digest::short_digest;
@@ -34,6 +34,7 @@ pub struct ChainOptions {
     pub context: Vec<String>,
     pub skip_link_header: bool,
     pub expected_return: Option<String>,
+    pub state: MapState,
 }
 
 pub struct UserChain {
@@ -43,6 +44,8 @@ pub struct UserChain {
     /// Whether a socket filter starts after the Ethernet header.
     skip_link_header: bool,
     pub expected_return: Option<u32>,
+    pub state: MapState,
+    pub effects: Effects,
 }
 
 /// Refuses a chain that no packet can drive.
@@ -87,27 +90,24 @@ impl UserChain {
             Some(text) => Some(verdict::verdict_value(prog_type, text)?),
             None => None,
         };
-        let skip_link_header = options.skip_link_header;
-        Ok(UserChain { setup, packets, context: options.context.clone(), skip_link_header, expected_return })
+        let ChainOptions { skip_link_header, state, .. } = *options;
+        let (context, effects) = (options.context.clone(), Effects::of(&setup));
+        Ok(UserChain { setup, packets, context, skip_link_header, expected_return, state, effects })
     }
 
     pub fn prog_type(&self) -> BpfProgType {
         self.setup.prog_type
     }
 
-    /// Makes a fresh load of the unchanged programs.
-    pub fn load(&self) -> Result<LoadedObject> {
-        loader::load(&self.setup, &mut [])
-    }
-
     /// What identifies this workload. The object's own digest is left out, so that two builds can be compared.
     pub fn params(&self) -> Params {
-        Params::default()
+        let params = Params::default()
             .with(Param::Kind, Param::OBJECT_KIND)
             .with(Param::Entry, self.setup.name(self.setup.entry))
             .with(Param::ProgType, self.prog_type().to_string())
             .with(Param::Packet, self.packets.digest())
-            .with(Param::Setup, self.settings_digest())
+            .with(Param::Setup, self.settings_digest());
+        if self.state == MapState::default() { params } else { params.with(Param::State, self.state.to_string()) }
     }
 
     /// A digest of the settings. Saved results are paired by it, so the text that goes in must never change.
@@ -126,13 +126,24 @@ impl UserChain {
         if settings.is_empty() { "none".to_owned() } else { short_digest(settings) }
     }
 
+    /// An XDP program can change nothing of its context but where its packet starts and ends.
+    pub fn hands_context_back(&self) -> bool {
+        self.prog_type() != BpfProgType::XDP
+    }
+
+    /// The interface that the context says the packet is on. It must exist.
+    pub fn context_interface(&self) -> Result<Option<InterfaceIndex>> {
+        Ok(context::interface(self.prog_type(), &context::build(self.prog_type(), &self.context, 0)?))
+    }
+
     /// Only XDP runs before the kernel takes a frame's outer VLAN tag off.
     pub fn removes_vlan_tags(&self) -> bool {
         self.prog_type() != BpfProgType::XDP
     }
 
     /// What a test run must be given for the chain to see this frame as it would in production.
-    pub fn input(&self, mut frame: Vec<u8>) -> Result<TestInput> {
+    pub fn input(&self, packet: PacketIndex) -> Result<TestInput> {
+        let mut frame = self.packets.get(packet).frame.bytes();
         if self.removes_vlan_tags() {
             remove_vlan_tag(&mut frame);
         }

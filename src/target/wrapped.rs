@@ -1,16 +1,18 @@
 //! A user's chain behind a wrapper of ours, for drivers that count or time inside the kernel.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, ensure};
 
+use super::budget::{self, Budget, LoadSize};
 use super::exploration::Exploration;
 use super::loadable::Loadable;
-use super::loader::LoadedObject;
-use super::user_chain::UserChain;
+use super::loader::{self, LoadedObject, SharedMaps};
+use super::setup::Setup;
 use crate::kernel::loaded_chain::LoadedChain;
-use crate::kernel::map::Map;
 use crate::kernel::program::Program;
 use crate::model::LoadIndex;
-use crate::workload::chain::{HARNESS, Harness};
+use crate::workload::chain::Harness;
 use crate::workload::spec::{ChainSpec, JUMPS};
 use crate::workload::wrapper;
 
@@ -25,11 +27,16 @@ pub enum Destination {
 
 struct Load {
     wrapper: LoadedChain,
-    object: LoadedObject,
+    _object: LoadedObject,
 }
 
 pub struct WrappedChain<'a> {
-    chain: &'a UserChain,
+    setup: &'a Setup,
+    maps: Arc<SharedMaps>,
+    budget: &'a Budget,
+    /// The size of the latest load, and the descriptors that are open only while one is made.
+    load_size: LoadSize,
+    passing_descriptors: usize,
     wrapper: ChainSpec,
     loads: Vec<Load>,
 }
@@ -37,7 +44,7 @@ pub struct WrappedChain<'a> {
 /// Refuses a chain that the wrapper would cut short, since its own tail call is one of the 33.
 pub fn check_room(exploration: &Exploration) -> Result<()> {
     ensure!(
-        !exploration.paths.iter().any(|known| known.path.is_at_hop_limit()),
+        !exploration.paths().iter().any(|(_, path, _)| path.is_at_hop_limit()),
         "this chain takes all 33 hops, and the wrapper that measures it needs one, which would cut it short; \
          `tailcost profile` needs none"
     );
@@ -45,17 +52,16 @@ pub fn check_room(exploration: &Exploration) -> Result<()> {
 }
 
 impl<'a> WrappedChain<'a> {
-    pub fn new(chain: &'a UserChain, harness: &dyn Harness) -> WrappedChain<'a> {
-        WrappedChain { chain, wrapper: wrapper::spec(chain.prog_type(), harness), loads: Vec::new() }
-    }
-
-    /// The user's entry program, with no wrapper in front.
-    pub fn bare_entry(&self, load: LoadIndex) -> &Program {
-        self.loads[load.0].object.entry()
-    }
-
-    pub fn harness_map(&self, load: LoadIndex) -> &Map {
-        self.loads[load.0].wrapper.map(HARNESS)
+    pub fn new(exploration: &Exploration<'a>, harness: &dyn Harness) -> WrappedChain<'a> {
+        WrappedChain {
+            setup: &exploration.chain.setup,
+            maps: Arc::clone(&exploration.unchanged.shared_maps),
+            budget: exploration.venue.budget,
+            load_size: LoadSize::default(),
+            passing_descriptors: exploration.descriptors_to_load(),
+            wrapper: wrapper::spec(exploration.chain.prog_type(), harness),
+            loads: Vec::new(),
+        }
     }
 }
 
@@ -64,14 +70,20 @@ impl Loadable for WrappedChain<'_> {
 
     /// Makes a fresh load of the object, behind a fresh wrapper.
     fn add_load(&mut self) -> Result<()> {
-        let object = self.chain.load()?;
-        let wrapper = LoadedChain::with_attach_type(&self.wrapper, object.attach_type)?;
-        wrapper
-            .map(JUMPS)
-            .set_slot(wrapper::TARGET, object.entry())
-            .context("the kernel does not let a plain program tail-call this entry; is it an xdp.frags one?")?;
-        self.loads.push(Load { wrapper, object });
+        self.load_size = self.budget.charge(|| {
+            let object = loader::load(self.setup, Some(&self.maps), &mut [])?;
+            let wrapper = LoadedChain::for_hook(&self.wrapper, object.hook)?;
+            let linked = wrapper.map(JUMPS).set_slot(wrapper::TARGET, object.entry());
+            linked.context("the kernel does not let a wrapper tail-call this entry; `tailcost profile` needs none")?;
+            let memory = budget::memory_of_programs(self.setup, &object);
+            self.loads.push(Load { wrapper, _object: object });
+            Ok(memory)
+        })?;
         Ok(())
+    }
+
+    fn has_room(&self) -> bool {
+        self.budget.has_room(self.load_size, self.passing_descriptors)
     }
 
     fn enter(&self, load: LoadIndex, destination: Destination) -> Result<&Program> {

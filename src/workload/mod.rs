@@ -7,6 +7,7 @@ pub mod frame;
 pub mod harness;
 pub mod known_field;
 pub mod packet;
+pub mod path_model;
 #[cfg(test)]
 mod pinned;
 pub mod spec;

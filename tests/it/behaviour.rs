@@ -175,7 +175,7 @@ fn what_differs_between_two_runs_of_one_build_is_no_change() {
         "-DSTAMP=runs",
         "'-DSTAMP=remembered_bit()'",
         "'-DVERDICT=XDP_PASS+bpf_get_prandom_u32()%2'",
-        "'-DVERDICT=XDP_PASS+(bpf_get_prandom_u32()%20==7)' '-DSTAMP=bpf_get_prandom_u32()%100==7'",
+        "'-DVERDICT=XDP_PASS+(bpf_get_prandom_u32()%100==7)' '-DSTAMP=bpf_get_prandom_u32()%100==7'",
     ] {
         Builds::of(flags, flags).assert_gates("", 0, "Verdict");
     }

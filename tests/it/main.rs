@@ -15,6 +15,8 @@ mod matrix;
 mod profile;
 mod real_load;
 mod report;
+mod side_effects;
 mod snapshots;
+mod state;
 mod support;
 mod unknown;

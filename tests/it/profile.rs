@@ -84,10 +84,10 @@ fn programs_keep_the_attach_type_and_the_flags_of_their_sections() {
     // The verifier lets a cgroup_skb program return 3 only at egress.
     compile("cgroup_skb/egress", "cgroup_skb/egress", 3);
     assert_runs("profile", 3);
+    assert_runs("spread", 3);
     compile("cgroup_skb/ingress", "cgroup_skb/ingress", 3);
     sandbox.run("tailcost profile hooks.o").refuses("the verifier refused");
 
-    // The wrapper of `spread` shares a prog array with the entry, so it must have the same attach type.
     for (entry, last) in [("tcx/egress", "tcx/egress"), ("tcx/ingress", "tcx/egress"), ("xdp/devmap", "xdp/devmap")] {
         compile(entry, last, 2);
         assert_runs("spread", 2);
@@ -96,6 +96,7 @@ fn programs_keep_the_attach_type_and_the_flags_of_their_sections() {
     // A prog array takes only programs that agree on fragments, so the flag shows in the refusal.
     compile("xdp.frags", "xdp.frags", 2);
     assert_runs("profile", 2);
+    assert_runs("spread", 2);
     compile("xdp", "xdp.frags", 2);
     sandbox.run("tailcost profile hooks.o").refuses("refused");
 }
@@ -120,9 +121,10 @@ fn a_linked_object_with_a_duplicate_weak_function_runs() {
 }
 
 #[test]
-#[ignore = "needs root"]
+#[ignore = "needs root and iperf3"]
 fn what_cannot_run_says_why() {
     need_root();
+    need_program("iperf3");
     let sandbox = Sandbox::with_objects(&["hazards", "tagged"]);
     sandbox.compile_as("pipeline", "-target bpfeb", "foreign.o");
     for (command, cause) in [
@@ -133,8 +135,7 @@ fn what_cannot_run_says_why() {
         ("profile tagged.o --set disabled=1", "the globals are enabled"),
         ("profile foreign.o", "byte order"),
         ("profile tagged.o --prog-type xdp --ctx hex:00", "data_end"),
-        ("spread hazards.o --entry endless", "cut it short"),
-        ("spread hazards.o --entry marks_packet", "changes its packet"),
+        ("net --object hazards.o --entry endless", "cut it short"),
     ] {
         sandbox.run(&format!("tailcost {command}")).refuses(cause);
     }

@@ -91,6 +91,19 @@ fn an_object_is_timed_if_it_passes_its_traffic_and_refused_if_it_drops_it() {
 
 #[test]
 #[ignore = "needs root and iperf3"]
+fn the_wrapper_takes_the_hook_and_the_flags_of_its_object() {
+    need_root();
+    need_program("iperf3");
+    let sandbox = Sandbox::new();
+    for (section, pass) in [("tcx/egress", 0), ("xdp.frags", 2)] {
+        sandbox.compile_as("hooks", &format!(r#"'-DENTRY_SECTION="{section}"' -DVERDICT={pass}"#), "hooks.o");
+        let result = sandbox.result("net --object hooks.o --duration 0.1");
+        assert_eq!(result["paths"][0]["programs"], serde_json::json!(["entry", "last"]));
+    }
+}
+
+#[test]
+#[ignore = "needs root and iperf3"]
 fn the_death_of_iperf3_is_reported() {
     need_root();
     need_program("iperf3");

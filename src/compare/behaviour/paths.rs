@@ -24,6 +24,8 @@ pub enum Certainty {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct PathChange {
     pub programs: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hops_from: Vec<usize>,
     pub fell_through: Vec<String>,
     /// Its share of the old build's runs, from 0 to 1.
     pub old: f64,
@@ -48,10 +50,13 @@ pub fn route_changes(old: &[PathTaken], new: &[PathTaken], certainty: Certainty)
     let mut changes = Vec::new();
     for (programs, fell_through) in distinct(old.iter().chain(new).map(|path| (&path.programs, &path.fell_through))) {
         let takes_route = |path: &PathTaken| path.programs == *programs && path.fell_through == *fell_through;
+        // Files of release 0.1.0 do not say which program made a hop, so that is only shown, and not compared.
+        let hops_from = new.iter().chain(old).find(|path| takes_route(path)).map(|path| path.hops_from.clone());
         let old = weight_of(old, takes_route);
         let new = weight_of(new, takes_route);
         if has_changed(old, new, certainty) {
-            changes.push(PathChange { programs: programs.clone(), fell_through: fell_through.clone(), old, new });
+            let (programs, fell_through) = (programs.clone(), fell_through.clone());
+            changes.push(PathChange { programs, hops_from: hops_from.unwrap_or_default(), fell_through, old, new });
         }
     }
     changes

@@ -33,9 +33,9 @@ fn pool_other_builds(runs: &[ResultFile]) -> Option<OtherBuild> {
     })
 }
 
-/// What identifies a path: its programs, the sites that fell through, and its return value.
-fn identity(path: &PathTaken) -> (&[String], &[String], u32) {
-    (&path.programs, &path.fell_through, path.returned)
+/// What identifies a path: its programs and hops, the sites that fell through, and its return value.
+fn identity(path: &PathTaken) -> (&[String], &[usize], &[String], u32) {
+    (&path.programs, &path.hops_from, &path.fell_through, path.returned)
 }
 
 fn differ_in_paths(runs: &[&[PathTaken]]) -> bool {

@@ -115,8 +115,8 @@ fn check_instruction_clock(prog_type: BpfProgType) -> Result<f64> {
     const ADDED_WORK: u32 = 1000;
     // The JIT may spend several instructions on each of ours. The work alternates between two operations, so the
     // count must grow by some whole number for each pair that is added.
-    let shorter = load_idle(&ProgramSpec::idle(ADDED_WORK + 1, 0), prog_type)?;
-    let longer = load_idle(&ProgramSpec::idle(2 * ADDED_WORK + 1, 0), prog_type)?;
+    let shorter = load_idle(&ProgramSpec::idle(ADDED_WORK + 1, 0), prog_type, &[])?;
+    let longer = load_idle(&ProgramSpec::idle(2 * ADDED_WORK + 1, 0), prog_type, &[])?;
     let added = i64::from(least_duration(&longer, 1)?) - i64::from(least_duration(&shorter, 1)?);
     ensure!(
         added > 0 && added % i64::from(ADDED_WORK / 2) == 0,

@@ -28,6 +28,11 @@ pub trait Benchmark {
     /// Makes one more fresh copy of everything that is timed.
     fn add_load(&mut self) -> Result<()>;
 
+    /// Whether a budget allows another load. The first is always made.
+    fn has_room(&self) -> bool {
+        true
+    }
+
     /// Times one batch. If it gives no reading, as when a signal cut the batch short, the engine asks again.
     fn batch(&mut self, load: LoadIndex, cell: Self::Cell) -> Result<Option<Self::Reading>>;
 

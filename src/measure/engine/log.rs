@@ -91,11 +91,7 @@ impl SamplingLog {
             core: self.core.clone().map(CoreRecord::tidied),
         });
         if self.stop == Stop::Interrupted {
-            result.partial = true;
-            result.warn(
-                WarningCode::Partial,
-                "the run was interrupted, so it holds only what was complete; run it again for the rest",
-            );
+            SamplingLog::mark_interrupted(&mut result);
         }
         if !counted && host::emulated() {
             result.warn(WarningCode::Emulated, format!("{} {}", host::EMULATED, host::EMULATED_REMEDY));
@@ -120,6 +116,14 @@ impl SamplingLog {
             );
         }
         result
+    }
+
+    pub fn mark_interrupted(result: &mut ResultFile) {
+        result.partial = true;
+        result.warn(
+            WarningCode::Partial,
+            "the run was interrupted, so it holds only what was complete; run it again for the rest",
+        );
     }
 
     fn reference(&self) -> Option<Reference> {

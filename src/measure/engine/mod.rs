@@ -30,4 +30,4 @@ pub use self::core::{Conditions, Core};
 pub use self::log::SamplingLog;
 pub use self::readings::{Cost, Readings, Summary};
 pub use self::sampler::sample;
-pub use self::schedule::{Goal, LOADS_PER_SLOW_WAVE, LOADS_PER_WAVE, ONE_EXACT_BATCH, Schedule, Wait};
+pub use self::schedule::{FEWEST_LOADS, Goal, LOADS_PER_SLOW_WAVE, LOADS_PER_WAVE, ONE_EXACT_BATCH, Schedule, Wait};

@@ -2,7 +2,6 @@
 
 use super::core::Floor;
 use super::readings::{Readings, Selection};
-use super::schedule::FEWEST_LOADS;
 use crate::model::{CoreState, Level, LoadIndex};
 
 /// A cell needs 1/3 of its planned batches to be quiet. A few between two quiet probes are disturbed all the same, and
@@ -35,9 +34,14 @@ pub(super) fn quiet_share<C: Copy + Ord, R>(readings: &Readings<C, R>, floor: Fl
     planned().filter(|batch| batch.is_quiet(level)).count() as f64 / planned().count().max(1) as f64
 }
 
-/// Selects the quiet batches if enough loads have enough of them in all of their `cells`, and otherwise every
+/// Selects the quiet batches if `fewest_loads` have enough of them in all of their `cells`, and otherwise every
 /// batch. It gives the state that the selected ones are of.
-pub(super) fn select<C: Copy + Ord, R>(readings: &mut Readings<C, R>, cells: &[Vec<C>], floor: Floor) -> CoreState {
+pub(super) fn select<C: Copy + Ord, R>(
+    readings: &mut Readings<C, R>,
+    cells: &[Vec<C>],
+    floor: Floor,
+    fewest_loads: usize,
+) -> CoreState {
     readings.select(Selection::All);
     let level = match floor {
         Floor::NoSibling => return CoreState::Quiet,
@@ -49,7 +53,7 @@ pub(super) fn select<C: Copy + Ord, R>(readings: &mut Readings<C, R>, cells: &[V
         readings.loads().filter(|load| has_enough(readings, *load, &cells[load.0], level)).collect();
     // Some cells are timed only in the first wave.
     let has_every_cell = |load: &&LoadIndex| cells[load.0].len() == cells[0].len();
-    if loads.iter().filter(has_every_cell).count() >= FEWEST_LOADS {
+    if loads.iter().filter(has_every_cell).count() >= fewest_loads {
         readings.select(Selection::Quiet { floor: level, loads });
         return if is_known { CoreState::Quiet } else { CoreState::Unknown };
     }

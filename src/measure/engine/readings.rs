@@ -136,6 +136,11 @@ impl<C: Copy + Ord, R> Readings<C, R> {
         self.batches_for(load, cell, Summary::Median).map(|batch| &batch.reading)
     }
 
+    /// The readings of all planned batches, quiet or not.
+    pub fn planned(&self, load: LoadIndex, cell: C) -> impl Iterator<Item = &R> {
+        self.batches_for(load, cell, Summary::MeanWithNoise).map(|batch| &batch.reading)
+    }
+
     /// One value for each load that has one. These are the independent replicates behind an interval.
     pub fn replicates(&self, of_load: impl FnMut(LoadIndex) -> Option<f64>) -> Vec<f64> {
         self.loads().filter_map(of_load).collect()

@@ -54,6 +54,7 @@ struct SamplingLoop<'a, B: Benchmark> {
     readings: ReadingsOf<B>,
     /// The loads after these only refine the headlines.
     loads_with_every_cell: usize,
+    is_out_of_room: bool,
     state: CoreState,
     /// The probe after one batch is also the probe before the next, if nothing came between them.
     latest_probe: Option<ProbeReading>,
@@ -83,6 +84,7 @@ pub fn sample<B: Benchmark>(
         waited: Duration::ZERO,
         readings: Readings::new(),
         loads_with_every_cell: 0,
+        is_out_of_room: false,
         state: CoreState::Unknown,
         latest_probe: None,
         batches_done: 0,
@@ -121,7 +123,8 @@ impl<B: Benchmark> SamplingLoop<'_, B> {
             let wave_time = wave_started.elapsed();
             self.retake_until_quiet()?;
             let cells: Vec<_> = self.readings.loads().map(|load| self.groups_of(load).concat()).collect();
-            self.state = quiet::select(&mut self.readings, &cells, self.core.floor());
+            let fewest_loads = if self.is_out_of_room { FEWEST_LOADS.min(cells.len()) } else { FEWEST_LOADS };
+            self.state = quiet::select(&mut self.readings, &cells, self.core.floor(), fewest_loads);
             waves_done += 1;
             if self.monitor.is_cancelled() {
                 return Ok(Stop::Interrupted);
@@ -136,6 +139,9 @@ impl<B: Benchmark> SamplingLoop<'_, B> {
             }
             if self.benchmark.widest_half_width(&self.readings) <= half_width {
                 return Ok(Stop::Precise);
+            }
+            if self.is_out_of_room {
+                return Ok(Stop::OutOfLoads);
             }
             // A wave cut short would give its loads fewer batches than the others, so the next one is sized to fit.
             let time_left = max_time.saturating_sub(self.time_counted());
@@ -181,6 +187,10 @@ impl<B: Benchmark> SamplingLoop<'_, B> {
         let is_first_wave = self.readings.loads().len() == 0;
         let mut loads = Vec::new();
         while loads.len() < count && !self.monitor.is_cancelled() {
+            self.is_out_of_room = self.readings.loads().len() > 0 && !self.benchmark.has_room();
+            if self.is_out_of_room {
+                break;
+            }
             if is_first_wave && loads.len() >= FEWEST_LOADS && self.time_used() > MOST_TIME_LOADING {
                 break;
             }
@@ -273,7 +283,11 @@ impl<B: Benchmark> SamplingLoop<'_, B> {
         let probe = self.core.probe;
         while !self.monitor.is_cancelled() {
             let before = self.latest_probe.take().or_else(|| Some(probe?.read()));
-            let Some(reading) = self.benchmark.batch(load, cell)? else { continue };
+            // A long batch notices a cancellation itself, and fails.
+            let reading = self.benchmark.batch(load, cell);
+            let Some(reading) = (if self.monitor.is_cancelled() { reading.ok().flatten() } else { reading? }) else {
+                continue;
+            };
             self.latest_probe = probe.map(|probe| probe.read());
             let conditions = B::conditions(&reading).or_else(|| Some(Conditions::between(before?, self.latest_probe?)));
             if let Some(conditions) = conditions {

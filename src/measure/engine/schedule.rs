@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::model::{Clock, Percent};
 
 /// However slow loading is, this many loads are made. With fewer, Student's t makes an interval too wide to be of use.
-pub(super) const FEWEST_LOADS: usize = 5;
+pub const FEWEST_LOADS: usize = 5;
 /// Loads differ by several percent, so this many give an interval of a percent or two after one wave.
 pub const LOADS_PER_WAVE: usize = 20;
 /// Where each visit takes milliseconds, a wave has fewer loads, so that it still fits the default time.

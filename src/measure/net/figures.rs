@@ -1,15 +1,16 @@
 //! The figures and warnings that every run under traffic has, whatever its chain.
 
 use super::testbed::TrafficRun;
-use super::windows::WINDOW;
+use super::windows::{WINDOW, Window};
 use crate::bpf::prog_type::BpfProgType;
 use crate::kernel::host;
 use crate::kernel::statistics::Statistics;
 use crate::measure::driver::packet_timer::TimerKind;
 use crate::measure::driver::traffic::Flow;
-use crate::measure::engine::Summary;
+use crate::measure::engine::{Cost, Summary};
 use crate::model::{BenchmarkName, Clock, Metric, Param, Percent, WarningCode};
 use crate::results::{Measurement, MeasurementBuilder, Params, ResultFile, Setting};
+use crate::stats;
 
 pub struct Figures<'a, C> {
     pub run: &'a TrafficRun<C>,
@@ -44,6 +45,22 @@ impl<C: Copy + Ord> Figures<'_, C> {
     pub fn per_packet(&self, cell: C, baseline: C, builder: &MeasurementBuilder) -> Option<Measurement> {
         let costs = |summary| self.run.readings.differences(cell, baseline, summary);
         Some(builder.of_samples(Metric::PerPacket, &costs(Summary::Typical))?.with_busy(&costs(Summary::WhileBusy)))
+    }
+
+    /// The same for a chain with rare slow runs, which most windows lack. So every planned window counts, by its
+    /// packets, and no load is trimmed.
+    pub fn mean_per_packet(&self, cell: C, baseline: C, builder: &MeasurementBuilder) -> Option<Measurement> {
+        let readings = &self.run.readings;
+        let samples = readings.replicates(|load| {
+            let total = |value: fn(&Window) -> f64| readings.planned(load, cell).map(value).sum::<f64>();
+            let mean = total(|window| window.cost() * window.packets as f64) / total(|window| window.packets as f64);
+            Some(mean - readings.cost(load, baseline, Summary::Typical)?)
+        });
+        let figure = builder.of_samples(Metric::PerPacket, &samples)?;
+        Some(Measurement {
+            samples: figure.samples,
+            ..builder.of_estimate(Metric::PerPacket, stats::plain_mean(&samples))
+        })
     }
 
     /// The bits and the packets a second. A guest that counts instructions has no seconds.

@@ -1,28 +1,34 @@
 //! Chains under real traffic, between two network namespaces. The same chains' test runs are shown beside them.
 
 mod figures;
+mod object;
 mod options;
 mod testbed;
 mod windows;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use self::figures::Figures;
 pub use self::options::{BuiltInOptions, Options};
 use self::testbed::{Network, Testbed, TrafficRun};
+use super::driver::receive_hook::ReceiveHook;
 use super::engine::Summary;
+use super::object::Driver;
 use super::per_hop::per_hop;
 use super::sampling::{DEFAULT_PRECISION, Sampling};
 use super::{chain, profile};
 use crate::bpf::prog_type::BpfProgType;
+use crate::kernel::cpu::{self, Pinned};
 use crate::kernel::external::IPERF3;
 use crate::kernel::privilege;
-use crate::model::{Hops, Metric, Param, Target};
+use crate::model::{Hops, Metric, Param, Target, WarningCode};
 use crate::results::{Params, Proof, ResultFile};
 use crate::target::built_in::{BuiltInChains, ChainId};
-use crate::target::exploration::Exploration;
+use crate::target::exploration::{Exploration, Venue};
+use crate::target::no_figure::NoFigure;
+use crate::target::path_counts::PathCounts;
 use crate::target::user_chain::UserChain;
 use crate::target::wrapped::{self, Destination, WrappedChain};
 use crate::util::monitor::Monitor;
@@ -58,7 +64,7 @@ pub fn of_chains(built_in: &BuiltInOptions, options: &Options, monitor: &dyn Mon
         Chain { harness: Some(&harness), ..Chain::new(kind, prog_type, frame) }.spec(&lengths)
     })?;
     let entries = chains.at_lengths(&lengths);
-    let run = testbed.run(&mut chains, entries, None, monitor)?;
+    let run = testbed.run(&mut chains, entries, None, |_| Ok(()), monitor)?;
     let TrafficRun { entered, ended, .. } = run;
     ensure!(entered == ended, "no figure: {entered} packets entered the chains and {ended} reached their end");
 
@@ -104,43 +110,67 @@ pub fn of_chains(built_in: &BuiltInOptions, options: &Options, monitor: &dyn Mon
     Ok(result.add_cycles())
 }
 
-pub fn of_object(chain: &UserChain, options: &Options, monitor: &dyn Monitor) -> Result<ResultFile> {
+pub fn of_object<'a>(chain: &'a UserChain, options: &Options, venue: Venue<'a>) -> Result<ResultFile> {
     let prog_type = chain.prog_type();
     check_prerequisites(prog_type)?;
-    wrapped::check_room(&Exploration::of(chain, monitor)?)?;
+    // The test run comes first. It settles the chain's state, and shows whether it has rare slow runs.
+    let (test_run, Driver { mut exploration, pace, .. }) = {
+        let pinned = Pinned::to(None)?;
+        let exploration = Exploration::of(chain, venue)?;
+        profile::of_explored(exploration, None, false, &test_run_sampling(options), pinned.cpu, Instant::now())?
+    };
+    venue.monitor.check_cancelled()?;
+    wrapped::check_room(&exploration)?;
     let network = Network::new()?;
+    venue.surroundings.furnish(network.receiver())?;
     let testbed = Testbed::new(&network, options, Target::Object, prog_type)?;
-    let mut wrapped = WrappedChain::new(chain, &testbed.harness());
+    let mut wrapped = WrappedChain::new(&exploration, &testbed.harness());
     let entries = vec![Destination::Idle, Destination::Object];
-    let run = testbed.run(&mut wrapped, entries, Some(Destination::Object), monitor)?;
+    let tracer = &mut exploration.tracer;
+    tracer.forget();
+    let run = object::while_reading(std::mem::take(&mut exploration.feed.readers), cpu::default()?, || {
+        let trace = |hook: &ReceiveHook| object::trace_traffic(tracer, hook);
+        testbed.run(&mut wrapped, entries, Some(Destination::Object), trace, venue.monitor)
+    })?;
     // A wrapper gets to its own end only if its hop is not taken.
     let TrafficRun { entered, ended, .. } = run;
     ensure!(
         ended == 0,
         "no figure: {ended} of {entered} packets fell through the wrapper and never reached the object"
     );
+    if PathCounts::drift(&exploration.tracer.stretches) {
+        let reason = "the traffic took other paths at the end than at the start, so the chain's state was still \
+                      changing; set it with --map or --set";
+        bail!(NoFigure(reason.to_owned()));
+    }
+    wrapped::check_room(&exploration)?;
 
     let figures = Figures { run: &run, flow: options.flow };
     let mut result = figures.start_result();
     result.proofs.push(Proof::of_object(vec![
         format!("{entered} packets entered the wrappers, and none fell through them"),
         "the receiver got the packets that the object passed".to_owned(),
+        format!(
+            "a copy that logs each program and site gave the paths, in {} packets before and after the timed ones",
+            exploration.tracer.counts().runs()
+        ),
     ]));
-    let mut test_run = ResultFile::default();
-    if !result.partial {
-        let only_per_run = profile::Options { other_build: None, breakdown: false };
-        test_run = profile::run(chain, only_per_run, &test_run_sampling(options), monitor)?;
-        result.paths.clone_from(&test_run.paths);
-        result.outputs.clone_from(&test_run.outputs);
+    result.paths = exploration.paths_taken();
+    result.outputs.clone_from(&test_run.outputs);
+    if result.paths.len() > 1 {
+        result.warn(WarningCode::PathVaries, "the traffic takes several paths, so the figures are their mean");
     }
     let builder = figures.builder(chain.params().without(Param::Packet));
+    let per_packet =
+        if pace.excess > 0.0 || result.paths.len() > 1 { Figures::mean_per_packet } else { Figures::per_packet };
     let measurements = &mut result.measurements;
     measurements.extend(figures.timer_cost(Destination::Idle, &builder));
-    measurements.extend(figures.per_packet(Destination::Object, Destination::Idle, &builder));
+    measurements.extend(per_packet(&figures, Destination::Object, Destination::Idle, &builder));
     measurements.extend(figures.rates(Destination::Object, &builder));
     if let Some(without_traffic) = test_run.headlines().next() {
         measurements.push(builder.of_other_run(Metric::TestRunPerRun, without_traffic));
     }
+    venue.budget.record(&mut result);
     figures.finish(&mut result, prog_type, &test_run);
     Ok(result.add_cycles())
 }

@@ -11,6 +11,7 @@ use crate::bpf::prog_type::BpfProgType;
 use crate::bpf::verdict;
 use crate::kernel::cpu::{self, Pinned};
 use crate::kernel::map::Map;
+use crate::kernel::netns::NetNamespace;
 use crate::kernel::program::Program;
 use crate::kernel::veth::VethPair;
 use crate::kernel::{host, privilege};
@@ -53,6 +54,11 @@ impl Network {
             ),
         })?;
         Ok(Network { pair, counters: Map::from_spec(&PacketCounter::MAP)? })
+    }
+
+    /// The namespace that the chains run in.
+    pub fn receiver(&self) -> &NetNamespace {
+        &self.pair.receiver
     }
 }
 
@@ -106,7 +112,7 @@ impl<'a> Testbed<'a> {
         prog_type: BpfProgType,
     ) -> Result<Testbed<'a>> {
         let pair = &network.pair;
-        let idle = load_idle(&ProgramSpec::idle(0, verdict::pass(prog_type)), prog_type)?;
+        let idle = load_idle(&ProgramSpec::idle(0, verdict::pass(prog_type)), prog_type, &[])?;
         // The hook comes first, since attaching to clsact loads the module whose function the kprobe needs.
         let mut hook = if prog_type == BpfProgType::TC && options.timer == Some(TimerKind::Kprobe) {
             ReceiveHook::clsact(pair, &idle)?
@@ -130,11 +136,13 @@ impl<'a> Testbed<'a> {
     }
 
     /// Sends traffic through each of the target's `entries` in turn. It checks that `may_drop` passes its packets.
+    /// `flank` gets the hook and the traffic before and after.
     pub fn run<T: Loadable>(
         self,
         target: &mut T,
         entries: Vec<T::Entry>,
         may_drop: Option<T::Entry>,
+        mut flank: impl FnMut(&ReceiveHook) -> Result<()>,
         monitor: &dyn Monitor,
     ) -> Result<TrafficRun<T::Entry>> {
         let Testbed { network, options, idle, hook, timer, .. } = self;
@@ -155,6 +163,7 @@ impl<'a> Testbed<'a> {
             wait: Wait::within(options.max_time),
             seed: options.seed,
         };
+        flank(&hook)?;
         let mut windows =
             Windows { target, entries, may_drop, hook: &hook, timer, traffic, loads_made: 0, attached: None };
         let (readings, log) =
@@ -162,6 +171,7 @@ impl<'a> Testbed<'a> {
 
         let Windows { timer, traffic, .. } = windows;
         let received = traffic.received()?;
+        flank(&hook)?;
         hook.set(&idle)?;
         drop(traffic);
         std::thread::sleep(SETTLE);

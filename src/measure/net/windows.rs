@@ -28,6 +28,7 @@ const DELIVERY_POLL: Duration = Duration::from_millis(1);
 pub struct Window {
     /// What the timer read for a packet, on average.
     per_packet: f64,
+    pub packets: u64,
     pub packets_per_second: f64,
 }
 
@@ -85,6 +86,10 @@ impl<T: Loadable> Benchmark for Windows<'_, T> {
         self.entries.iter().map(|entry| vec![*entry]).collect()
     }
 
+    fn has_room(&self) -> bool {
+        self.target.has_room()
+    }
+
     fn add_load(&mut self) -> Result<()> {
         let load = LoadIndex(self.loads_made);
         self.target.add_load()?;
@@ -122,7 +127,7 @@ impl<T: Loadable> Benchmark for Windows<'_, T> {
                  or --set, and check its verdict with `tailcost profile`"
             );
         }
-        Ok(Some(Window { per_packet: time as f64 / packets as f64, packets_per_second }))
+        Ok(Some(Window { per_packet: time as f64 / packets as f64, packets, packets_per_second }))
     }
 
     /// This thread shares its CPU with the sender, which would be timed with the loop.

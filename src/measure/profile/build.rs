@@ -1,41 +1,22 @@
 //! Timing one build of a user's chain.
 
-use std::collections::BTreeMap;
-use std::io;
-
 use anyhow::Result;
 
 use super::cell::{BuildCell, Cell, ProfileReadings, Side};
 use crate::kernel::program::Program;
-use crate::kernel::test_run::TestInput;
-use crate::measure::driver::test_run::{TestRunner, Timing, unless_signalled};
+use crate::measure::driver::test_run::{TestRunner, unless_signalled};
 use crate::measure::engine::Summary;
-use crate::model::{Clock, LoadIndex, WarningCode};
+use crate::measure::object::{Batch, Driver, SINGLES, time_idle_singles};
+use crate::model::{Clock, LoadIndex, Memory};
 use crate::results::ResultFile;
 use crate::stats;
-use crate::target::exploration::{Exploration, PathIndex};
 use crate::target::idle::idle_program;
 use crate::target::loader::LoadedObject;
+use crate::target::logging::Ruler;
+use crate::target::path_counts::PathIndex;
 
-/// A batch of single runs times this many, after a few that warm the caches. It takes about as long as any other batch.
-const SINGLES: usize = 48;
-const WARM_UP_SINGLES: usize = 4;
-/// The first batch of a cell has this many runs, few enough for a slow chain. It only finds out how many make a batch.
-const TRIAL_REPEATS: u32 = 8;
 /// This many runs of an idle program take a few microseconds, which is enough to time them.
 const IDLE_REPEATS: u32 = 512;
-/// The runs that are counted where a packet always takes one path, and where it takes several.
-const COUNTS_OF_ONE_PATH: usize = 3;
-const COUNTS_OF_A_MIX: usize = 256;
-
-/// Whether runs share one copy of their packet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PacketUse {
-    /// One system call repeats the run over one copy.
-    Repeated,
-    /// Each run is a system call of its own, and so gets a fresh copy.
-    Fresh,
-}
 
 /// What each load of a build consists of.
 #[derive(Clone, Copy)]
@@ -46,96 +27,68 @@ pub enum Part {
 
 pub struct Build<'a> {
     side: Side,
-    pub exploration: Exploration<'a>,
-    pub packet_use: PacketUse,
+    pub driver: Driver<'a>,
     pub loads: Vec<LoadedObject>,
     /// An idle program for each load. Where it lands moves its cost too, so a single one would bias every replicate.
     idle: Vec<Program>,
-    /// The runs in a batch of each cell whose cost is known.
-    repeats: BTreeMap<BuildCell, u32>,
-}
-
-/// The kernel's own figure for runs that each get a new copy of the packet. It includes a reading of the clock.
-fn time_singles(program: &Program, input: &TestInput) -> io::Result<Timing> {
-    for _ in 0..WARM_UP_SINGLES {
-        program.test_run(input, 1)?;
-    }
-    let mut total = 0.0;
-    let mut returned = 0;
-    for _ in 0..SINGLES {
-        let output = program.test_run(input, 1)?;
-        total += f64::from(output.duration);
-        returned = output.returned;
-    }
-    Ok(Timing { cost: total / SINGLES as f64, returned })
-}
-
-/// Counts the instructions of a run. A tick of the guest's timer lands in few runs, and adds thousands.
-fn count(runner: &TestRunner, program: &Program, input: &TestInput, is_a_mix: bool) -> io::Result<Timing> {
-    // The first run may make the state that later ones find.
-    let mut returned = runner.count(program, input)?.returned;
-    let mut counts = Vec::new();
-    let runs = if is_a_mix { COUNTS_OF_A_MIX } else { COUNTS_OF_ONE_PATH };
-    for _ in 0..runs {
-        let run = runner.count(program, input)?;
-        counts.push(run.cost);
-        returned = run.returned;
-    }
-    let counts = stats::sorted(&counts);
-    let cost = if is_a_mix { stats::mean(&counts[..counts.len() - 1]) } else { counts[0] };
-    Ok(Timing { cost, returned })
+    ruler: Program,
 }
 
 impl<'a> Build<'a> {
-    pub fn new(side: Side, exploration: Exploration<'a>, packet_use: PacketUse) -> Build<'a> {
-        Build { side, exploration, packet_use, loads: Vec::new(), idle: Vec::new(), repeats: BTreeMap::new() }
+    pub fn new(side: Side, driver: Driver<'a>) -> Result<Build<'a>> {
+        let ruler = Ruler::load(driver.exploration.chain.prog_type())?;
+        Ok(Build { side, driver, loads: Vec::new(), idle: Vec::new(), ruler })
     }
 
-    /// The inputs share an entry program, so they run back to back.
     pub fn visits(&self) -> Vec<Vec<Cell>> {
-        let cell = |own| Cell::Build(self.side, own);
-        let inputs = (0..self.exploration.inputs.len()).map(|input| cell(BuildCell::Input(input))).collect();
-        vec![inputs, vec![cell(BuildCell::IdleRepeated)], vec![cell(BuildCell::IdleSingles)]]
+        let mut cells = vec![BuildCell::Chain, BuildCell::Traced, BuildCell::IdleRepeated, BuildCell::IdleSingles];
+        if self.driver.pace.long_batch.is_some() {
+            cells.push(BuildCell::IdleLogging);
+        }
+        cells.into_iter().map(|cell| vec![Cell::Build(self.side, cell)]).collect()
     }
 
-    pub fn load(&mut self, part: Part) -> Result<()> {
-        let chain = self.exploration.chain;
+    /// It gives the memory that the part took.
+    pub fn load(&mut self, part: Part) -> Result<Memory> {
+        let exploration = &self.driver.exploration;
         match part {
-            Part::Chain => self.loads.push(chain.load()?),
-            Part::Idle => self.idle.push(idle_program(chain.prog_type())?),
+            Part::Chain => {
+                let (load, memory) = exploration.load()?;
+                self.loads.push(load);
+                Ok(memory)
+            }
+            Part::Idle => {
+                self.idle.push(idle_program(exploration.chain.prog_type())?);
+                Ok(Memory(0))
+            }
         }
-        Ok(())
     }
 
-    pub fn batch(&mut self, runner: &mut TestRunner, load: LoadIndex, cell: BuildCell) -> Result<Option<f64>> {
-        let Exploration { inputs, paths, .. } = &self.exploration;
-        let (program, input) = match cell {
-            BuildCell::Input(input) => (self.loads[load.0].entry(), &inputs[input].input),
-            BuildCell::IdleRepeated | BuildCell::IdleSingles => (&self.idle[load.0], &inputs[0].input),
-        };
-        let known_repeats = self.repeats.get(&cell).copied();
-        let timing = match (cell, self.packet_use) {
-            _ if runner.clock == Clock::Instructions => count(runner, program, input, paths.len() > inputs.len()),
-            (BuildCell::IdleSingles, _) | (BuildCell::Input(_), PacketUse::Fresh) => time_singles(program, input),
+    pub fn batch(&mut self, runner: &mut TestRunner, load: LoadIndex, cell: BuildCell) -> Result<Option<Batch>> {
+        let is_counted = runner.clock == Clock::Instructions;
+        let idle = if cell == BuildCell::IdleLogging { &self.ruler } else { &self.idle[load.0] };
+        let input = self.driver.exploration.feed.input();
+        let cost = match cell {
+            BuildCell::Chain => return self.driver.time(runner, self.loads[load.0].entry()),
+            BuildCell::Traced => return self.driver.trace().map(Some),
+            // A timer tick may land in a count.
+            BuildCell::IdleSingles | BuildCell::IdleLogging => time_idle_singles(idle, input, SINGLES)
+                .map(|durations| if is_counted { stats::median(&durations) } else { stats::mean(&durations) }),
+            BuildCell::IdleRepeated if is_counted => {
+                let counts = (0..SINGLES).map(|_| Ok(runner.count(idle, input)?.cost));
+                counts.collect::<std::io::Result<Vec<f64>>>().map(|counts| stats::median(&counts))
+            }
             // Nothing else is repeated here, so the runner's own idle program stays held, and no visit must wait.
-            (BuildCell::IdleRepeated, PacketUse::Fresh) => {
+            BuildCell::IdleRepeated if self.driver.pace.singles.is_some() => {
                 runner.hold_idle()?;
-                runner.batch(&runner.idle, input, IDLE_REPEATS)
+                runner.batch(&runner.idle, input, IDLE_REPEATS).map(|timing| timing.cost)
             }
-            (BuildCell::Input(_) | BuildCell::IdleRepeated, PacketUse::Repeated) => {
-                runner.hold(program)?;
-                runner.batch(program, input, known_repeats.unwrap_or(TRIAL_REPEATS))
+            BuildCell::IdleRepeated => {
+                runner.hold(idle)?;
+                runner.batch(idle, input, IDLE_REPEATS).map(|timing| timing.cost)
             }
         };
-        let Some(timing) = unless_signalled(timing)? else { return Ok(None) };
-        if let BuildCell::Input(_) = cell {
-            self.exploration.check_still_on_path(timing.returned)?;
-        }
-        if known_repeats.is_some() {
-            return Ok(Some(timing.cost));
-        }
-        self.repeats.insert(cell, runner.repeats_for(timing.cost));
-        Ok(None)
+        Ok(unless_signalled(cost)?.map(Batch::of))
     }
 
     fn cost_of(&self, readings: &ProfileReadings, load: LoadIndex, cell: BuildCell, summary: Summary) -> Option<f64> {
@@ -143,70 +96,68 @@ impl<'a> Build<'a> {
     }
 
     /// What a run of a program that does nothing costs.
-    pub fn idle_cost(&self, readings: &ProfileReadings, load: LoadIndex, summary: Summary) -> Option<f64> {
-        self.cost_of(readings, load, BuildCell::IdleRepeated, summary)
+    pub fn idle_cost(&self, readings: &ProfileReadings, load: LoadIndex) -> Option<f64> {
+        self.cost_of(readings, load, BuildCell::IdleRepeated, Summary::Typical)
     }
 
-    /// The weighted mean of what one load read, over all packets or over those that take one path.
-    pub fn raw_cost(
-        &self,
-        readings: &ProfileReadings,
-        load: LoadIndex,
-        path: Option<PathIndex>,
-        summary: Summary,
-    ) -> Option<f64> {
-        let mut total = 0.0;
-        let mut total_weight = 0.0;
-        for (place, input) in self.exploration.inputs.iter().enumerate() {
-            if path.is_none_or(|path| input.path == path) {
-                total += input.weight * self.cost_of(readings, load, BuildCell::Input(place), summary)?;
-                total_weight += input.weight;
-            }
-        }
-        if total_weight > 0.0 { Some(total / total_weight) } else { None }
+    /// What a single reads beyond a repeat.
+    fn single_overhead(&self, readings: &ProfileReadings, load: LoadIndex, summary: Summary) -> Option<f64> {
+        // An idle program has no slow runs of its own.
+        let summary = if summary == Summary::Mean { Summary::Typical } else { summary };
+        let cost = |cell| self.cost_of(readings, load, cell, summary);
+        Some(cost(BuildCell::IdleSingles)? - cost(BuildCell::IdleRepeated)?)
     }
 
-    /// What a run cost in each load: its [`Build::raw_cost`], less what fresh packets add.
-    pub fn costs(&self, readings: &ProfileReadings, path: Option<PathIndex>, summary: Summary) -> Vec<f64> {
-        readings.replicates(|load| {
-            let overhead = match self.packet_use {
-                PacketUse::Repeated => 0.0,
-                PacketUse::Fresh => {
-                    let idle_single = self.cost_of(readings, load, BuildCell::IdleSingles, summary)?;
-                    idle_single - self.idle_cost(readings, load, summary)?
-                }
-            };
-            Some(self.raw_cost(readings, load, path, summary)? - overhead)
-        })
+    /// What one load read for a run.
+    pub fn raw_cost(&self, readings: &ProfileReadings, load: LoadIndex) -> Option<f64> {
+        self.cost_of(readings, load, BuildCell::Chain, self.driver.pace.summary())
+    }
+
+    /// What a run cost in one load, less what fresh packets add.
+    pub fn cost(&self, readings: &ProfileReadings, load: LoadIndex, summary: Summary) -> Option<f64> {
+        let overhead =
+            if self.driver.pace.singles.is_some() { self.single_overhead(readings, load, summary)? } else { 0.0 };
+        Some(self.cost_of(readings, load, BuildCell::Chain, summary)? - overhead)
+    }
+
+    /// The figure of each load.
+    pub fn costs(&self, readings: &ProfileReadings) -> Vec<f64> {
+        readings.replicates(|load| self.cost(readings, load, self.driver.pace.summary()))
+    }
+
+    /// The cost of the runs that took one path. Where a packet takes several, only the logging copy knows which did.
+    fn path_cost(&self, readings: &ProfileReadings, path: PathIndex) -> Option<f64> {
+        let is_traced = self.driver.exploration.tracer.path_varies;
+        let cell = Cell::Build(self.side, if is_traced { BuildCell::Traced } else { BuildCell::Chain });
+        let cell_of = |cell| Cell::Build(self.side, cell);
+        let logging =
+            readings.differences(cell_of(BuildCell::IdleLogging), cell_of(BuildCell::IdleSingles), Summary::Typical);
+        let per_event = if logging.is_empty() { 0.0 } else { stats::median(&logging).max(0.0) / Ruler::EVENTS as f64 };
+        let costs = readings.replicates(|load| {
+            let sums = readings.batches(load, cell).filter_map(|batch| batch.paths.get(&path));
+            let (runs, total) = sums.fold((0, 0.0), |(runs, total), sum| {
+                (runs + sum.runs, total + sum.cost - per_event * sum.events as f64)
+            });
+            let mean = (runs > 0).then(|| total / runs as f64)?;
+            Some(mean * readings.to_run_clock(load, cell)? - self.single_overhead(readings, load, Summary::Typical)?)
+        });
+        (!costs.is_empty()).then(|| stats::trimmed_mean(&costs).value)
     }
 
     /// Adds the paths with their costs, the proof, and the warnings.
     pub fn record(&self, readings: &ProfileReadings, runner: &TestRunner, result: &mut ResultFile) -> Result<()> {
-        self.exploration.record(result);
-        // Where one packet takes several paths, no reading belongs to one path alone.
-        if !self.exploration.path_varies {
-            for (place, path) in result.paths.iter_mut().enumerate() {
-                let costs = self.costs(readings, Some(PathIndex(place)), Summary::Typical);
-                if !costs.is_empty() {
-                    path.per_run = Some(stats::trimmed_mean(&costs).value);
+        let Driver { exploration, pace, .. } = &self.driver;
+        exploration.record(result);
+        match &mut result.paths[..] {
+            [only] => only.per_run = Some(stats::trimmed_mean(&self.costs(readings)).value),
+            taken => {
+                for (taken, (path, _, _)) in taken.iter_mut().zip(exploration.paths()) {
+                    taken.per_run = self.path_cost(readings, path);
                 }
             }
         }
-        if self.packet_use == PacketUse::Fresh && runner.clock == Clock::Hardware {
-            let cause = if self.exploration.repeats_change_path {
-                "repeats over one packet change the chain's path"
-            } else {
-                "the chain changes its packet"
-            };
-            let message = format!(
-                "{cause}, so every run got a fresh one and the cost of that was taken off; such runs read a little \
-                 higher than repeats do"
-            );
-            result.warn(WarningCode::FreshPackets, message);
-        }
-        for load in &self.loads {
-            runner.warn(result, load.entry())?;
-        }
-        Ok(())
+        pace.record(result);
+        pace.warn_of_slow_runs(result);
+        self.loads.iter().try_for_each(|load| runner.warn(result, load.entry()))
     }
 }

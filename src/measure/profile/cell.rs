@@ -1,7 +1,7 @@
 //! The things that `profile` times in every load.
 
 use crate::measure::engine::Readings;
-use crate::target::built_in::ChainId;
+use crate::measure::object::Batch;
 
 /// One of the two builds that `--vs` compares. Without it there is only the first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,22 +12,23 @@ pub enum Side {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum BuildCell {
-    /// The chain on one packet, by its place among the exploration's inputs.
-    Input(usize),
+    /// The unchanged programs.
+    Chain,
+    /// The logging copy, of which all loads share one.
+    Traced,
     /// A program that does nothing, repeated over one packet.
     IdleRepeated,
     /// A program that does nothing, with a fresh packet for each run.
     IdleSingles,
+    /// The same, but it logs some events.
+    IdleLogging,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cell {
     Build(Side, BuildCell),
-    /// A built-in chain that is like some of the user's hops. `model` is its place among such chains.
-    HopModel {
-        model: usize,
-        chain: ChainId,
-    },
+    /// A chain with the hops of one of the user's paths, by its place among such chains; or their baseline.
+    HopModel(Option<usize>),
 }
 
-pub type ProfileReadings = Readings<Cell, f64>;
+pub type ProfileReadings = Readings<Cell, Batch>;

@@ -5,16 +5,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::build::{Build, PacketUse};
+use super::build::Build;
 use super::cell::ProfileReadings;
 use super::tally::{self, Tally};
 use crate::kernel::perf::Scope;
 use crate::kernel::sampler::Sampler;
 use crate::measure::driver::test_run::{TestRunner, unless_signalled};
-use crate::measure::engine::Summary;
+use crate::measure::object::Driver;
 use crate::model::{Metric, Percent, WarningCode};
 use crate::object::FunctionIndex;
 use crate::results::{MeasurementBuilder, ResultFile};
+use crate::stats;
 use crate::target::form_proof::HIDDEN_IMAGE;
 use crate::target::loader::LoadedObject;
 use crate::target::symbols::Symbols;
@@ -25,21 +26,19 @@ const PASS: Duration = Duration::from_millis(1200);
 const HERTZ: u64 = 9973;
 /// The pass is divided among this many loads, which are the replicates.
 const MOST_LOADS: usize = 10;
-/// A turn over all inputs takes about this long, so that the ring is drained long before it fills.
+/// The ring of samples is drained after about this long, which is long before it fills.
 const TURN_NS: f64 = 1e6;
-/// With the kernel's loop round it, no run is quicker than this.
-const QUICKEST_RUN_NS: f64 = 20.0;
-/// A system call for each run takes several times as long as a repeat, so a turn has this many times fewer runs.
-const FRESH_PACKET_SLOWDOWN: u32 = 8;
 
-/// One load's samples, and the nanoseconds of a run that they are spread over.
-struct Replicate {
-    tally: Tally<FunctionIndex>,
-    ns_in_chain: f64,
-}
-
-fn warn_of_no_shares(result: &mut ResultFile, reason: &str) {
-    result.warn(WarningCode::NoShares, format!("time is not split by program: {reason}"));
+pub enum SharesPass {
+    Sampled {
+        /// The samples of each load.
+        tallies: Vec<Tally<FunctionIndex>>,
+        idle_cost: f64,
+        /// A sentence on how they were taken.
+        check: String,
+    },
+    /// It holds the reason.
+    Impossible(String),
 }
 
 /// There are none if the kernel does not show where the programs are.
@@ -53,104 +52,95 @@ fn symbols_of(load: &LoadedObject) -> Result<Option<Symbols<FunctionIndex>>> {
     Ok(Some(symbols))
 }
 
-pub struct SharesPass<'a> {
-    pub build: &'a Build<'a>,
-    pub readings: &'a ProfileReadings,
-    /// The cost of a run, as it was timed with no sampling.
-    pub per_run: f64,
+/// Runs one load for about [`TURN_NS`], in the way that it was timed.
+fn take_turn(driver: &mut Driver, load: &LoadedObject) -> Result<()> {
+    let runs = (TURN_NS / driver.pace.period).ceil() as u32;
+    let feed = &mut driver.exploration.feed;
+    if driver.pace.singles.is_some() {
+        return (0..runs).try_for_each(|_| feed.run(load.entry()).map(drop));
+    }
+    unless_signalled(load.entry().test_run(feed.input(), runs)).map(drop)
 }
 
-impl SharesPass<'_> {
-    /// Adds each program's share and time, or a warning that says why they cannot be had.
-    pub fn run(&self, runner: &mut TestRunner, builder: &MeasurementBuilder, result: &mut ResultFile) -> Result<()> {
+impl SharesPass {
+    /// There is none if the pass was interrupted, or has no timed load.
+    pub fn run(build: &mut Build, runner: &mut TestRunner, readings: &ProfileReadings) -> Result<Option<SharesPass>> {
+        let monitor = build.driver.exploration.venue.monitor;
+        let idle_costs = readings.replicates(|load| build.idle_cost(readings, load));
+        if idle_costs.is_empty() {
+            return Ok(None);
+        }
         let mut sampler = match Sampler::open(Scope::ThisThread, HERTZ) {
             Ok(sampler) => sampler,
             Err(error) => {
-                warn_of_no_shares(result, &format!("the kernel refused a perf event ({error}); it needs CAP_PERFMON"));
-                return Ok(());
+                let reason = format!("the kernel refused a perf event ({error}); it needs CAP_PERFMON");
+                return Ok(Some(SharesPass::Impossible(reason)));
             }
         };
-        let idle_costs =
-            self.readings.loads().map(|load| (load, self.build.idle_cost(self.readings, load, Summary::Typical)));
-        let timed: Vec<_> = idle_costs.filter_map(|(load, idle)| Some((load, idle?))).take(MOST_LOADS).collect();
-        let mut replicates = Vec::new();
-        for &(index, idle) in &timed {
-            let load = &self.build.loads[index.0];
+        // A load's samples must hold a fair share of a capture's packets, and of slow runs.
+        let loads = &build.loads[..build.loads.len().min(MOST_LOADS)];
+        let time = (PASS / loads.len() as u32).max(build.driver.pace.long_batch_time());
+        let mut tallies = Vec::new();
+        for load in loads {
             let Some(symbols) = symbols_of(load)? else {
-                warn_of_no_shares(result, &format!("the JIT is off, or {HIDDEN_IMAGE}"));
-                return Ok(());
+                return Ok(Some(SharesPass::Impossible(format!("the JIT is off, or {HIDDEN_IMAGE}"))));
             };
-            if self.build.packet_use == PacketUse::Repeated {
+            if build.driver.pace.singles.is_none() {
                 runner.hold(load.entry())?;
             }
-            let tally = self.sample(load, &symbols, &mut sampler, PASS / timed.len() as u32)?;
-            let ns_in_chain = match self.build.packet_use {
-                PacketUse::Repeated => self.per_run * tally.in_chain() / (tally.in_chain() + tally.elsewhere),
-                // Most samples fall in the system call round the run, so an idle run stands for the part outside.
-                PacketUse::Fresh => (self.per_run - idle).max(0.0),
-            };
-            if tally.in_chain() > 0.0 {
-                replicates.push(Replicate { tally, ns_in_chain });
-            }
-        }
-        if replicates.is_empty() {
-            warn_of_no_shares(result, "no sample fell inside the chain");
-            return Ok(());
-        }
-        self.add_figures(&replicates, builder, result);
-        let Sampler { event_name, hertz, lost, .. } = &sampler;
-        for proof in &mut result.proofs {
-            proof
-                .checks
-                .push(format!("shares come from {event_name} samples at {hertz} Hz, of which {lost} were lost"));
-        }
-        Ok(())
-    }
-
-    /// Runs one load for a while. Every input gets the same number of runs, and its samples count by its weight.
-    fn sample(
-        &self,
-        load: &LoadedObject,
-        symbols: &Symbols<FunctionIndex>,
-        sampler: &mut Sampler,
-        time: Duration,
-    ) -> Result<Tally<FunctionIndex>> {
-        let inputs = &self.build.exploration.inputs;
-        let runs = (TURN_NS / self.per_run.max(QUICKEST_RUN_NS) / inputs.len() as f64).ceil() as u32;
-        let (calls, repeat) = match self.build.packet_use {
-            PacketUse::Repeated => (1, runs),
-            PacketUse::Fresh => (runs.div_ceil(FRESH_PACKET_SLOWDOWN), 1),
-        };
-        let mut tally = Tally::new();
-        // The samples so far are of the set-up.
-        sampler.drain(|_| {});
-        let started = Instant::now();
-        while started.elapsed() < time {
-            for timed in inputs {
-                for _ in 0..calls {
-                    unless_signalled(load.entry().test_run(&timed.input, repeat))?;
+            let mut tally = Tally::new();
+            // The samples so far are of the set-up.
+            sampler.drain(|_| {});
+            let started = Instant::now();
+            while started.elapsed() < time {
+                let turn = take_turn(&mut build.driver, load);
+                if monitor.is_cancelled() {
+                    return Ok(None);
                 }
-                sampler.drain(|call_chain| tally.add(symbols.innermost(call_chain), timed.weight));
+                turn?;
+                sampler.drain(|call_chain| tally.add(symbols.innermost(call_chain), 1.0));
             }
+            tallies.push(tally);
         }
-        Ok(tally)
+        tallies.retain(|tally| tally.in_chain() > 0.0);
+        if tallies.is_empty() {
+            return Ok(Some(SharesPass::Impossible("no sample fell inside the chain".to_owned())));
+        }
+        let Sampler { event_name, hertz, lost, .. } = &sampler;
+        let check = format!("shares come from {event_name} samples at {hertz} Hz, of which {lost} were lost");
+        Ok(Some(SharesPass::Sampled { tallies, idle_cost: stats::median(&idle_costs), check }))
     }
 
-    fn add_figures(&self, replicates: &[Replicate], builder: &MeasurementBuilder, result: &mut ResultFile) {
-        let exploration = &self.build.exploration;
-        let on_paths = exploration.paths.iter().flat_map(|taken| taken.path.programs.iter().copied());
-        let sampled = replicates.iter().flat_map(|replicate| replicate.tally.programs());
-        for program in distinct(on_paths.chain(sampled)) {
-            let mut shares = Vec::new();
-            let mut times = Vec::new();
-            for Replicate { tally, ns_in_chain } in replicates {
-                let share = Percent::of(tally.in_program(program), tally.in_chain());
-                shares.push(share.0);
-                times.push(share.fraction() * ns_in_chain);
+    /// The programs that samples fell in.
+    pub fn programs(&self) -> Vec<FunctionIndex> {
+        match self {
+            SharesPass::Sampled { tallies, .. } => distinct(tallies.iter().flat_map(Tally::programs)),
+            SharesPass::Impossible(_) => Vec::new(),
+        }
+    }
+
+    /// Adds each program's share and its part of `per_run`, or a warning that says why they cannot be had.
+    pub fn record(&self, build: &Build, per_run: f64, builder: &MeasurementBuilder, result: &mut ResultFile) {
+        let (tallies, idle_cost, check) = match self {
+            SharesPass::Sampled { tallies, idle_cost, check } => (tallies, idle_cost, check),
+            SharesPass::Impossible(reason) => {
+                return result.warn(WarningCode::NoShares, format!("time is not split by program: {reason}"));
             }
+        };
+        let Driver { exploration, pace, .. } = &build.driver;
+        let ns_in_chain = |tally: &Tally<FunctionIndex>| match pace.singles {
+            None => per_run * tally.in_chain() / (tally.in_chain() + tally.elsewhere),
+            // Most samples fall in the system call round the run, so an idle run stands for the part outside.
+            Some(_) => (per_run - idle_cost).max(0.0),
+        };
+        for program in distinct(exploration.paths().into_iter().flat_map(|(_, path, _)| path.programs())) {
+            let share = |tally: &Tally<FunctionIndex>| Percent::of(tally.in_program(program), tally.in_chain());
+            let shares = tallies.iter().map(|tally| share(tally).0).collect();
+            let times = tallies.iter().map(|tally| share(tally).fraction() * ns_in_chain(tally)).collect();
             let name = exploration.chain.setup.name(program);
             result.measurements.push(tally::part(builder, Metric::Share, name, shares));
             result.measurements.push(tally::part(builder, Metric::SelfTime, name, times));
         }
+        result.proofs.iter_mut().for_each(|proof| proof.checks.push(check.clone()));
     }
 }

@@ -3,7 +3,6 @@
 use super::build::Build;
 use super::cell::ProfileReadings;
 use crate::compare::behaviour::{Changes, Observed};
-use crate::measure::engine::Summary;
 use crate::model::{Metric, WarningCode};
 use crate::results::{MeasurementBuilder, OtherBuild, ResultFile};
 use crate::target::exploration::Exploration;
@@ -16,20 +15,20 @@ pub fn record(
     builder: &MeasurementBuilder,
     result: &mut ResultFile,
 ) {
-    let other_costs = other.costs(readings, None, Summary::Typical);
+    let other_costs = other.costs(readings);
     // What fresh packets add is the same for both, so leaving it in spares the difference its noise.
-    let raw_cost = |build: &Build, load| build.raw_cost(readings, load, None, Summary::Typical);
+    let raw_cost = |build: &Build, load| build.raw_cost(readings, load);
     let differences = readings.replicates(|load| Some(raw_cost(other, load)? - raw_cost(this, load)?));
     result.measurements.extend(builder.of_samples(Metric::VsPerRun, &other_costs));
     result.measurements.extend(builder.of_samples(Metric::VsDifference, &differences));
-    result.measurements.push(builder.of_value(Metric::VsHopsPerRun, other.exploration.hops_per_run()));
-    record_behaviour(&other.exploration, result);
+    result.measurements.push(builder.of_value(Metric::VsHopsPerRun, other.driver.exploration.hops_per_run()));
+    record_behaviour(&other.driver.exploration, result);
 }
 
 fn record_behaviour(other: &Exploration, result: &mut ResultFile) {
     let recorded = OtherBuild {
         paths: other.paths_taken(),
-        path_varies: other.path_varies,
+        path_varies: other.tracer.path_varies,
         outputs: other.outputs.clone(),
         ..OtherBuild::default()
     };

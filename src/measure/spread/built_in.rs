@@ -2,14 +2,13 @@
 
 use anyhow::{Result, ensure};
 
-use super::workloads::{Instrumented, Row, Workloads};
+use super::reading::Row;
 use crate::bpf::prog_type::BpfProgType;
+use crate::kernel::map::Map;
 use crate::kernel::program::Program;
-use crate::kernel::test_run::TestInput;
 use crate::model::{BenchmarkName, Clock, Frame, Hops, Kind, LoadIndex, Param};
 use crate::results::{MeasurementBuilder, Params, ResultFile};
 use crate::target::built_in::{BuiltInChains, COMPLETE_RUNS, ChainId};
-use crate::target::idle::default_input;
 use crate::target::loadable::Loadable;
 use crate::workload::chain::{Chain, Shortcut};
 use crate::workload::harness::Timestamps;
@@ -22,6 +21,13 @@ pub struct BuiltInOptions {
     pub prog_type: BpfProgType,
     pub frame: Frame,
     pub shortcut: Option<Shortcut>,
+}
+
+/// A program that writes a timestamp at the start of each run.
+pub struct Instrumented<'a> {
+    pub program: &'a Program,
+    /// The map that holds the timestamps.
+    pub ring: &'a Map,
 }
 
 /// The same chains, with the instrument and without.
@@ -76,12 +82,9 @@ impl BuiltInWorkloads<'_> {
             Row::Workload(chain) => (&self.workloads, chain),
         }
     }
-}
 
-impl Workloads for BuiltInWorkloads<'_> {
-    type Id = ChainId;
-
-    fn describe(&self, clock: Clock) -> Vec<(ChainId, MeasurementBuilder)> {
+    /// Each workload, with the builder of its measurements.
+    pub fn describe(&self, clock: Clock) -> Vec<(ChainId, MeasurementBuilder)> {
         let BuiltInOptions { lengths, prog_type, frame, shortcut, .. } = self.options;
         let chains = &self.workloads.instrumented;
         let mut described = Vec::new();
@@ -96,11 +99,7 @@ impl Workloads for BuiltInWorkloads<'_> {
         described
     }
 
-    fn inputs(&self) -> Vec<(TestInput, f64)> {
-        vec![(default_input(), 1.0)]
-    }
-
-    fn add_load(&mut self) -> Result<()> {
+    pub fn add_load(&mut self) -> Result<()> {
         for versions in [&mut self.baseline, &mut self.workloads] {
             versions.instrumented.add_load()?;
             versions.plain.add_load()?;
@@ -108,22 +107,24 @@ impl Workloads for BuiltInWorkloads<'_> {
         Ok(())
     }
 
-    fn instrumented(&self, load: LoadIndex, row: Row<ChainId>) -> Result<Instrumented<'_>> {
+    pub fn instrumented(&self, load: LoadIndex, row: Row<ChainId>) -> Result<Instrumented<'_>> {
         let (Versions { instrumented, .. }, chain) = self.find(row);
         Ok(Instrumented { program: instrumented.enter(load, chain)?, ring: instrumented.harness_map(load, chain.kind) })
     }
 
-    fn plain(&self, load: LoadIndex, row: Row<ChainId>) -> Result<&Program> {
+    pub fn plain(&self, load: LoadIndex, row: Row<ChainId>) -> Result<&Program> {
         let (versions, chain) = self.find(row);
         versions.plain.enter(load, chain)
     }
 
-    fn check_return(&self, row: Row<ChainId>, returned: u32) -> Result<()> {
+    /// Refuses a run that did not end as it should.
+    pub fn check_return(&self, row: Row<ChainId>, returned: u32) -> Result<()> {
         let (versions, chain) = self.find(row);
         versions.instrumented.check_return(chain, returned)
     }
 
-    fn record(&self, result: &mut ResultFile) {
+    /// Adds the proofs, and their warnings.
+    pub fn record(&self, result: &mut ResultFile) {
         self.workloads.instrumented.record(result, COMPLETE_RUNS);
     }
 }

@@ -1,8 +1,7 @@
 //! From the gaps between timestamps to figures, with the instrument taken out.
 
 use super::histogram;
-use super::rounds::{Cell, Reading};
-use super::workloads::Row;
+use super::reading::{Cell, Reading, Row};
 use crate::measure::engine::{Readings, Summary};
 use crate::model::{LoadIndex, Metric, Percent, WarningCode};
 use crate::results::{Histogram, Measurement, MeasurementBuilder, ResultFile};
@@ -61,19 +60,22 @@ impl Instrument {
             return;
         }
         let cut = spread::interrupt_cut(&rounds, self.interrupt_rate);
+        let is_heavy_tailed = spread::has_rare_slow_runs(&rounds, cut);
+        let moments_of = if is_heavy_tailed { Moments::pooled } else { Moments::of };
+        let plain_summary = if is_heavy_tailed { Summary::Mean } else { Summary::Median };
         let mut means = Vec::new();
         let mut deviations = Vec::new();
         let mut quantiles = Vec::new();
         let mut shifts = Vec::new();
         for load in readings.loads() {
-            let Some(moments) = Moments::of(&rounds_of_load(readings, load, row), cut) else { continue };
+            let Some(moments) = moments_of(&rounds_of_load(readings, load, row), cut) else { continue };
             let Some(factor) = readings.to_run_clock(load, Cell::Instrumented(row)) else { continue };
             let moments = moments.scaled(factor);
             let mean = moments.mean - self.mean;
             means.push(mean);
             deviations.push((moments.variance - self.variance).max(0.0).sqrt());
             quantiles.push(moments.quantiles.map(|quantile| quantile - self.mean));
-            if let Some(plain_cost) = readings.cost(load, Cell::Plain(row), Summary::Median) {
+            if let Some(plain_cost) = readings.cost(load, Cell::Plain(row), plain_summary) {
                 shifts.push(mean - plain_cost);
             }
         }

@@ -1,89 +1,137 @@
-//! A user's chain as the one workload of `spread`. The instrument is in a wrapper in front of it.
+//! A user's chain as the one workload of `spread`. Every run is a single, and the instrument is the kernel's own timing
+//! of it, so the programs run as they are.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use super::workloads::{Instrumented, Row, Workloads};
+use super::reading::{Cell, Reading, Row};
 use crate::kernel::program::Program;
-use crate::kernel::test_run::TestInput;
-use crate::model::{BenchmarkName, Clock, LoadIndex, WarningCode};
-use crate::results::{MeasurementBuilder, ResultFile};
-use crate::target::exploration::Exploration;
+use crate::measure::driver::test_run::{TestRunner, unless_signalled};
+use crate::measure::engine::{Benchmark, Conditions, Readings, relative_half_width};
+use crate::measure::object::{Driver, time_idle_singles};
+use crate::model::{Clock, LoadIndex, Percent};
+use crate::stats;
+use crate::target::budget::LoadSize;
 use crate::target::idle::idle_program;
-use crate::target::loadable::Loadable;
-use crate::target::user_chain::UserChain;
-use crate::target::wrapped::{self, Destination, WrappedChain};
-use crate::util::monitor::Monitor;
-use crate::workload::harness::Timestamps;
-use crate::workload::wrapper;
+use crate::target::loader::LoadedObject;
 
-pub struct ObjectWorkload<'a> {
-    exploration: Exploration<'a>,
-    wrapped: WrappedChain<'a>,
-    /// The baseline without the instrument, for each load.
-    idle: Vec<Program>,
+/// A round takes about this long, within these limits on its runs. It needs the fewest for a 99th percentile.
+const ROUND_NS: f64 = 4e6;
+const FEWEST_RUNS: usize = 200;
+const MOST_RUNS: usize = 2000;
+/// A single's system call takes about this long.
+const SINGLE_NS: f64 = 1500.0;
+/// The rounds of the baseline only have to show the instrument.
+const BASELINE_RUNS: usize = 1000;
+const IDLE_REPEATS: u32 = 512;
+
+pub struct ObjectRounds<'a> {
+    pub driver: Driver<'a>,
+    pub runner: TestRunner,
+    pub loads: Vec<(LoadedObject, Program)>,
+    /// The loads of this measurement. Those of an earlier one are used again.
+    loads_in_use: usize,
+    load_size: LoadSize,
 }
 
-impl<'a> ObjectWorkload<'a> {
-    pub fn new(chain: &'a UserChain, monitor: &dyn Monitor) -> Result<ObjectWorkload<'a>> {
-        let exploration = Exploration::of(chain, monitor)?;
-        wrapped::check_room(&exploration)?;
-        ensure!(
-            !exploration.repeats_change_path,
-            "this chain changes its packet so that later runs take another path, and single runs can be timed only \
-             back to back; `tailcost profile` gives its mean"
-        );
-        Ok(ObjectWorkload { exploration, wrapped: WrappedChain::new(chain, &Timestamps), idle: Vec::new() })
+impl<'a> ObjectRounds<'a> {
+    pub fn new(driver: Driver<'a>, runner: TestRunner) -> ObjectRounds<'a> {
+        ObjectRounds { driver, runner, loads: Vec::new(), loads_in_use: 0, load_size: LoadSize::default() }
+    }
+
+    /// Gets ready for a measurement.
+    pub fn survey(&mut self) -> Result<()> {
+        self.loads_in_use = 0;
+        self.driver.survey(&mut self.runner)
+    }
+
+    /// About how many ns a round of this many runs takes.
+    pub fn round_ns(&self, runs: usize) -> f64 {
+        let pace = &self.driver.pace;
+        runs as f64 * if pace.singles.is_some() { pace.period } else { pace.cost + SINGLE_NS }
+    }
+
+    pub fn round_runs(&mut self) -> usize {
+        let usual = ((ROUND_NS / self.round_ns(1)) as usize).clamp(FEWEST_RUNS, MOST_RUNS);
+        let pace = self.driver.pace;
+        let for_slow_runs = if pace.singles.is_some() || pace.excess > 0.0 { self.driver.batch_runs() } else { 0 };
+        self.driver.exploration.feed.fair_sample(usual).max(for_slow_runs)
     }
 }
 
-impl Workloads for ObjectWorkload<'_> {
-    type Id = ();
+impl Benchmark for ObjectRounds<'_> {
+    type Cell = Cell<()>;
+    type Reading = Reading;
 
-    fn describe(&self, clock: Clock) -> Vec<((), MeasurementBuilder)> {
-        vec![((), MeasurementBuilder::new(BenchmarkName::Spread, self.exploration.chain.params(), clock))]
+    fn visits(&self) -> Vec<Vec<Cell<()>>> {
+        let mut cells =
+            vec![Cell::Instrumented(Row::Baseline), Cell::Plain(Row::Baseline), Cell::Instrumented(Row::Workload(()))];
+        // Repeats show whether singles read otherwise, where the chain allows them.
+        if self.driver.pace.singles.is_none() {
+            cells.push(Cell::Plain(Row::Workload(())));
+        }
+        cells.into_iter().map(|cell| vec![cell]).collect()
     }
 
-    fn inputs(&self) -> Vec<(TestInput, f64)> {
-        self.exploration.inputs.iter().map(|timed| (timed.input.clone(), timed.weight)).collect()
+    fn has_room(&self) -> bool {
+        let exploration = &self.driver.exploration;
+        self.loads_in_use < self.loads.len()
+            || exploration.venue.budget.has_room(self.load_size, exploration.descriptors_to_load())
     }
 
     fn add_load(&mut self) -> Result<()> {
-        self.idle.push(idle_program(self.exploration.chain.prog_type())?);
-        self.wrapped.add_load()
+        self.loads_in_use += 1;
+        let exploration = &self.driver.exploration;
+        if self.loads_in_use > self.loads.len() {
+            self.load_size = exploration.venue.budget.charge(|| {
+                let (load, memory) = exploration.load()?;
+                self.loads.push((load, idle_program(exploration.chain.prog_type())?));
+                Ok(memory)
+            })?;
+        }
+        Ok(())
     }
 
-    fn instrumented(&self, load: LoadIndex, row: Row<()>) -> Result<Instrumented<'_>> {
-        let destination = match row {
-            Row::Baseline => Destination::Idle,
-            Row::Workload(()) => Destination::Object,
-        };
-        Ok(Instrumented { program: self.wrapped.enter(load, destination)?, ring: self.wrapped.harness_map(load) })
-    }
-
-    fn plain(&self, load: LoadIndex, row: Row<()>) -> Result<&Program> {
-        Ok(match row {
-            Row::Baseline => &self.idle[load.0],
-            Row::Workload(()) => self.wrapped.bare_entry(load),
+    fn batch(&mut self, load: LoadIndex, cell: Cell<()>) -> Result<Option<Reading>> {
+        let runs = self.round_runs();
+        let (chain, idle) = &self.loads[load.0];
+        let input = self.driver.exploration.feed.input();
+        Ok(match cell {
+            Cell::Instrumented(Row::Workload(())) => {
+                self.driver.trace()?;
+                let (batch, durations) = self.driver.time_singles(chain.entry(), runs)?;
+                Some(Reading { conditions: batch.conditions, ..Reading::of_singles(&durations) })
+            }
+            Cell::Plain(Row::Workload(())) => {
+                let batch = self.driver.time_repeats(&mut self.runner, chain.entry())?;
+                batch.map(|batch| Reading { conditions: batch.conditions, ..Reading::plain(batch.cost) })
+            }
+            Cell::Instrumented(Row::Baseline) => unless_signalled(time_idle_singles(idle, input, BASELINE_RUNS))?
+                .map(|singles| Reading::of_singles(&singles)),
+            Cell::Plain(Row::Baseline) if self.runner.clock == Clock::Instructions => {
+                unless_signalled(self.runner.count(idle, input))?.map(|count| Reading::plain(count.cost))
+            }
+            Cell::Plain(Row::Baseline) => {
+                self.runner.hold_idle()?;
+                let timing = self.runner.batch(&self.runner.idle, input, IDLE_REPEATS);
+                unless_signalled(timing)?.map(|timing| Reading::plain(timing.cost))
+            }
         })
     }
 
-    fn check_return(&self, row: Row<()>, returned: u32) -> Result<()> {
-        ensure!(returned != wrapper::MISSED, "no figure: the wrapper's tail call fell through");
-        match row {
-            Row::Baseline => Ok(()),
-            Row::Workload(()) => self.exploration.check_still_on_path(returned),
-        }
+    fn conditions(reading: &Reading) -> Option<Conditions> {
+        reading.conditions
     }
 
-    fn record(&self, result: &mut ResultFile) {
-        self.exploration.record(result);
-        // Showing the paths apart is what this benchmark is for.
-        result.warnings.retain(|warning| !warning.is(WarningCode::PathVaries));
-        if self.exploration.changes_packet {
-            result.warn(
-                WarningCode::PacketReused,
-                "the chain changes its packet, and later runs saw the changed one; their path was the same",
-            );
+    fn widest_half_width(&self, readings: &Readings<Cell<()>, Reading>) -> Percent {
+        relative_half_width(&readings.costs(Cell::Instrumented(Row::Workload(())), self.driver.pace.summary()))
+    }
+}
+
+impl Reading {
+    fn of_singles(durations: &[f64]) -> Reading {
+        Reading {
+            gaps: durations.iter().map(|duration| *duration as u32).collect(),
+            ..Reading::plain(stats::mean(durations))
         }
     }
 }

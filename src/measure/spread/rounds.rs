@@ -1,17 +1,17 @@
-//! Taking the readings of `spread`: rounds of runs with timestamps, and ordinary batches to hold them against.
+//! Taking the readings of built-in chains: rounds of runs with timestamps, and ordinary batches to hold them against.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use rand::SeedableRng;
-use rand::seq::SliceRandom;
-use rand_chacha::ChaCha8Rng;
 
-use super::workloads::{Instrumented, Row, Workloads};
+use super::built_in::{BuiltInWorkloads, Instrumented};
+use super::reading::{Cell, Reading, Row};
 use crate::kernel::test_run::TestInput;
 use crate::measure::driver::test_run::{TestRunner, unless_signalled};
-use crate::measure::engine::{Benchmark, Cost, Readings, Summary, relative_half_width};
+use crate::measure::engine::{Benchmark, Readings, Summary, relative_half_width};
 use crate::model::{LoadIndex, Percent};
+use crate::target::built_in::ChainId;
+use crate::target::idle::default_input;
 use crate::workload::harness::Timestamps;
 
 /// The first runs of a round find cold caches, so their gaps are dropped.
@@ -28,91 +28,54 @@ const MOST_PLAIN_RUNS: f64 = 1000.0;
 /// A row is taken to cost this much until its first round, which is more than most chains do.
 const FIRST_GUESS_NS: f64 = 1000.0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cell<W> {
-    Instrumented(Row<W>),
-    Plain(Row<W>),
-}
-
-pub struct Reading {
-    /// The mean cost of a run.
-    cost: f64,
-    /// The gap from each run's timestamp to the next one's. A plain batch has none.
-    pub gaps: Vec<u32>,
-}
-
-impl Cost for Reading {
-    fn cost(&self) -> f64 {
-        self.cost
-    }
-}
-
-pub struct Rounds<W: Workloads> {
-    pub workloads: W,
+pub struct Rounds<'a> {
+    pub workloads: BuiltInWorkloads<'a>,
     pub runner: TestRunner,
-    ids: Vec<W::Id>,
-    inputs: Vec<(TestInput, f64)>,
+    ids: Vec<ChainId>,
+    input: TestInput,
     /// The cost of a run in each row's latest round, which sizes the next one.
-    latest_costs: BTreeMap<Row<W::Id>, f64>,
-    rng: ChaCha8Rng,
+    latest_costs: BTreeMap<Row<ChainId>, f64>,
 }
 
-impl<W: Workloads> Rounds<W> {
-    pub fn new(workloads: W, runner: TestRunner, seed: u64) -> Rounds<W> {
-        Rounds {
-            ids: workloads.describe(runner.clock).into_iter().map(|(id, _)| id).collect(),
-            inputs: workloads.inputs(),
-            workloads,
-            runner,
-            latest_costs: BTreeMap::new(),
-            rng: ChaCha8Rng::seed_from_u64(seed),
-        }
+impl<'a> Rounds<'a> {
+    pub fn new(workloads: BuiltInWorkloads<'a>, runner: TestRunner) -> Rounds<'a> {
+        let ids = workloads.describe(runner.clock).into_iter().map(|(id, _)| id).collect();
+        Rounds { ids, input: default_input(), workloads, runner, latest_costs: BTreeMap::new() }
     }
 
-    fn expected_cost(&self, row: Row<W::Id>) -> f64 {
+    fn expected_cost(&self, row: Row<ChainId>) -> f64 {
         self.latest_costs.get(&row).copied().unwrap_or(FIRST_GUESS_NS)
     }
 
-    fn instrumented_round(&mut self, load: LoadIndex, row: Row<W::Id>) -> Result<Option<Reading>> {
+    fn instrumented_round(&mut self, load: LoadIndex, row: Row<ChainId>) -> Result<Option<Reading>> {
         let Instrumented { program, ring } = self.workloads.instrumented(load, row)?;
         self.runner.hold(program)?;
         let runs = (LONGEST_ROUND_NS / self.expected_cost(row)).clamp(FEWEST_RUNS, MOST_RUNS);
-        let mut gaps = Vec::new();
-        for (input, weight) in &self.inputs {
-            // It takes one more run to end the last gap.
-            let repeat = WARM_UP_RUNS + (runs * weight).round() as usize + 1;
-            ring.reset()?;
-            let Some(output) = unless_signalled(program.test_run(input, repeat as u32))? else { return Ok(None) };
-            self.workloads.check_return(row, output.returned)?;
-            gaps.extend(&Timestamps::gaps(&ring.lookup(0)?, repeat)[WARM_UP_RUNS..]);
-        }
-        // Moments are taken over stretches of a round, and each stretch must hold the mix of all inputs.
-        if self.inputs.len() > 1 {
-            gaps.shuffle(&mut self.rng);
-        }
+        // It takes one more run to end the last gap.
+        let repeat = WARM_UP_RUNS + runs.round() as usize + 1;
+        ring.reset()?;
+        let Some(output) = unless_signalled(program.test_run(&self.input, repeat as u32))? else { return Ok(None) };
+        self.workloads.check_return(row, output.returned)?;
+        let gaps = Timestamps::gaps(&ring.lookup(0)?, repeat).split_off(WARM_UP_RUNS);
         let cost = gaps.iter().map(|gap| f64::from(*gap)).sum::<f64>() / gaps.len() as f64;
         self.latest_costs.insert(row, cost);
-        Ok(Some(Reading { cost, gaps }))
+        Ok(Some(Reading { gaps, ..Reading::plain(cost) }))
     }
 
-    fn plain_batch(&mut self, load: LoadIndex, row: Row<W::Id>) -> Result<Option<Reading>> {
+    fn plain_batch(&mut self, load: LoadIndex, row: Row<ChainId>) -> Result<Option<Reading>> {
         let program = self.workloads.plain(load, row)?;
         self.runner.hold(program)?;
-        let mut cost = 0.0;
-        for (input, weight) in &self.inputs {
-            let runs = (PLAIN_BATCH_NS * weight / self.expected_cost(row)).clamp(FEWEST_PLAIN_RUNS, MOST_PLAIN_RUNS);
-            // An even number gives alternating paths equal shares.
-            let repeat = runs as u32 / 2 * 2;
-            let Some(timing) = unless_signalled(self.runner.batch(program, input, repeat))? else { return Ok(None) };
-            self.workloads.check_return(row, timing.returned)?;
-            cost += weight * timing.cost;
-        }
-        Ok(Some(Reading { cost, gaps: Vec::new() }))
+        let runs = (PLAIN_BATCH_NS / self.expected_cost(row)).clamp(FEWEST_PLAIN_RUNS, MOST_PLAIN_RUNS);
+        // An even number gives alternating paths equal shares.
+        let timing = self.runner.batch(program, &self.input, runs as u32 / 2 * 2);
+        let Some(timing) = unless_signalled(timing)? else { return Ok(None) };
+        self.workloads.check_return(row, timing.returned)?;
+        Ok(Some(Reading::plain(timing.cost)))
     }
 }
 
-impl<W: Workloads> Benchmark for Rounds<W> {
-    type Cell = Cell<W::Id>;
+impl Benchmark for Rounds<'_> {
+    type Cell = Cell<ChainId>;
     type Reading = Reading;
 
     fn visits(&self) -> Vec<Vec<Self::Cell>> {

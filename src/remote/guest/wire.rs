@@ -57,7 +57,8 @@ impl Reply {
     }
 
     pub fn has_result(&self) -> bool {
-        self.status.is_some_and(|status| Reply::WITH_RESULT.contains(&status))
+        // A chain of which no honest figure can be had is inconclusive too, and prints only the reason.
+        self.status.is_some_and(|status| Reply::WITH_RESULT.contains(&status)) && !self.stdout.is_empty()
     }
 }
 

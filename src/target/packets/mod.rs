@@ -12,4 +12,4 @@ mod tests;
 
 pub use self::hex::hex_bytes;
 pub use self::link::{ETHERNET_HEADER, remove_vlan_tag};
-pub use self::set::Packets;
+pub use self::set::{PacketIndex, Packets};

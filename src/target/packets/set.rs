@@ -33,6 +33,10 @@ impl Frame {
     }
 }
 
+/// A frame, by its place in [`Packets::distinct`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PacketIndex(pub u32);
+
 /// A distinct frame, and how often it came.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Packet {
@@ -54,6 +58,8 @@ pub struct LeftOut {
 pub struct Packets {
     /// The frames, in order of first appearance.
     pub distinct: Vec<Packet>,
+    /// Every packet, in the file's order.
+    pub order: Vec<PacketIndex>,
     /// How many packets the file has, with repeats and with those left out.
     pub(super) in_file: usize,
     pub(super) left_out: Option<LeftOut>,
@@ -62,7 +68,7 @@ pub struct Packets {
     /// How many packets were taken for IP with no link header, in a file that names no link type.
     pub(super) given_headers: usize,
     /// Where each frame is in `distinct`.
-    index_of: BTreeMap<Frame, usize>,
+    index_of: BTreeMap<Frame, PacketIndex>,
 }
 
 impl Packets {
@@ -71,6 +77,14 @@ impl Packets {
         let mut packets = Packets::default();
         packets.add(bytes, 0)?;
         Ok(packets)
+    }
+
+    pub fn indexes(&self) -> impl Iterator<Item = PacketIndex> + use<> {
+        (0..self.distinct.len() as u32).map(PacketIndex)
+    }
+
+    pub fn get(&self, index: PacketIndex) -> &Packet {
+        &self.distinct[index.0 as usize]
     }
 
     /// Adds the next packet of a file. A capture had cut `missing` bytes off its end.
@@ -85,14 +99,17 @@ impl Packets {
         let before_zeros = bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
         let frame = Frame { start: bytes[..before_zeros].into(), length };
         if let Some(&index) = self.index_of.get(&frame) {
-            self.distinct[index].count += 1;
+            self.distinct[index.0 as usize].count += 1;
+            self.order.push(index);
             return Ok(());
         }
         ensure!(
             self.distinct.len() < MOST_DISTINCT,
             "it has more than the limit of {MOST_DISTINCT} different packets; cut it with `editcap -r`"
         );
-        self.index_of.insert(frame.clone(), self.distinct.len());
+        let index = PacketIndex(self.distinct.len() as u32);
+        self.index_of.insert(frame.clone(), index);
+        self.order.push(index);
         self.distinct.push(Packet { frame, count: 1, number: self.in_file });
         Ok(())
     }

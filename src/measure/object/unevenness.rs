@@ -1,0 +1,68 @@
+//! Whether the median of short batches is a chain's mean.
+
+use crate::stats;
+
+/// A slice is held against the median of this many round it, which the core's changes of state leave alone.
+const NEIGHBOURS: usize = 32;
+/// The median will do if the mean is this close to it, and if the middle half of the slices are this close together.
+const MOST_EXCESS: f64 = 0.03;
+const MOST_SCATTER: f64 = 0.12;
+
+/// How the costs of equal slices differ from their neighbours', in shares of the mean cost.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unevenness {
+    /// The part of the mean that the median misses.
+    pub excess: f64,
+    /// The distance between the quartiles.
+    scatter: f64,
+    pub variance: f64,
+}
+
+impl Unevenness {
+    pub fn of(slices: &[f64]) -> Unevenness {
+        let mean = stats::mean(slices);
+        let mut differences = Vec::new();
+        for neighbours in slices.chunks(NEIGHBOURS) {
+            let median = stats::median(neighbours);
+            differences.extend(neighbours.iter().map(|cost| (cost - median) / mean));
+        }
+        let excess = stats::mean(&differences);
+        let squares: Vec<f64> = differences.iter().map(|difference| difference * difference).collect();
+        let scatter = stats::quantile(&differences, 0.75) - stats::quantile(&differences, 0.25);
+        Unevenness { excess, scatter, variance: stats::mean(&squares) }
+    }
+
+    /// Whether it is more than the machine gave to a program that does nothing, at the same time.
+    pub fn is_beyond(&self, machine: &Unevenness) -> bool {
+        self.excess - machine.excess > MOST_EXCESS
+            || self.excess < -MOST_EXCESS
+            || self.scatter - machine.scatter > MOST_SCATTER
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stats::seeded::Noise;
+
+    /// Slices on a core that is busy for a third of the time, and that takes an interrupt in one of 160.
+    fn slices(noise: &mut Noise, own: impl Fn(&mut Noise, usize) -> f64) -> Unevenness {
+        let mut cost = |nth: usize| {
+            let busy = if (nth / 1000).is_multiple_of(3) { 1.45 } else { 1.0 };
+            busy * own(noise, nth) * noise.normal(1.0, 0.01) + if noise.chance(1.0 / 160.0) { 20.0 } else { 0.0 }
+        };
+        Unevenness::of(&(0..6000).map(&mut cost).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn a_chains_own_slow_runs_are_told_from_the_machines_noise() {
+        let mut noise = Noise::new(1);
+        let machine = slices(&mut noise, |_, _| 30.0);
+        let mut is_uneven = |own: fn(&mut Noise, usize) -> f64| slices(&mut noise, own).is_beyond(&machine);
+        assert!(!is_uneven(|_, _| 30.0) && !is_uneven(|_, _| 1800.0));
+        assert!(is_uneven(|_, nth| if nth % 73 == 0 { 33_000.0 } else { 30.0 }));
+        assert!(is_uneven(|_, nth| if nth % 10 == 0 { 45.0 } else { 30.0 }));
+        assert!(is_uneven(|_, nth| if nth % 5 == 0 { 15.0 } else { 30.0 }));
+        assert!(is_uneven(|noise, _| noise.normal(800.0, 140.0)));
+    }
+}

@@ -1,0 +1,146 @@
+//! Following runs through the logging copy, and keeping count of their paths.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Result, ensure};
+
+use super::feed::{Feed, Run};
+use super::logging::{CAPACITY, Event, LoggingCopy};
+use super::packets::PacketIndex;
+use super::path::{self, Path};
+use super::path_counts::{PathCounts, PathIndex};
+use super::setup::Setup;
+use super::surroundings::Surroundings;
+use crate::model::Slot;
+
+/// A chain may return a hash, or ask for slots by one. Beyond this many paths, those that differ only so count as one.
+const MOST_PATHS: usize = 1000;
+/// The log is read after at most this many runs, and early enough for runs with twice the most events seen so far.
+const MOST_RUNS_PER_READ: usize = 64;
+/// A chain of 34 programs has this many events.
+const USUAL_MOST_EVENTS: usize = 70;
+
+pub struct TracedRun {
+    pub run: Run,
+    pub path: PathIndex,
+    /// How many events it logged.
+    pub events: usize,
+}
+
+pub struct Tracer<'a> {
+    setup: &'a Setup,
+    surroundings: &'a Surroundings,
+    pub logging: LoggingCopy,
+    paths: Vec<Path>,
+    by_events: HashMap<Vec<Event>, PathIndex>,
+    by_path: HashMap<Path, PathIndex>,
+    most_events: usize,
+    /// The counts since they were last forgotten, in order.
+    pub stretches: Vec<PathCounts>,
+    /// The path that each packet took last, since then.
+    pub path_of: BTreeMap<PacketIndex, PathIndex>,
+    /// Whether one packet has taken several paths, since then.
+    pub path_varies: bool,
+    /// Whether a run has ever sent to an interface that was not there yet.
+    pub lacked_interface: bool,
+}
+
+impl<'a> Tracer<'a> {
+    pub fn new(setup: &'a Setup, surroundings: &'a Surroundings, logging: LoggingCopy) -> Tracer<'a> {
+        Tracer {
+            setup,
+            surroundings,
+            logging,
+            paths: Vec::new(),
+            by_events: HashMap::new(),
+            by_path: HashMap::new(),
+            most_events: 0,
+            stretches: Vec::new(),
+            path_of: BTreeMap::new(),
+            path_varies: false,
+            lacked_interface: false,
+        }
+    }
+
+    pub fn path(&self, index: PathIndex) -> &Path {
+        &self.paths[index.0]
+    }
+
+    pub fn counts(&self) -> PathCounts {
+        PathCounts::sum(&self.stretches)
+    }
+
+    /// Starts counting anew, and gives the counts so far.
+    pub fn forget(&mut self) -> PathCounts {
+        self.path_of.clear();
+        self.path_varies = false;
+        PathCounts::sum(&std::mem::take(&mut self.stretches))
+    }
+
+    fn index_of(&mut self, events: &[Event]) -> PathIndex {
+        if let Some(known) = self.by_events.get(events) {
+            return *known;
+        }
+        let sent = events.iter().filter_map(|event| if let Event::Sent(index) = event { Some(*index) } else { None });
+        self.lacked_interface |= self.surroundings.provide(sent);
+        self.most_events = self.most_events.max(events.len());
+        let path = Path::of(events, &self.logging.sites, self.setup);
+        let mut key = path.clone();
+        if self.by_events.len() >= MOST_PATHS && !self.by_path.contains_key(&key) {
+            key.returned = 0;
+            key.fell_through.iter_mut().for_each(|site| site.slot = Slot(0));
+        }
+        let index = *self.by_path.entry(key).or_insert(PathIndex(self.paths.len()));
+        if index.0 == self.paths.len() {
+            self.paths.push(path);
+        }
+        if self.by_events.len() < MOST_PATHS {
+            self.by_events.insert(events.to_vec(), index);
+        }
+        index
+    }
+
+    /// Starts a stretch, which [`Tracer::follow`] adds to.
+    pub fn start_stretch(&mut self) {
+        self.stretches.push(PathCounts::default());
+    }
+
+    fn count(&mut self, path: PathIndex) {
+        self.stretches.last_mut().expect("a stretch was started").add(path, 1);
+    }
+
+    /// Runs the next `count` packets through the logging copy.
+    pub fn follow(&mut self, feed: &mut Feed, count: usize) -> Result<Vec<TracedRun>> {
+        let mut traced = Vec::new();
+        while traced.len() < count {
+            let room = CAPACITY / 2 / USUAL_MOST_EVENTS.max(2 * self.most_events);
+            let at_once = if self.paths.is_empty() { 1 } else { room.clamp(1, MOST_RUNS_PER_READ) };
+            let runs = (0..at_once.min(count - traced.len())).map(|_| feed.run(self.logging.chain.entry()));
+            let runs: Vec<Run> = runs.collect::<Result<_>>()?;
+            let new = self.logging.read()?;
+            ensure!(!new.overflowed, "the path cannot be proven: a run reaches more sites than its log holds");
+            // A run that a signal cut short was made again, so the log may have more.
+            let of_runs: Vec<&[Event]> = path::runs(&new.events).collect();
+            ensure!(of_runs.len() >= runs.len(), "the path cannot be proven: a run left nothing in the log");
+            let surplus = of_runs.len() - runs.len();
+            for (run, events) in runs.into_iter().zip(&of_runs[surplus..]) {
+                let path = self.index_of(events);
+                self.path_varies |= self.path_of.insert(run.packet, path).is_some_and(|earlier| earlier != path);
+                self.count(path);
+                traced.push(TracedRun { run, path, events: events.len() });
+            }
+        }
+        Ok(traced)
+    }
+
+    /// Counts the runs that traffic has made since the log was last read. The first and the last may be cut short.
+    pub fn follow_traffic(&mut self) -> Result<()> {
+        let new = self.logging.read()?;
+        let runs: Vec<&[Event]> = path::runs(&new.events).collect();
+        for events in runs.get(1..runs.len().saturating_sub(1)).unwrap_or_default() {
+            let path = self.index_of(events);
+            self.count(path);
+        }
+        Ok(())
+    }
+}
