@@ -64,9 +64,9 @@ pub fn attach_type(program: &OpenProgram) -> AttachType {
 }
 
 /// Whether a program's section says that it takes packets in several fragments.
+/// libbpf adds the flag only as it loads, so until then the section tells.
 pub fn takes_fragments(program: &OpenProgram) -> bool {
-    // SAFETY: the program belongs to a live object.
-    unsafe { bpf::bpf_program__flags(program.as_libbpf_object().as_ptr()) & bpf::BPF_F_XDP_HAS_FRAGS != 0 }
+    program.section().as_encoded_bytes().starts_with(b"xdp.frags")
 }
 
 /// An object that libbpf has read. Nothing of it is in the kernel yet.

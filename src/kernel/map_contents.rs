@@ -1,6 +1,6 @@
 //! All that a map holds, to be read and put back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::ptr::{null, null_mut};
@@ -13,11 +13,20 @@ use super::sys::check;
 /// An array is read this many bytes at a time.
 const BATCH_BYTES: usize = 1 << 16;
 
+pub type Key = Vec<u8>;
 /// Values by key, each with all CPUs' copies. An array's values that are all zeros are left out.
-pub type Contents = BTreeMap<Vec<u8>, Vec<u8>>;
+pub type Contents = BTreeMap<Key, Vec<u8>>;
 
-fn is_missing(error: &io::Error) -> bool {
-    error.kind() == io::ErrorKind::NotFound
+/// Checks what a call returned, and says whether it found its key.
+fn was_found(returned: i32) -> io::Result<bool> {
+    match check(returned) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        other => other.map(|_| true),
+    }
+}
+
+fn is_zero(value: &[u8]) -> bool {
+    value.iter().all(|byte| *byte == 0)
 }
 
 impl Map {
@@ -26,7 +35,7 @@ impl Map {
     }
 
     /// A queue or a stack has no keys, and is emptied by reading it.
-    fn is_queue(&self) -> bool {
+    pub fn is_queue(&self) -> bool {
         [bpf::BPF_MAP_TYPE_QUEUE, bpf::BPF_MAP_TYPE_STACK].contains(&self.shape.map_type)
     }
 
@@ -50,10 +59,10 @@ impl Map {
         let (mut keys, mut values) = (vec![0u32; room], vec![0u8; room * size]);
         let mut contents = Contents::new();
         let mut last_key: Option<u32> = None;
-        while last_key != Some(self.shape.max_entries - 1) {
+        loop {
             let (mut count, mut next) = (room as u32, 0u32);
             // SAFETY: both buffers have room for `count` entries, and an array's place in a batch is a key.
-            let read = check(unsafe {
+            let has_more = was_found(unsafe {
                 bpf::bpf_map_lookup_batch(
                     self.as_fd().as_raw_fd(),
                     last_key.as_mut().map_or(null_mut(), |key| (&raw mut *key).cast()),
@@ -63,17 +72,17 @@ impl Map {
                     &mut count,
                     null(),
                 )
-            });
-            // The last batch comes with an error.
-            read.map(drop).or_else(|error| if is_missing(&error) && count > 0 { Ok(()) } else { Err(error) })?;
+            })?;
             for (key, value) in keys.iter().zip(values.chunks(size)).take(count as usize) {
-                if value.iter().any(|byte| *byte != 0) {
+                if !is_zero(value) {
                     contents.insert(key.to_ne_bytes().to_vec(), value.to_vec());
                 }
                 last_key = Some(*key);
             }
+            if !has_more {
+                return Ok(contents);
+            }
         }
-        Ok(contents)
     }
 
     fn pop_all(&self) -> io::Result<Contents> {
@@ -88,47 +97,64 @@ impl Map {
         Ok(contents)
     }
 
+    fn value(&self, key: &Key) -> io::Result<Option<Vec<u8>>> {
+        assert_eq!(key.len(), self.shape.key_size as usize);
+        let (fd, mut value) = (self.as_fd().as_raw_fd(), vec![0u8; self.value_bytes()]);
+        // SAFETY: each buffer has the size that this map reads or writes.
+        let is_there =
+            was_found(unsafe { bpf::bpf_map_lookup_elem(fd, key.as_ptr().cast(), value.as_mut_ptr().cast()) })?;
+        Ok(is_there.then_some(value))
+    }
+
     fn keyed_contents(&self) -> io::Result<Contents> {
-        let fd = self.as_fd().as_raw_fd();
         let mut contents = Contents::new();
-        let mut previous: Option<Vec<u8>> = None;
+        let mut previous: Option<Key> = None;
         loop {
-            let (mut key, mut value) = (vec![0u8; self.shape.key_size as usize], vec![0u8; self.value_bytes()]);
+            let mut key = vec![0u8; self.shape.key_size as usize];
             let after = previous.as_ref().map_or(null(), |key| key.as_ptr().cast());
-            // SAFETY: each buffer has the size that this map reads or writes.
-            match check(unsafe { bpf::bpf_map_get_next_key(fd, after, key.as_mut_ptr().cast()) }) {
-                Err(error) if is_missing(&error) => return Ok(contents),
-                other => other?,
-            };
-            // SAFETY: as above.
-            check(unsafe { bpf::bpf_map_lookup_elem(fd, key.as_ptr().cast(), value.as_mut_ptr().cast()) })?;
-            contents.insert(key.clone(), value);
+            // SAFETY: both buffers have the size of a key.
+            if !was_found(unsafe {
+                bpf::bpf_map_get_next_key(self.as_fd().as_raw_fd(), after, key.as_mut_ptr().cast())
+            })? {
+                return Ok(contents);
+            }
+            contents.extend(self.value(&key)?.map(|value| (key.clone(), value)));
             previous = Some(key);
         }
     }
 
-    /// Makes the map hold what it held when `wanted` was read from it, and says whether it held anything else.
-    pub fn restore(&self, wanted: &Contents) -> io::Result<bool> {
-        let fd = self.as_fd().as_raw_fd();
+    /// Makes the map hold what it held when `wanted` was read from it, and gives the keys under which it did not.
+    pub fn restore(&self, wanted: &Contents) -> io::Result<BTreeSet<Key>> {
         let found = self.contents()?;
-        if self.is_queue() {
-            return Ok(!found.is_empty());
+        let keys = found.keys().chain(wanted.keys());
+        let changed: BTreeSet<Key> = keys.filter(|key| found.get(*key) != wanted.get(*key)).cloned().collect();
+        if !self.is_queue() {
+            // A full map has room for the entries that were removed only once the new ones are gone.
+            let (removed, others): (Vec<&Key>, Vec<&Key>) = changed.iter().partition(|key| !found.contains_key(*key));
+            others.into_iter().chain(removed).try_for_each(|key| self.restore_key(key, wanted))?;
         }
-        // SAFETY: keys and values were read from this map, or have the size of those.
-        let write = |key: &[u8], value: &[u8]| unsafe {
-            check(bpf::bpf_map_update_elem(fd, key.as_ptr().cast(), value.as_ptr().cast(), 0))
-        };
-        for key in found.keys().filter(|key| !wanted.contains_key(*key)) {
-            if self.is_array() {
-                write(key, &vec![0; self.value_bytes()])?;
-            } else {
-                // SAFETY: the key was read from this map.
-                check(unsafe { bpf::bpf_map_delete_elem(fd, key.as_ptr().cast()) })?;
+        Ok(changed)
+    }
+
+    /// Whether the map holds under `key` what `wanted` does.
+    pub fn holds(&self, key: &Key, wanted: &Contents) -> io::Result<bool> {
+        let found = self.value(key)?.filter(|value| !(self.is_array() && is_zero(value)));
+        Ok(found.as_ref() == wanted.get(key))
+    }
+
+    pub fn restore_key(&self, key: &Key, wanted: &Contents) -> io::Result<()> {
+        assert_eq!(key.len(), self.shape.key_size as usize);
+        let fd = self.as_fd().as_raw_fd();
+        let zeros = self.is_array().then(|| vec![0; self.value_bytes()]);
+        let outcome = match wanted.get(key).or(zeros.as_ref()) {
+            Some(value) => {
+                assert_eq!(value.len(), self.value_bytes());
+                // SAFETY: both sizes were checked.
+                unsafe { bpf::bpf_map_update_elem(fd, key.as_ptr().cast(), value.as_ptr().cast(), 0) }
             }
-        }
-        for (key, value) in wanted.iter().filter(|(key, value)| found.get(*key) != Some(value)) {
-            write(key, value)?;
-        }
-        Ok(found != *wanted)
+            // SAFETY: the key's size was checked.
+            None => unsafe { bpf::bpf_map_delete_elem(fd, key.as_ptr().cast()) },
+        };
+        was_found(outcome).map(drop)
     }
 }

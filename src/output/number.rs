@@ -30,8 +30,10 @@ impl Prefix {
 }
 
 /// The decimal places for a number of this size, which leave it about four digits.
-fn decimal_places(size: f64) -> usize {
+fn decimal_places(size: f64, unit: &Unit) -> usize {
     match size.abs() {
+        // What happens once in a thousand runs must not read as never.
+        rare @ 1e-9..0.1 if *unit == Unit::Count => (1.0 - rare.log10().floor()) as usize,
         ..100.0 => 2,
         ..10_000.0 => 1,
         _ => 0,
@@ -46,7 +48,7 @@ fn is_count(unit: &Unit) -> bool {
 pub fn value(value: f64, unit: &Unit) -> String {
     let Prefix { factor, symbol } = Prefix::of(value, unit);
     let scaled = value / factor;
-    let places = if is_count(unit) && value.fract() == 0.0 { 0 } else { decimal_places(scaled) };
+    let places = if is_count(unit) && value.fract() == 0.0 { 0 } else { decimal_places(scaled, unit) };
     let rounds_to_zero = scaled.abs() < last_place(places) / 2.0;
     format!("{:.places$}{symbol}", if rounds_to_zero { 0.0 } else { scaled })
 }
@@ -65,7 +67,7 @@ pub fn estimate(estimate: Estimate, unit: &Unit) -> String {
         return text;
     }
     let Prefix { factor, symbol } = Prefix::of(estimate.value, unit);
-    let places = decimal_places(estimate.value / factor);
+    let places = decimal_places(estimate.value / factor, unit);
     let steps = (half_width / factor / last_place(places) - ROUNDING_MARGIN).ceil();
     let rounded_up = if steps > 0.0 { steps * last_place(places) } else { 0.0 };
     format!("{text} ± {rounded_up:.places$}{symbol}")
@@ -139,6 +141,11 @@ mod tests {
         assert_eq!(estimate(Estimate::with_half_width(2.314, 0.001), &Unit::Nanoseconds), "2.31 ± 0.01");
         assert_eq!(estimate(Estimate::with_half_width(4.2e6, 3e4), &Unit::OpsPerSecond), "4.20M ± 0.03M");
         assert_eq!(estimate(Estimate::with_half_width(17.0, 0.0), &Unit::Instructions), "17");
+    }
+
+    #[test]
+    fn a_rare_event_does_not_read_as_never() {
+        assert_eq!(value(1.0 / 1024.0, &Unit::Count), "0.00098");
     }
 
     #[test]

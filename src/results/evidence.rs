@@ -178,23 +178,35 @@ pub(crate) struct PathTaken {
 }
 
 impl PathTaken {
-    /// The programs in the order that they ran. One that calls itself is named once, with a count. Where a target has
+    /// The programs in the order that they ran. A cycle is named once, with a count. Where a target has
     /// returned to a function, the route starts again from the program that makes the next hop.
     pub fn route(&self) -> String {
-        let mut legs: Vec<Vec<&String>> = vec![Vec::from_iter(self.programs.first())];
+        let leg_from = |visit: usize| Vec::from_iter(self.programs.get(visit).map(String::as_str));
+        let mut legs = vec![leg_from(0)];
         for (before, program) in self.programs.iter().skip(1).enumerate() {
             if let Some(&from) = self.hops_from.get(before).filter(|from| **from != before) {
-                legs.push(Vec::from_iter(self.programs.get(from)));
+                legs.push(leg_from(from));
             }
             legs.last_mut().expect("there is a first leg").push(program);
         }
-        let step = |repeats: &[&String]| match repeats {
-            [program] => (*program).clone(),
-            _ => format!("{} ×{}", repeats[0], repeats.len()),
-        };
-        let text = |leg: &Vec<&String>| leg.chunk_by(|a, b| a == b).map(step).collect::<Vec<_>>().join(" → ");
-        legs.iter().map(text).collect::<Vec<_>>().join(", ")
+        legs.iter().map(|leg| leg_text(leg)).collect::<Vec<_>>().join(", ")
     }
+}
+
+fn leg_text(mut rest: &[&str]) -> String {
+    let mut steps = Vec::new();
+    while !rest.is_empty() {
+        let turns = |length: usize| rest.chunks(length).take_while(|turn| *turn == &rest[..length]).count();
+        let cycle = (1..=rest.len() / 2).find(|length| turns(*length) > (*length).min(2));
+        let (length, turns) = cycle.map_or((1, 1), |length| (length, turns(length)));
+        steps.push(match (length, turns) {
+            (_, 1) => rest[0].to_owned(),
+            (1, _) => format!("{} ×{turns}", rest[0]),
+            _ => format!("({}) ×{turns}", rest[..length].join(" → ")),
+        });
+        rest = &rest[length * turns..];
+    }
+    steps.join(" → ")
 }
 
 /// The distribution of single runs.
@@ -210,4 +222,19 @@ pub(crate) struct Histogram {
     pub beyond: u64,
     /// Runs set apart as hit by an interrupt.
     pub interrupted: u64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_route_names_each_cycle_once() {
+        let route = |names: &str| {
+            PathTaken { programs: names.chars().map(String::from).collect(), ..PathTaken::default() }.route()
+        };
+        assert_eq!(route("eaab"), "e → a ×2 → b");
+        assert_eq!(route("eabab"), "e → a → b → a → b");
+        assert_eq!(route("eabababa"), "e → (a → b) ×3 → a");
+    }
 }

@@ -17,13 +17,13 @@ use super::surroundings::Surroundings;
 use super::tracer::Tracer;
 use super::user_chain::UserChain;
 use crate::bpf::verdict::verdict_name;
-use crate::kernel::{host, privilege, resources};
-use crate::model::{Clock, MapState, Memory, WarningCode};
+use crate::kernel::{privilege, resources};
+use crate::model::{MapState, Memory, WarningCode};
 use crate::results::{Output, PathTaken, Proof, ResultFile};
 use crate::util::digest::short_digest;
 use crate::util::monitor::Monitor;
 
-/// Under `--state fresh`, this many runs on maps that are not put back show which maps change, and where later runs go.
+/// Under `--state fresh`, this many runs on maps that are not put back show where later runs go.
 const RUNS_TO_SETTLE: usize = 8192;
 /// A chain that sends is started again at most this often, as it finds the interfaces that it asked for.
 const MOST_RESTARTS: usize = 3;
@@ -63,28 +63,40 @@ impl<'a> Exploration<'a> {
             drop((exploration, snapshot));
             (exploration, snapshot) = Exploration::of_first_pass(chain, venue)?;
         }
-        let Exploration { unchanged, feed, tracer, other_state, .. } = &mut exploration;
-        if let Some(mut snapshot) = snapshot {
-            for _ in 0..2 {
-                tracer.start_stretch();
-                tracer.follow(feed, feed.whole_passes(RUNS_TO_SETTLE / 2))?;
-                *other_state = tracer.forget();
+        let Exploration { unchanged, feed, tracer, other_state, outputs, changes, .. } = &mut exploration;
+        match chain.state {
+            MapState::Fresh => {
+                for _ in 0..2 {
+                    tracer.start_stretch();
+                    tracer.follow(feed, feed.whole_passes(RUNS_TO_SETTLE / 2))?;
+                    *other_state = tracer.forget();
+                }
+                feed.snapshot = Some(snapshot);
+                feed.keep_fresh(unchanged.entry())?;
+                (*outputs, *changes) = outputs::record(chain, unchanged, feed, venue.budget)?;
+                feed.keep_fresh(unchanged.entry())?;
             }
-            snapshot.restore_all()?;
-            if host::clock() == Clock::Hardware {
-                snapshot.check_speed(feed.pass())?;
+            MapState::Steady => {
+                (*outputs, *changes) = outputs::record(chain, unchanged, feed, venue.budget)?;
+                // That ran each packet several times in a row. An LRU map would keep those flows for good, where a
+                // capture in its order pushes them out.
+                if feed.pass() > 1 {
+                    snapshot.restore_all()?;
+                    (0..feed.pass()).try_for_each(|_| feed.run(unchanged.entry()).map(drop))?;
+                }
             }
-            feed.keep_fresh(snapshot);
         }
-        (exploration.outputs, exploration.changes) = outputs::record(chain, unchanged, feed, venue.budget)?;
         Ok(exploration)
     }
 
-    fn of_first_pass(chain: &'a UserChain, venue: Venue<'a>) -> Result<(Exploration<'a>, Option<Snapshot>)> {
+    fn of_first_pass(chain: &'a UserChain, venue: Venue<'a>) -> Result<(Exploration<'a>, Snapshot)> {
         let unchanged = loader::load(&chain.setup, None, &mut [])?;
         venue.monitor.check_cancelled()?;
         let maps = Arc::clone(&unchanged.shared_maps);
-        let snapshot = (chain.state == MapState::Fresh).then(|| Snapshot::of(&maps)).transpose()?;
+        let snapshot = match chain.state {
+            MapState::Fresh => Snapshot::of(&maps)?,
+            MapState::Steady => Snapshot::of_lru_maps(&maps)?,
+        };
         let logging =
             LoggingCopy::load(&chain.setup, &maps).context("the path cannot be proven, so there is no figure")?;
         let mut tracer = Tracer::new(&chain.setup, venue.surroundings, logging);

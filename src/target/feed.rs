@@ -4,7 +4,6 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
-use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -22,8 +21,10 @@ use crate::util::text::counted;
 
 /// A longer capture is thinned out to about this many packets, so that one pass over it takes well under a second.
 const LONGEST_PASS: usize = 200_000;
-/// So few packets always run in whole passes.
-const MOST_IN_TURN: usize = 256;
+/// The same, where a map is read through after each run.
+const LONGEST_SLOW_PASS: usize = 2000;
+/// This many runs try out what was learnt about the keys that packets change.
+const TRIAL_RUNS: usize = 4096;
 
 pub struct Feed<'a> {
     chain: &'a UserChain,
@@ -66,9 +67,9 @@ fn refusal(chain: &UserChain, packet: PacketIndex, input: &TestInput, error: &st
 }
 
 /// Keeps one packet at random from each stretch, so that no period in the traffic falls in step with the choice.
-fn thinned(order: Vec<PacketIndex>) -> Vec<PacketIndex> {
+fn thinned(order: &[PacketIndex], most: usize) -> Vec<PacketIndex> {
     let mut rng = ChaCha8Rng::seed_from_u64(0);
-    let stretches = order.chunks(order.len().div_ceil(LONGEST_PASS));
+    let stretches = order.chunks(order.len().div_ceil(most));
     stretches.map(|stretch| stretch[rng.random_range(0..stretch.len())]).collect()
 }
 
@@ -90,7 +91,7 @@ impl<'a> Feed<'a> {
         Ok(Feed {
             chain,
             monitor,
-            order: thinned(order.collect()),
+            order: thinned(&order.collect::<Vec<_>>(), LONGEST_PASS),
             distinct,
             position: 0,
             latest: (first, chain.input(first)?),
@@ -112,15 +113,26 @@ impl<'a> Feed<'a> {
         runs.max(1).next_multiple_of(self.pass())
     }
 
-    /// The fewest runs from `runs` on that stand for all packets. With a snapshot their order is random, so any do.
-    pub fn fair_sample(&self, runs: usize) -> usize {
-        if self.snapshot.is_some() && self.pass() > MOST_IN_TURN { runs.max(1) } else { self.whole_passes(runs) }
-    }
-
-    /// From now on, every run finds the maps as they were set up. No packet then depends on those before it.
-    pub fn keep_fresh(&mut self, snapshot: Snapshot) {
-        self.snapshot = Some(snapshot);
-        self.order.shuffle(&mut ChaCha8Rng::seed_from_u64(0));
+    /// Says whether every run has found the maps as they were set up, and sees to it that those of `program` will.
+    pub fn keep_fresh(&mut self, program: &Program) -> Result<bool> {
+        let mut was_fresh = true;
+        while let Some(mut snapshot) = self.snapshot.take() {
+            snapshot.undo(self.latest.0)?;
+            if snapshot.restore_all()? {
+                self.snapshot = Some(snapshot);
+                break;
+            }
+            was_fresh = false;
+            let packets = self.distinct.clone();
+            snapshot
+                .learn_keys(&packets, |packet| self.attempt(packet, |input| program.test_run(input, 1)).map(drop))?;
+            if snapshot.is_slow_to_undo() {
+                (self.order, self.position) = (thinned(&self.order, LONGEST_SLOW_PASS), 0);
+            }
+            self.snapshot = Some(snapshot);
+            (0..self.whole_passes(TRIAL_RUNS)).try_for_each(|_| self.run(program).map(drop))?;
+        }
+        Ok(was_fresh)
     }
 
     /// The packets of one pass.
@@ -135,12 +147,13 @@ impl<'a> Feed<'a> {
 
     fn prepare(&mut self, packet: PacketIndex) -> Result<()> {
         self.monitor.check_cancelled()?;
-        if self.latest.0 != packet {
+        let previous = self.latest.0;
+        if previous != packet {
             self.latest = (packet, self.chain.input(packet)?);
         }
         self.readers.iter_mut().for_each(Reader::drain);
         if let Some(snapshot) = &self.snapshot {
-            snapshot.restore()?;
+            snapshot.undo(previous)?;
             // That has pushed the kernel's own way into a run out of the caches, which is no cost of the chain's.
             let _ = self.idle.test_run(&self.latest.1, 1);
         }

@@ -9,6 +9,9 @@
 #ifndef ONE_IN
 #define ONE_IN 2
 #endif
+#ifndef FLOWS
+#define FLOWS 4096
+#endif
 #ifndef PERIOD
 #define PERIOD 1024
 #endif
@@ -36,7 +39,7 @@ struct {
 
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __uint(max_entries, 4096);
+    __uint(max_entries, FLOWS);
     __type(key, __u32);
     __type(value, __u32);
 } flows SEC(".maps");
@@ -193,10 +196,21 @@ SEC("tc") int reads_table(struct __sk_buff *skb) {
     return hop_if(skb, bpf_map_lookup_elem(&table, &length) != 0);
 }
 
+// It hops for the first packet of each length.
 SEC("tc") int writes_table(struct __sk_buff *skb) {
     __u32 length = skb->len;
     __u64 *count = bpf_map_lookup_elem(&table, &length);
-    if (count)
-        ++*count;
-    return 0;
+    return hop_if(skb, count && ++*count == 1);
+}
+
+// As a NAT does, it takes a port at random. It hops if that is free, which it is in an empty table.
+SEC("tc") int picks_port(struct __sk_buff *skb) {
+    __u32 picked = bpf_get_prandom_u32() % 1024;
+    return hop_if(skb, bpf_map_update_elem(&flows, &picked, &picked, BPF_NOEXIST) == 0);
+}
+
+// It hops for the first of three backends.
+SEC("tc") int takes_turns(struct __sk_buff *skb) {
+    runs = (runs + 1) % 3;
+    return hop_if(skb, runs == 1);
 }

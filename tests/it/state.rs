@@ -124,7 +124,7 @@ fn a_capture_runs_whole_and_in_order_so_flows_that_outnumber_their_table_stay_ne
         chains.write_flows(flows);
         let result = chains.run("profile", "tracks --packet flows.txt");
         let (commonest, share) = &paths(&result)[0];
-        assert!(commonest == path && *share > 0.9 && !warns(&result, "packets-sampled"), "{result}");
+        assert!(commonest == path && *share > 0.99 && !warns(&result, "packets-sampled"), "{result}");
     }
 }
 
@@ -164,11 +164,22 @@ fn the_hops_of_a_loop_cost_less_than_its_run() {
 
 #[test]
 #[ignore = "needs root"]
-fn a_map_that_cannot_be_put_back_in_time_gives_no_figure() {
-    need_root();
-    let run =
-        Sandbox::with_objects(&["state"]).run("tailcost profile state.o --entry writes_table --state fresh --json");
-    assert!(run.exits(3).says("no figure").says("smaller table").stdout.is_empty());
+fn fresh_state_holds_for_large_maps_for_keys_taken_at_random_and_for_counters_that_go_round() {
+    let chains = Chains::new();
+    chains.write_flows(1000);
+    chains.sandbox.compile_as("state", "-DFLOWS=1048576", "large.o");
+    for (file, entry, packets) in [
+        ("large.o", "tracks", "--packet flows.txt"),
+        ("state.o", "writes_table", ""),
+        ("state.o", "picks_port", ""),
+        ("state.o", "takes_turns", ""),
+    ] {
+        let result = chains.sandbox.result(&format!("profile {file} --entry {entry} {packets} --state fresh {QUICK}"));
+        assert_eq!(paths(&result), [(format!("{entry} slow"), 1.0)]);
+        assert!(!warns(&result, "packets-sampled"));
+    }
+    let run = chains.sandbox.run("tailcost profile large.o --entry picks_port --state fresh --json");
+    assert!(run.exits(3).says("no figure").says("smaller flows").stdout.is_empty());
 }
 
 #[test]

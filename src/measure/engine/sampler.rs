@@ -284,10 +284,11 @@ impl<B: Benchmark> SamplingLoop<'_, B> {
         while !self.monitor.is_cancelled() {
             let before = self.latest_probe.take().or_else(|| Some(probe?.read()));
             // A long batch notices a cancellation itself, and fails.
-            let reading = self.benchmark.batch(load, cell);
-            let Some(reading) = (if self.monitor.is_cancelled() { reading.ok().flatten() } else { reading? }) else {
-                continue;
+            let reading = match self.benchmark.batch(load, cell) {
+                Err(_) if self.monitor.is_cancelled() => None,
+                reading => reading?,
             };
+            let Some(reading) = reading else { continue };
             self.latest_probe = probe.map(|probe| probe.read());
             let conditions = B::conditions(&reading).or_else(|| Some(Conditions::between(before?, self.latest_probe?)));
             if let Some(conditions) = conditions {

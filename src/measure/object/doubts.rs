@@ -76,13 +76,10 @@ impl Driver<'_> {
                 )));
             }
             let (feed, tracer) = (&mut self.exploration.feed, &mut self.exploration.tracer);
-            tracer.follow(feed, feed.fair_sample(16 * SINGLES))?;
+            tracer.follow(feed, feed.whole_passes(16 * SINGLES))?;
         }
         self.exploration.charge_growth()?;
-        if let Some(snapshot) = &mut self.exploration.feed.snapshot
-            && snapshot.restore_all()?.is_some()
-        {
-            snapshot.check_speed(1)?;
+        if !self.exploration.feed.keep_fresh(self.exploration.unchanged.entry())? {
             return Ok(Some(Doubt("the chain changed a map that was not being put back")));
         }
         if self.has_drifted() {

@@ -146,7 +146,7 @@ impl<'a> Driver<'a> {
             Some(runs) => {
                 let extra = self.rng.random_range(0..=(runs as f64 * (LONG_BATCH_JITTER - 1.0)) as usize);
                 let feed = &self.exploration.feed;
-                runs + if extra >= feed.fair_sample(1) { feed.fair_sample(extra) } else { 0 }
+                runs + if extra >= feed.pass() { feed.whole_passes(extra) } else { 0 }
             }
             None => self.pace.slice,
         }
@@ -172,7 +172,7 @@ impl<'a> Driver<'a> {
     }
 
     fn warm_up_runs(&mut self) -> usize {
-        let pass = self.exploration.feed.fair_sample(1);
+        let pass = self.exploration.feed.pass();
         if std::mem::take(&mut self.is_cold) || pass <= SINGLES { pass.max(WARM_UP_SINGLES) } else { WARM_UP_SINGLES }
     }
 

@@ -155,7 +155,7 @@ impl Driver<'_> {
         let for_slow_runs = (SLICES_PER_VARIANCE * own.variance * slice as f64).min(LONGEST_LONG_BATCH_NS / period);
         let runs = for_slow_runs.max(SHORTEST_LONG_BATCH_NS / period).max(slice as f64) as usize;
         self.pace = Pace {
-            long_batch: needs_long_batches.then(|| feed.fair_sample(runs)),
+            long_batch: needs_long_batches.then(|| feed.whole_passes(runs)),
             cost: stats::mean(slices),
             period: *period,
             excess: if *is_uneven { own.excess } else { 0.0 },
