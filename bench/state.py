@@ -21,7 +21,7 @@ CASES = (
 )
 # A whole number of every period above.
 REPEAT = 1 << 17
-READINGS = 7
+READINGS = 15
 
 
 def check_times(folder: Path) -> None:

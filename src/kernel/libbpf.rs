@@ -45,7 +45,12 @@ fn last_error() -> Error {
     let reason = sys::reason(&io::Error::last_os_error());
     let messages = messages().clone();
     let Some((before, log)) = messages.split_once("-- BEGIN PROG LOAD LOG --") else {
-        return anyhow!("libbpf refused the object ({reason}):\n{}", last_lines(&messages, MESSAGE_LINES));
+        let remedy = if messages.contains("not found in kernel or module BTFs") {
+            "\nIf a module has it, load that first: with modprobe, or with --module in a guest"
+        } else {
+            ""
+        };
+        return anyhow!("libbpf refused the object ({reason}):\n{}{remedy}", last_lines(&messages, MESSAGE_LINES));
     };
     let program = before.rsplit("prog ").next().unwrap_or_default().trim_end_matches([':', ' ']);
     let log = log.split("-- END PROG LOAD LOG --").next().unwrap_or_default();

@@ -214,3 +214,11 @@ SEC("tc") int takes_turns(struct __sk_buff *skb) {
     runs = (runs + 1) % 3;
     return hop_if(skb, runs == 1);
 }
+
+#ifdef NEEDS_MODULE
+int kfunc_of_no_module(void) __ksym;
+
+SEC("tc") int needs_module(struct __sk_buff *skb) {
+    return kfunc_of_no_module();
+}
+#endif

@@ -13,6 +13,7 @@ const ALL_KINDS: &str = "chain --kind all";
 const SYSCALL: &str = "syscall";
 const PROFILE: &str = "profile pipeline.o --vs merged.o";
 const SPREAD: &str = "spread --kind direct --long-share 50";
+const STATE: [&str; 2] = ["profile state.o --entry limits --state fresh", "profile state.o --entry tosses"];
 const TIMERS: [&str; 4] = [
     "net --kind direct --timer clock",
     "net --kind direct --timer fexit",
@@ -31,7 +32,8 @@ const fn guest(flags: &'static str, commands: &'static [&'static str]) -> Guest 
 }
 
 static OLD: Guest = guest("--arch x86_64 --kernel debian:6.1", &[ALL_KINDS, SYSCALL, TIMERS[2]]);
-static STABLE: Guest = guest("--arch x86_64 --kernel debian:6.12", &[ALL_KINDS, SYSCALL, PROFILE, SPREAD]);
+static STABLE: Guest =
+    guest("--arch x86_64 --kernel debian:6.12", &[ALL_KINDS, SYSCALL, PROFILE, SPREAD, STATE[0], STATE[1]]);
 static NEWEST: Guest =
     guest("--arch x86_64 --kernel debian:latest", &[ALL_KINDS, TIMERS[0], TIMERS[1], TIMERS[2], TIMERS[3]]);
 static HIDDEN: Guest = guest(
@@ -43,7 +45,7 @@ static ARM64: Guest = guest("--arch arm64 --kernel debian:6.12", &[ALL_KINDS, SY
 impl Guest {
     fn result(&self, command: &str) -> Value {
         let replies = self.replies.get_or_init(|| {
-            let sandbox = Sandbox::with_objects(&["pipeline"]);
+            let sandbox = Sandbox::with_objects(&["pipeline", "state"]);
             sandbox.compile_as("pipeline", "-DMERGE_DISPATCH", "merged.o");
             let commands: Vec<String> = self.commands.iter().map(|command| format!("-- {command} --json")).collect();
             let flags = format!("{} --clock instructions --log console.log", self.flags);
@@ -140,6 +142,27 @@ fn an_object_and_a_mixture_are_counted() {
         (value(&spread, "sd", "direct") / (16.0 * 17.0) - 1.0).abs() < 0.03
             && value(&spread, "noise_floor", "direct") == 0.0
     );
+}
+
+#[test]
+#[ignore = "needs QEMU and Debian's kernels"]
+fn a_chain_with_state_is_counted_on_the_paths_that_it_takes() {
+    need_guests();
+    let [always, half] = STATE.map(|command| value(&STABLE.result(command), "per_run", "object"));
+    assert!(always > 1000.0 && (0.45..0.6).contains(&(half / always)), "{half} and {always}");
+}
+
+#[test]
+#[ignore = "needs root, QEMU and Debian's kernels"]
+fn a_full_disk_is_blamed_and_not_the_kernel() {
+    need_root();
+    need_guests();
+    let fill = "mkdir full && mount -t tmpfs -o size=4k none full && head -c 4096 /dev/zero >full/zeros";
+    let matrix = "$0 matrix --kernel debian:6.1 --clock instructions --out full -- chain --kind direct --hops 1";
+    Sandbox::new()
+        .run(&format!("unshare --mount sh -c '{fill} && {matrix}' tailcost"))
+        .exits(2)
+        .says(".log: No space left");
 }
 
 #[test]

@@ -126,6 +126,7 @@ fn what_cannot_run_says_why() {
     need_root();
     need_program("iperf3");
     let sandbox = Sandbox::with_objects(&["hazards", "tagged"]);
+    sandbox.compile_as("state", "-DNEEDS_MODULE", "state.o");
     sandbox.compile_as("pipeline", "-target bpfeb", "foreign.o");
     for (command, cause) in [
         ("profile hazards.o", "--entry"),
@@ -134,6 +135,7 @@ fn what_cannot_run_says_why() {
         ("profile tagged.o --expect-return TC_ACT_OK", "returned TC_ACT_SHOT (2), not TC_ACT_OK (0)"),
         ("profile tagged.o --set disabled=1", "the globals are enabled"),
         ("profile foreign.o", "byte order"),
+        ("profile state.o --entry needs_module", "--module"),
         ("profile tagged.o --prog-type xdp --ctx hex:00", "data_end"),
         ("net --object hazards.o --entry endless", "cut it short"),
     ] {

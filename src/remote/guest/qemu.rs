@@ -53,6 +53,13 @@ pub struct Guest {
     digest: String,
 }
 
+fn temporary_file(write: impl FnOnce(&File) -> Result<()>) -> Result<File> {
+    let failure = || format!("cannot write a temporary file in {}; check TMPDIR", std::env::temp_dir().display());
+    let file = tempfile::tempfile().with_context(failure)?;
+    write(&file).with_context(failure)?;
+    Ok(file)
+}
+
 impl Guest {
     /// `kernel` is anything that `--kernel` takes. Each boot runs all the `jobs`.
     pub fn prepare(kernel: &str, jobs: &[Job], options: &Options, monitor: &dyn Monitor) -> Result<Guest> {
@@ -63,10 +70,8 @@ impl Guest {
         settings.qemu.find()?;
         let payload = Payload::gather(jobs, modules, image.arch, accelerator.clock(), options)?;
 
-        let initramfs = tempfile::tempfile().context("cannot make a temporary file; check TMPDIR")?;
-        payload.write_initramfs(BufWriter::new(&initramfs))?;
-        let mut kernel = tempfile::tempfile()?;
-        kernel.write_all(&image.bytes)?;
+        let initramfs = temporary_file(|file| payload.write_initramfs(BufWriter::new(file)))?;
+        let kernel = temporary_file(|mut file| Ok(file.write_all(&image.bytes)?))?;
 
         let has_files = jobs.iter().any(|job| !job.files.is_empty());
         let base_memory = if has_files { BASE_MEMORY_WITH_FILES } else { BASE_MEMORY };
@@ -149,6 +154,9 @@ impl Guest {
                 return wire::decode(&console);
             }
             if ended || console.contains(KVM_FAILURE) || started.elapsed() > self.timeout || length > CONSOLE_LIMIT {
+                // QEMU drops in silence what a full disk does not take, so one more line tells whether it did.
+                let ended_log = File::options().append(true).open(log).and_then(|mut file| file.write_all(b"\n"));
+                ended_log.with_context(|| format!("cannot write {}", log.display()))?;
                 bail!("{}; its console is in {}", diagnose(&console, ended, self.timeout), log.display());
             }
         }
