@@ -1,5 +1,5 @@
-// Chains whose path or cost depends on state, on chance, or on what earlier runs did to their input. Each entry leads
-// to `slow`, which makes CALLS helper calls, so `always` shows what its slow path costs.
+// Chains whose path or cost depends on state, on chance, or on what earlier runs did to their input. Each
+// entry leads to `slow`, which makes CALLS helper calls, so `always` shows what its slow path costs.
 
 #include "common.h"
 
