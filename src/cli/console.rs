@@ -44,7 +44,11 @@ fn print_tagged(tag: &str, colour: Colour, text: &str) {
 }
 
 pub fn error(error: &anyhow::Error) {
-    let message = format!("{error:#}");
+    let mut message = format!("{error:#}");
+    // Any call may be the one that finds no descriptor left, and libbpf's errors are only text.
+    if message.to_lowercase().contains("too many open files") {
+        message += "; raise `ulimit -n`";
+    }
     if std::env::var_os(UNTAGGED_ERRORS).is_some() {
         print_to_stderr(&printable_lines(&message));
     } else {

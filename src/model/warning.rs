@@ -34,6 +34,8 @@ pub enum WarningCode {
     PathVaries,
     /// Runs take another path in the state of the maps that was not timed.
     StateMatters,
+    /// The paths of a chain that reads the clock are those of one rate of packets.
+    FollowsClock,
     /// A few slow runs make a large part of the mean.
     SlowRuns,
     /// The chain ran in a network namespace of its own.

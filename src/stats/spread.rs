@@ -18,6 +18,9 @@ const MOST_TIME_INTERRUPTED: f64 = 0.05;
 const SLOW_RUNS_PER_STRETCH: f64 = 16.0;
 /// Moments are taken over stretches of this many runs, so that most stretches hold no disturbance of any size.
 const STRETCH: usize = 500;
+/// The stretches of a round are unlike if their means vary this many times as much as by chance, and by this share too.
+const BEYOND_CHANCE: f64 = 4.0;
+const MOST_STRETCH_SCATTER: f64 = 0.05;
 pub const QUANTILES: [(Metric, f64); 4] =
     [(Metric::P50, 0.5), (Metric::P90, 0.9), (Metric::P99, 0.99), (Metric::P999, 0.999)];
 
@@ -39,26 +42,53 @@ pub fn interrupt_rate(baseline: &[impl AsRef<[u32]>]) -> f64 {
     gaps.iter().filter(|gap| **gap > cut).count() as f64 / gaps.iter().sum::<f64>()
 }
 
-/// The length above which a run counts as interrupted. Interrupts come at a rate in time, whatever runs, and take
-/// little of it. Long runs far beyond that rate, or that take much of the time, are the program's own, so the cut moves
-/// past them.
+/// The length above which a run counts as interrupted. Interrupts come at a rate in time, whatever runs. Long runs far
+/// beyond that rate are the program's own, so the cut moves past them.
 pub fn interrupt_cut(rounds: &[impl AsRef<[u32]>], rate: f64) -> f64 {
+    cut_with_time_share(rounds, rate, 1.0)
+}
+
+/// The same for runs that hold no time of other threads. Long runs that take much of the time are then the program's
+/// own too, however rare.
+pub fn interrupt_cut_in_own_time(rounds: &[impl AsRef<[u32]>], rate: f64) -> f64 {
+    cut_with_time_share(rounds, rate, MOST_TIME_INTERRUPTED)
+}
+
+fn cut_with_time_share(rounds: &[impl AsRef<[u32]>], rate: f64, most_share: f64) -> f64 {
     let mut gaps = all_gaps(rounds);
     let time: f64 = gaps.iter().sum();
     let plausible_interrupts = INTERRUPT_RATE_MARGIN * rate * time + INTERRUPT_COUNT_MARGIN;
     loop {
         let cut = median_plus_interrupt(&gaps);
         gaps.retain(|gap| *gap > cut);
-        if gaps.len() as f64 <= plausible_interrupts && gaps.iter().sum::<f64>() <= MOST_TIME_INTERRUPTED * time {
+        if gaps.len() as f64 <= plausible_interrupts && gaps.iter().sum::<f64>() <= most_share * time {
             return cut;
         }
     }
 }
 
-/// Whether the runs under the cut have slow ones that most stretches lack.
-pub fn has_rare_slow_runs(rounds: &[impl AsRef<[u32]>], cut: f64) -> bool {
-    Moments::pooled(rounds, cut)
-        .is_some_and(|all| SLOW_RUNS_PER_STRETCH * all.variance / all.mean.powi(2) > STRETCH as f64)
+fn under(cut: f64, round: &[u32]) -> Vec<f64> {
+    round.iter().map(|gap| f64::from(*gap)).filter(|gap| *gap <= cut).collect()
+}
+
+/// There must be at least two runs.
+fn stretches(runs: &[f64]) -> impl Iterator<Item = &[f64]> {
+    runs.chunks_exact(runs.len() / (runs.len() / STRETCH).max(1))
+}
+
+fn has_bursts(runs: &[f64]) -> bool {
+    runs.len() >= 2 * STRETCH && {
+        let means: Vec<f64> = stretches(runs).map(mean).collect();
+        let by_chance = variance(runs) / STRETCH as f64;
+        variance(&means) > (BEYOND_CHANCE * by_chance).max((MOST_STRETCH_SCATTER * mean(runs)).powi(2))
+    }
+}
+
+/// Whether the median stretch misses slow runs under the cut: they are rare, or in most rounds they come in bursts.
+pub fn has_unlike_stretches(rounds: &[impl AsRef<[u32]>], cut: f64) -> bool {
+    let are_rare = |all: Moments| SLOW_RUNS_PER_STRETCH * all.variance / all.mean.powi(2) > STRETCH as f64;
+    let with_bursts = rounds.iter().filter(|round| has_bursts(&under(cut, round.as_ref()))).count();
+    Moments::pooled(rounds, cut).is_some_and(are_rare) || 2 * with_bursts > rounds.len()
 }
 
 /// One load's runs, without those over the cut. Each figure is the median over stretches or rounds.
@@ -77,12 +107,11 @@ impl Moments {
         let mut variances = Vec::new();
         let mut sorted_rounds = Vec::new();
         for round in rounds {
-            let kept: Vec<f64> = round.as_ref().iter().map(|gap| f64::from(*gap)).filter(|gap| *gap <= cut).collect();
+            let kept = under(cut, round.as_ref());
             if kept.len() < 2 {
                 continue;
             }
-            let stretches = (kept.len() / STRETCH).max(1);
-            for stretch in kept.chunks_exact(kept.len() / stretches) {
+            for stretch in stretches(&kept) {
                 means.push(mean(stretch));
                 variances.push(variance(stretch));
             }
@@ -98,7 +127,7 @@ impl Moments {
         Some(Moments { mean: median(&means), variance: median(&variances), quantiles })
     }
 
-    /// The same of all runs together, for a workload with rare slow runs.
+    /// The same of all runs together, for a workload whose stretches are unlike.
     pub fn pooled(rounds: &[impl AsRef<[u32]>], cut: f64) -> Option<Moments> {
         let mut kept = all_gaps(rounds);
         kept.retain(|gap| *gap <= cut);
@@ -153,9 +182,20 @@ mod tests {
         let mut noise = Noise::new(3);
         let (baseline, mut workload) = (rounds(&mut noise, 0.0, 0.0), rounds(&mut noise, 0.0, 0.0));
         workload.iter_mut().step_by(10).for_each(|round| round[0] += 16_000_000);
-        let cut = interrupt_cut(&workload, interrupt_rate(&baseline));
-        assert!(has_rare_slow_runs(&workload, cut) && !has_rare_slow_runs(&baseline, 2000.0));
+        // Where another thread's turns are in the gaps, they look just the same.
+        assert!(interrupt_cut(&workload, interrupt_rate(&baseline)) < 3000.0);
+        let cut = interrupt_cut_in_own_time(&workload, interrupt_rate(&baseline));
+        assert!(has_unlike_stretches(&workload, cut) && !has_unlike_stretches(&baseline, 2000.0));
         assert!((Moments::pooled(&workload, cut).unwrap().mean / 470.0 - 1.0).abs() < 0.01);
+    }
+
+    #[test]
+    fn slow_runs_that_come_in_bursts_are_told_from_those_that_come_by_chance() {
+        let mut noise = Noise::new(4);
+        let mut bursty = rounds(&mut noise, 0.0, 0.0);
+        bursty.iter_mut().flat_map(|round| &mut round[..1200]).for_each(|gap| *gap += 40);
+        assert!(has_unlike_stretches(&bursty, 2000.0));
+        assert!(!has_unlike_stretches(&rounds(&mut noise, 0.02, 800.0), 2000.0));
     }
 
     #[test]

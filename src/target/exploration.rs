@@ -45,6 +45,8 @@ pub struct Exploration<'a> {
     pub tracer: Tracer<'a>,
     /// The paths in the state that is not timed: of the first pass, or under `--state fresh` of later ones.
     other_state: PathCounts,
+    /// The path of the first run of all, which found the maps as they were made.
+    pub first_path: PathIndex,
     pub outputs: Vec<Output>,
     pub changes: Changes,
     /// What its growing maps held when that was last charged.
@@ -104,10 +106,10 @@ impl<'a> Exploration<'a> {
         let mut exploration = {
             let pass = feed.pass();
             tracer.start_stretch();
-            tracer.follow(&mut feed, pass)?;
+            let first_path = tracer.follow(&mut feed, pass)?[0].path;
             let other_state = tracer.forget();
             let (outputs, changes, grown) = (Vec::new(), Changes::default(), Memory(0));
-            Exploration { chain, venue, unchanged, feed, tracer, other_state, outputs, changes, grown }
+            Exploration { chain, venue, unchanged, feed, tracer, other_state, first_path, outputs, changes, grown }
         };
         exploration.charge_growth()?;
         Ok((exploration, snapshot))
@@ -190,22 +192,26 @@ impl<'a> Exploration<'a> {
             "all loads and that copy shared one set of maps, and so one state".to_owned(),
             ResultFile::object_digest_check(&short_digest([&self.chain.setup.file])),
         ]));
+        if let Some(rate) = self.feed.rate() {
+            let check = format!("timed and traced runs both came at up to {rate:.0} packets a second");
+            result.proofs.iter_mut().for_each(|proof| proof.checks.push(check.clone()));
+        }
         if let Some(site) = self.first_fall_through() {
             let remedy =
                 if site.at_hop_limit { "bound the chain" } else { "if that slot should be filled, use --slot" };
             result.warn(WarningCode::FellThrough, format!("a tail call fell through: {site}; {remedy}"));
         }
         if self.tracer.path_varies {
-            let cause = if self.chain.effects.reads_clock {
-                ". The chain reads the clock, so the shares may be only those of packets that come back to back"
-            } else {
-                ""
-            };
-            let message = format!(
-                "one packet takes different paths from run to run, so the figures are their mean; `tailcost spread` \
-                 shows them apart{cause}"
-            );
+            let message = "one packet takes different paths from run to run, so the figures are their mean; \
+                           `tailcost spread` shows them apart";
             result.warn(WarningCode::PathVaries, message);
+            if let Some(rate) = self.feed.rate() {
+                let message = format!(
+                    "the chain reads the clock, so its paths may have other shares at another rate than this one, of \
+                     about {rate:.0} packets a second; `tailcost net --object` times it under traffic"
+                );
+                result.warn(WarningCode::FollowsClock, message);
+            }
         }
         if let Some(message) = self.other_state_note() {
             result.warn(WarningCode::StateMatters, message);

@@ -2,6 +2,7 @@
 
 use std::io::ErrorKind;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use rand::{RngExt, SeedableRng};
@@ -41,6 +42,9 @@ pub struct Feed<'a> {
     pub readers: Vec<Reader>,
     /// If there is one, every run finds the maps as they were set up.
     pub snapshot: Option<Snapshot>,
+    /// If there is one, runs start at least this far apart.
+    pub gap: Option<Duration>,
+    latest_start: Instant,
     idle: Program,
     _maps: Arc<SharedMaps>,
 }
@@ -98,6 +102,8 @@ impl<'a> Feed<'a> {
             first_refused,
             readers: readers_of(maps)?,
             snapshot: None,
+            gap: None,
+            latest_start: Instant::now(),
             idle,
             _maps: Arc::clone(maps),
         })
@@ -140,6 +146,11 @@ impl<'a> Feed<'a> {
         &self.order
     }
 
+    /// The packets a second that runs are held to, if they are.
+    pub fn rate(&self) -> Option<f64> {
+        self.gap.map(|gap| 1.0 / gap.as_secs_f64())
+    }
+
     /// The input of the latest run.
     pub fn input(&self) -> &TestInput {
         &self.latest.1
@@ -156,6 +167,11 @@ impl<'a> Feed<'a> {
             snapshot.undo(previous)?;
             // That has pushed the kernel's own way into a run out of the caches, which is no cost of the chain's.
             let _ = self.idle.test_run(&self.latest.1, 1);
+        }
+        if let Some(gap) = self.gap {
+            // A sleep is too coarse, and would let the core go cold.
+            while self.latest_start.elapsed() < gap {}
+            self.latest_start = Instant::now();
         }
         Ok(())
     }

@@ -37,23 +37,38 @@ impl PathCounts {
         shares
     }
 
+    fn share_of(&self, path: PathIndex) -> f64 {
+        self.0.get(&path).copied().unwrap_or(0) as f64 / self.runs().max(1) as f64
+    }
+
     /// A path that is much commoner here than in `other`, beyond what chance allows.
     pub fn commoner_than(&self, other: &PathCounts) -> Option<PathIndex> {
         let (few_runs, other_runs) = (self.runs().min(other.runs()) < FEWEST_RUNS, other.runs().max(1) as f64);
         let is_commoner = |(path, share): &(PathIndex, f64)| {
-            let other_share = other.0.get(path).copied().unwrap_or(0) as f64 / other_runs;
+            let other_share = other.share_of(*path);
             let is_all_but_gone = other_share < share / 1000.0 && share * other_runs > 20.0;
             is_all_but_gone || (!few_runs && share - other_share > DISTINCT_SHARES)
         };
         self.shares().into_iter().find(is_commoner).map(|(path, _)| path)
     }
 
+    fn first_and_last_third(stretches: &[PathCounts]) -> (PathCounts, PathCounts) {
+        let third = stretches.len().div_ceil(3);
+        (PathCounts::sum(&stretches[..third]), PathCounts::sum(&stretches[stretches.len() - third..]))
+    }
+
     /// Whether the first third of these stretches and the last are of two states.
     pub fn drift(stretches: &[PathCounts]) -> bool {
-        let third = stretches.len().div_ceil(3);
-        let (early, late) =
-            (PathCounts::sum(&stretches[..third]), PathCounts::sum(&stretches[stretches.len() - third..]));
+        let (early, late) = PathCounts::first_and_last_third(stretches);
         early.commoner_than(&late).or(late.commoner_than(&early)).is_some()
+    }
+
+    /// The same for traffic, in which a minor path comes and goes, as when a reader stalls and a buffer fills.
+    pub fn drift_under_traffic(stretches: &[PathCounts]) -> bool {
+        let (early, late) = PathCounts::first_and_last_third(stretches);
+        let paths = || early.0.keys().chain(late.0.keys());
+        early.runs().min(late.runs()) >= FEWEST_RUNS
+            && paths().any(|path| (early.share_of(*path) - late.share_of(*path)).abs() > DISTINCT_SHARES)
     }
 }
 
@@ -70,6 +85,12 @@ mod tests {
         let drift = |early, late| PathCounts::drift(&[counts(early), counts(early), counts(late)]);
         assert!(drift([1000, 0], [0, 1000]) && drift([900, 100], [500, 500]) && drift([1000, 0], [950, 50]));
         assert!(!drift([520, 480], [470, 530]) && !drift([100_000, 3], [100_000, 0]) && !drift([10, 2], [4, 8]));
+    }
+
+    #[test]
+    fn under_traffic_a_minor_path_may_come_and_go() {
+        let drift = |early, late| PathCounts::drift_under_traffic(&[counts(early), counts(late)]);
+        assert!(drift([1000, 0], [600, 400]) && !drift([1000, 0], [950, 50]));
     }
 
     #[test]

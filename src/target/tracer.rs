@@ -133,11 +133,14 @@ impl<'a> Tracer<'a> {
         Ok(traced)
     }
 
-    /// Counts the runs that traffic has made since the log was last read. The first and the last may be cut short.
+    /// Counts the runs that traffic has made since the log was last read. The last may be half written, and
+    /// runs on two CPUs at once mix their events, so only whole ones count.
     pub fn follow_traffic(&mut self) -> Result<()> {
         let new = self.logging.read()?;
         let runs: Vec<&[Event]> = path::runs(&new.events).collect();
-        for events in runs.get(1..runs.len().saturating_sub(1)).unwrap_or_default() {
+        let entered = Event::Entered(self.setup.entry);
+        let is_whole = |events: &&&[Event]| matches!(events, [first, .., Event::Returned(_)] if *first == entered);
+        for events in runs.get(1..runs.len().saturating_sub(1)).unwrap_or_default().iter().filter(is_whole) {
             let path = self.index_of(events);
             self.count(path);
         }

@@ -222,3 +222,40 @@ SEC("tc") int needs_module(struct __sk_buff *skb) {
     return kfunc_of_no_module();
 }
 #endif
+
+// It lets a packet through every 45 µs, which is one in five of 100,000 a second.
+SEC("tc") int polices(struct __sk_buff *skb) {
+    __u64 now = bpf_ktime_get_ns();
+    if (now - runs < 45000)
+        return 0;
+    runs = now;
+    return hop_if(skb, 1);
+}
+
+SEC("tc") int bursts(struct __sk_buff *skb) {
+    return hop_if(skb, runs++ % 10000 < 2500);
+}
+
+SEC("tc") int marks_later(struct __sk_buff *skb) {
+    if (skb->mark)
+        return 0;
+    skb->mark = ++runs > 300000;
+    return hop_if(skb, 1);
+}
+
+struct with_timer {
+    struct bpf_timer timer;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct with_timer);
+} timers SEC(".maps");
+
+SEC("tc") int makes_timer(struct __sk_buff *skb) {
+    __u32 key = 0;
+    struct with_timer *value = bpf_map_lookup_elem(&timers, &key);
+    return hop_if(skb, value && bpf_timer_init(&value->timer, &timers, 1) == 0);
+}

@@ -68,6 +68,7 @@ fn loads_share_their_maps_and_stay_within_memory_and_descriptors() {
 
     let run = sandbox.run(&format!("prlimit --nofile=100:100 tailcost {profile}"));
     run.exits(0).says("to stay within 100 descriptors");
+    sandbox.run(&format!("prlimit --nofile=12:12 tailcost {profile}")).refuses("ulimit -n");
 }
 
 #[test]

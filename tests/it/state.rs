@@ -102,6 +102,35 @@ fn rare_slow_runs_are_in_the_mean() {
 
 #[test]
 #[ignore = "needs root"]
+fn slow_runs_that_come_in_bursts_are_in_the_mean_and_the_deviation() {
+    let chains = Chains::new();
+    assert_near(per_run(&chains.run("profile", "bursts")), chains.slow / 4.0, "profile");
+    let spread = chains.run("spread", "bursts");
+    assert_near(value(&spread, "mean", "object"), chains.slow / 4.0, "the mean");
+    assert_near(value(&spread, "sd", "object"), chains.slow * 0.43, "the deviation");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_chain_that_follows_the_clock_is_timed_and_traced_at_one_rate() {
+    let chains = Chains::new();
+    let result = chains.run("profile", "polices");
+    let hops = value(&result, "hops_per_run", "object");
+    assert!(hops > 0.15 && (hops == 1.0 || warns(&result, "follows-clock")), "{result}");
+    assert_near(per_run(&result), hops * chains.slow, "the paths that are printed");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_chain_that_changes_its_context_only_later_is_measured_again() {
+    let result = Chains::new().run("profile", "marks_later");
+    let is_of_slow = |figure: &&Value| figure["params"]["program"] == "slow";
+    let share = figures(&result, "share").into_iter().find(is_of_slow).unwrap()["value"].as_f64().unwrap();
+    assert!(share > 80.0, "{result}");
+}
+
+#[test]
+#[ignore = "needs root"]
 fn paths_that_vary_each_have_their_own_share_and_cost() {
     let chains = Chains::new();
     chains.write_flows(1000);
@@ -180,6 +209,8 @@ fn fresh_state_holds_for_large_maps_for_keys_taken_at_random_and_for_counters_th
     }
     let run = chains.sandbox.run("tailcost profile large.o --entry picks_port --state fresh --json");
     assert!(run.exits(3).says("no figure").says("smaller flows").stdout.is_empty());
+    let run = chains.sandbox.run(&format!("tailcost profile state.o --entry makes_timer --state fresh {QUICK}"));
+    run.exits(3).says("makes_timer → slow").says("such as a timer");
 }
 
 #[test]

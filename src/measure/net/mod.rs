@@ -24,7 +24,7 @@ use crate::kernel::cpu::{self, Pinned};
 use crate::kernel::external::IPERF3;
 use crate::kernel::privilege;
 use crate::model::{Hops, Metric, Param, Target, WarningCode};
-use crate::results::{Params, Proof, ResultFile};
+use crate::results::{Params, PathTaken, Proof, ResultFile};
 use crate::target::built_in::{BuiltInChains, ChainId};
 use crate::target::exploration::{Exploration, Venue};
 use crate::target::no_figure::NoFigure;
@@ -126,6 +126,7 @@ pub fn of_object<'a>(chain: &'a UserChain, options: &Options, venue: Venue<'a>) 
     let testbed = Testbed::new(&network, options, Target::Object, prog_type)?;
     let mut wrapped = WrappedChain::new(&exploration, &testbed.harness());
     let entries = vec![Destination::Idle, Destination::Object];
+    let has_buffers = !exploration.feed.readers.is_empty();
     let tracer = &mut exploration.tracer;
     tracer.forget();
     let run = object::while_reading(std::mem::take(&mut exploration.feed.readers), cpu::default()?, || {
@@ -138,7 +139,7 @@ pub fn of_object<'a>(chain: &'a UserChain, options: &Options, venue: Venue<'a>) 
         ended == 0,
         "no figure: {ended} of {entered} packets fell through the wrapper and never reached the object"
     );
-    if PathCounts::drift(&exploration.tracer.stretches) {
+    if PathCounts::drift_under_traffic(&exploration.tracer.stretches) {
         let reason = "the traffic took other paths at the end than at the start, so the chain's state was still \
                       changing; set it with --map or --set";
         bail!(NoFigure(reason.to_owned()));
@@ -159,6 +160,12 @@ pub fn of_object<'a>(chain: &'a UserChain, options: &Options, venue: Venue<'a>) 
     result.outputs.clone_from(&test_run.outputs);
     if result.paths.len() > 1 {
         result.warn(WarningCode::PathVaries, "the traffic takes several paths, so the figures are their mean");
+    }
+    let commonest = |result: &ResultFile| result.paths.first().map(PathTaken::route);
+    if has_buffers && commonest(&result) != commonest(&test_run) {
+        let message = "most of the traffic took another path than the test run. If the chain's buffers are too small \
+                       for their reader to keep up, the figures are of full ones; then build with larger ones";
+        result.warn(WarningCode::StateMatters, message);
     }
     let builder = figures.builder(chain.params().without(Param::Packet));
     let per_packet =

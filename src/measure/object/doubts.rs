@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 use super::driver::{Driver, MOST_VERDICTS, SINGLES};
+use super::unevenness::are_distinct;
 use crate::bpf::verdict::verdict_name;
 use crate::object::FunctionIndex;
 use crate::stats;
@@ -15,9 +16,10 @@ use crate::target::path_counts::PathCounts;
 const MOST_ATTEMPTS: usize = 3;
 /// A path that the timed runs took and the traced ones missed is looked for this long.
 const LONGEST_SEARCH: Duration = Duration::from_secs(2);
-/// A busy core does not slow a chain by this factor, so early and late batches that differ by it are of two states.
-const DISTINCT_COSTS: f64 = 2.2;
+/// Interrupts do not make this share of short batches distinct from the others.
+const MOST_DISTINCT_BATCHES: f64 = 0.1;
 const FEWEST_BATCHES_PER_THIRD: usize = 3;
+const TOO_RARE: &str = "that path is too rare to prove, so set the chain up to take it more often";
 
 /// A reason to measure again.
 pub struct Doubt(&'static str);
@@ -46,18 +48,36 @@ impl Driver<'_> {
         if let Some(program) =
             sampled.iter().find(|program| !paths().any(|path| path.programs().any(|on| on == **program)))
         {
-            return Some(format!("{} took time, but is on no path that was traced", setup.name(*program)));
+            return Some(format!("{} took time, but is on no path that was traced; {TOO_RARE}", setup.name(*program)));
+        }
+        if self.exploration.feed.snapshot.is_some() {
+            let first = tracer.path(self.exploration.first_path);
+            if !paths().any(|path| path.hops == first.hops) {
+                return Some(format!(
+                    "the very first run took the path {}, and no run has since the maps were put back; so the chain \
+                     has state that cannot be put back, such as a timer, and only --state steady can time it",
+                    first.taken(setup, 0.0).route()
+                ));
+            }
         }
         let verdict = self.verdicts.iter().find(|returned| !paths().any(|path| path.returned == **returned))?;
         let name = verdict_name(setup.prog_type, *verdict);
-        (self.verdicts.len() < MOST_VERDICTS).then(|| format!("a timed run returned {name}, which no traced run did"))
+        (self.verdicts.len() < MOST_VERDICTS)
+            .then(|| format!("a timed run returned {name}, which no traced run did; {TOO_RARE}"))
     }
 
     fn costs_drift(&self) -> bool {
         let third = self.costs.len() / 3;
-        third >= FEWEST_BATCHES_PER_THIRD && {
-            let ratio = stats::median(&self.costs[..third]) / stats::median(&self.costs[self.costs.len() - third..]);
-            ratio.max(1.0 / ratio) > DISTINCT_COSTS
+        third >= FEWEST_BATCHES_PER_THIRD
+            && are_distinct(stats::median(&self.costs[..third]), stats::median(&self.costs[self.costs.len() - third..]))
+    }
+
+    /// Whether the chain has phases of its own that outlast the survey. The median of short batches would miss them.
+    fn has_phases(&self) -> bool {
+        self.pace.long_batch.is_none() && !self.costs.is_empty() && {
+            let typical = stats::median(&self.costs);
+            let distinct = self.costs.iter().filter(|cost| are_distinct(**cost, typical)).count();
+            distinct as f64 > MOST_DISTINCT_BATCHES * self.costs.len() as f64
         }
     }
 
@@ -71,9 +91,7 @@ impl Driver<'_> {
                 break;
             }
             if started.elapsed() > LONGEST_SEARCH {
-                bail!(NoFigure(format!(
-                    "{contradiction}; that path is too rare to prove, so set the chain up to take it more often"
-                )));
+                bail!(NoFigure(contradiction));
             }
             let (feed, tracer) = (&mut self.exploration.feed, &mut self.exploration.tracer);
             tracer.follow(feed, feed.whole_passes(16 * SINGLES))?;
@@ -85,9 +103,17 @@ impl Driver<'_> {
         if self.has_drifted() {
             return Ok(Some(Doubt("the chain's path or cost was still changing with its state")));
         }
-        self.has_varied |= self.exploration.tracer.path_varies;
-        if self.has_varied && self.pace.long_batch.is_none() {
-            return Ok(Some(Doubt("a rare path turned up after the survey")));
+        let has_varied = self.exploration.tracer.path_varies || self.has_phases();
+        let is_rate_kept = self.has_varied || self.exploration.feed.gap.is_none();
+        self.has_varied |= has_varied;
+        if has_varied && (self.pace.long_batch.is_none() || !is_rate_kept) {
+            return Ok(Some(Doubt("another path or cost turned up after the survey")));
+        }
+        if self.pace.singles.is_none() {
+            self.surveyed_slice()?;
+            if self.exploration.changes.packet || self.exploration.changes.context {
+                return Ok(Some(Doubt("the chain began to change its input after the survey")));
+            }
         }
         self.exploration.check_expected_return()?;
         Ok(None)

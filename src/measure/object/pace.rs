@@ -20,7 +20,7 @@ pub enum SinglesCause {
     SeveralPackets,
     FreshState,
     FillsBuffers,
-    /// Its paths vary and it reads the clock, so it must run at the rate of its logging copy.
+    /// It reads the clock, so it must run at the rate of its logging copy.
     FollowsClock,
     /// The clock counts instructions.
     Counted,
@@ -49,6 +49,8 @@ pub struct Pace {
     pub singles: Option<SinglesCause>,
     /// The fewest runs of a long batch. There are none where short batches will do.
     pub long_batch: Option<usize>,
+    /// The fewest runs that hold a fair share of slow ones which come in bursts.
+    pub fair_runs: usize,
     /// The runs of a slice.
     pub slice: usize,
     /// The mean ns of a run in the survey, and the same with all that goes on between runs.

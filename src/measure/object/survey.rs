@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::cpu_time::Stopwatch;
 use super::driver::{Driver, SINGLES};
 use super::pace::{Pace, SinglesCause};
-use super::unevenness::Unevenness;
+use super::unevenness::{Unevenness, fair_batch};
 use crate::bpf::prog_type::BpfProgType;
 use crate::measure::driver::test_run::{TestRunner, unless_signalled};
 use crate::model::Clock;
@@ -29,6 +29,9 @@ const CONTROL_REPEATS: u32 = 1000;
 const SLICES_PER_VARIANCE: f64 = 2.0;
 const SHORTEST_LONG_BATCH_NS: f64 = 2e6;
 const LONGEST_LONG_BATCH_NS: f64 = 1e9;
+const LONGEST_BATCH_FOR_BURSTS_NS: f64 = 3e7;
+/// Where paths follow the clock, packets come this far apart, or a power of ten times that.
+const SHORTEST_ROUND_GAP: Duration = Duration::from_micros(10);
 
 struct Watched {
     /// The cost of a run in each slice.
@@ -49,14 +52,14 @@ impl Driver<'_> {
             (exploration.changes.packet, SinglesCause::ChangesPacket),
             (exploration.changes.context || effects.changes_context_unseen, SinglesCause::ChangesContext),
             (!exploration.feed.readers.is_empty(), SinglesCause::FillsBuffers),
-            (self.has_varied && effects.reads_clock, SinglesCause::FollowsClock),
+            (effects.reads_clock, SinglesCause::FollowsClock),
             (self.follows_other_build, SinglesCause::OtherBuild),
         ];
         causes.into_iter().find(|(holds, _)| *holds).map(|(_, cause)| cause)
     }
 
     /// The cost of a run in one slice. Repeats also show whether any of them changed the packet or the context.
-    fn surveyed_slice(&mut self) -> Result<Option<f64>> {
+    pub(super) fn surveyed_slice(&mut self) -> Result<Option<f64>> {
         let Driver { exploration, pace, .. } = self;
         let entry = exploration.unchanged.entry();
         exploration.venue.monitor.check_cancelled()?;
@@ -91,20 +94,29 @@ impl Driver<'_> {
         Ok(Watched { period, own, is_uneven: own.is_beyond(&Unevenness::of(&controls)), slices })
     }
 
-    /// Follows whole passes for a while, in place of all that was counted before.
-    fn trace_anew(&mut self, runner: &TestRunner) -> Result<()> {
+    /// Follows whole passes for a while, in place of all that was counted before. It gives the time that each run took.
+    fn trace_anew(&mut self, runner: &TestRunner) -> Result<Duration> {
         let (feed, tracer) = (&mut self.exploration.feed, &mut self.exploration.tracer);
         tracer.forget();
         tracer.start_stretch();
         let started = Instant::now();
         if runner.clock == Clock::Instructions {
             tracer.follow(feed, feed.whole_passes(COUNTED_RUNS))?;
-            return Ok(());
         }
-        while started.elapsed() < TRACING {
+        while runner.clock == Clock::Hardware && started.elapsed() < TRACING {
             tracer.follow(feed, feed.whole_passes(SINGLES))?;
         }
-        Ok(())
+        Ok(started.elapsed().div_f64(tracer.counts().runs().max(1) as f64))
+    }
+
+    /// Holds timed and traced runs to one rate, or a rate limiter would treat them differently. Where the rate may
+    /// matter, it is a round one that both keep up with, so that it is the same when the command is run again.
+    fn set_rate(&mut self, traced_period: Duration) {
+        let mut round_gaps = std::iter::successors(Some(SHORTEST_ROUND_GAP), |gap| Some(*gap * 10));
+        self.exploration.feed.gap = match self.has_varied {
+            true => round_gaps.find(|gap| *gap >= 2 * traced_period),
+            false => Some(traced_period),
+        };
     }
 
     /// Chooses between repeats and singles, and sizes a slice. It says whether the choice has changed.
@@ -124,6 +136,7 @@ impl Driver<'_> {
     }
 
     pub fn survey(&mut self, runner: &mut TestRunner) -> Result<()> {
+        self.exploration.feed.gap = None;
         self.choose_runs(runner, None)?;
         if runner.clock == Clock::Instructions {
             self.trace_anew(runner)?;
@@ -132,8 +145,11 @@ impl Driver<'_> {
             self.pace = Pace { long_batch: Some(runs), surveyed: runs, ..self.pace };
         } else {
             let settling = self.watch(SETTLING)?.slices;
-            self.trace_anew(runner)?;
+            let traced_period = self.trace_anew(runner)?;
             self.has_varied |= self.exploration.tracer.path_varies;
+            if self.exploration.chain.effects.reads_clock {
+                self.set_rate(traced_period);
+            }
             // The chain may have become cheaper or dearer as it settled.
             let typical_cost = Some(stats::median(&settling[settling.len() * 3 / 4..]));
             self.choose_runs(runner, typical_cost)?;
@@ -153,9 +169,12 @@ impl Driver<'_> {
         let slice = self.pace.slice;
         let needs_long_batches = *is_uneven || self.has_varied || feed.pass() > SINGLES;
         let for_slow_runs = (SLICES_PER_VARIANCE * own.variance * slice as f64).min(LONGEST_LONG_BATCH_NS / period);
-        let runs = for_slow_runs.max(SHORTEST_LONG_BATCH_NS / period).max(slice as f64) as usize;
+        let for_bursts = (fair_batch(slices) * slice).min((LONGEST_BATCH_FOR_BURSTS_NS / period) as usize);
+        let fair_runs = if *is_uneven { for_bursts } else { 0 };
+        let runs = (for_slow_runs.max(SHORTEST_LONG_BATCH_NS / period) as usize).max(slice).max(fair_runs);
         self.pace = Pace {
             long_batch: needs_long_batches.then(|| feed.whole_passes(runs)),
+            fair_runs,
             cost: stats::mean(slices),
             period: *period,
             excess: if *is_uneven { own.excess } else { 0.0 },

@@ -8,6 +8,25 @@ const NEIGHBOURS: usize = 32;
 const MOST_EXCESS: f64 = 0.03;
 const MOST_SCATTER: f64 = 0.12;
 
+/// A busy core does not slow a chain by this factor, so costs that differ by it are the chain's own doing.
+const DISTINCT_COSTS: f64 = 2.2;
+/// A batch is fair if the costs of such batches have at most this variance, in shares of their mean.
+const FAIR_VARIANCE: f64 = 0.05;
+
+pub fn are_distinct(cost: f64, other: f64) -> bool {
+    (cost / other).max(other / cost) > DISTINCT_COSTS
+}
+
+/// How many slices in a row hold a fair share of the slow ones. Where those come in bursts, that takes many.
+pub fn fair_batch(slices: &[f64]) -> usize {
+    let most_variance = FAIR_VARIANCE * stats::mean(slices).powi(2);
+    let is_fair = |length: &usize| {
+        let means: Vec<f64> = slices.chunks_exact(*length).map(stats::mean).collect();
+        means.len() < 2 || stats::variance(&means) <= most_variance
+    };
+    (0..).map(|power| 1 << power).find(is_fair).expect("a batch of all slices is fair")
+}
+
 /// How the costs of equal slices differ from their neighbours', in shares of the mean cost.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Unevenness {
@@ -20,10 +39,11 @@ pub struct Unevenness {
 
 impl Unevenness {
     pub fn of(slices: &[f64]) -> Unevenness {
-        let mean = stats::mean(slices);
+        let (mean, overall) = (stats::mean(slices), stats::median(slices));
         let mut differences = Vec::new();
         for neighbours in slices.chunks(NEIGHBOURS) {
-            let median = stats::median(neighbours);
+            let median =
+                Some(stats::median(neighbours)).filter(|near| !are_distinct(*near, overall)).unwrap_or(overall);
             differences.extend(neighbours.iter().map(|cost| (cost - median) / mean));
         }
         let excess = stats::mean(&differences);
@@ -64,5 +84,13 @@ mod tests {
         assert!(is_uneven(|_, nth| if nth % 10 == 0 { 45.0 } else { 30.0 }));
         assert!(is_uneven(|_, nth| if nth % 5 == 0 { 15.0 } else { 30.0 }));
         assert!(is_uneven(|noise, _| noise.normal(800.0, 140.0)));
+        assert!(is_uneven(|_, nth| if nth % 640 < 192 { 1800.0 } else { 30.0 }));
+    }
+
+    #[test]
+    fn a_fair_batch_spans_the_bursts() {
+        let with_period =
+            |period| (0..6000).map(|nth| if nth % period < period / 4 { 1800.0 } else { 30.0 }).collect::<Vec<_>>();
+        assert_eq!([4, 400].map(|period| fair_batch(&with_period(period))), [4, 1024]);
     }
 }

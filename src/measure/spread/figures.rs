@@ -3,7 +3,7 @@
 use super::histogram;
 use super::reading::{Cell, Reading, Row};
 use crate::measure::engine::{Readings, Summary};
-use crate::model::{LoadIndex, Metric, Percent, WarningCode};
+use crate::model::{LoadIndex, Metric, Percent, Target, WarningCode};
 use crate::results::{Histogram, Measurement, MeasurementBuilder, ResultFile};
 use crate::stats;
 use crate::stats::spread::{self, Moments, QUANTILES};
@@ -59,10 +59,13 @@ impl Instrument {
         if rounds.is_empty() {
             return;
         }
-        let cut = spread::interrupt_cut(&rounds, self.interrupt_rate);
-        let is_heavy_tailed = spread::has_rare_slow_runs(&rounds, cut);
-        let moments_of = if is_heavy_tailed { Moments::pooled } else { Moments::of };
-        let plain_summary = if is_heavy_tailed { Summary::Mean } else { Summary::Median };
+        // A built-in chain has no rare slow runs, and its gaps hold the turns of other threads.
+        let is_object = builder.params().target() == Target::Object;
+        let cut_of = if is_object { spread::interrupt_cut_in_own_time } else { spread::interrupt_cut };
+        let cut = cut_of(&rounds, self.interrupt_rate);
+        let is_pooled = is_object && spread::has_unlike_stretches(&rounds, cut);
+        let moments_of = if is_pooled { Moments::pooled } else { Moments::of };
+        let plain_summary = if is_pooled { Summary::Mean } else { Summary::Median };
         let mut means = Vec::new();
         let mut deviations = Vec::new();
         let mut quantiles = Vec::new();

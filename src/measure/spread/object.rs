@@ -54,7 +54,7 @@ impl<'a> ObjectRounds<'a> {
         let usual = ((ROUND_NS / self.round_ns(1)) as usize).clamp(FEWEST_RUNS, MOST_RUNS);
         let pace = self.driver.pace;
         let for_slow_runs = if pace.singles.is_some() || pace.excess > 0.0 { self.driver.batch_runs() } else { 0 };
-        self.driver.exploration.feed.whole_passes(usual).max(for_slow_runs)
+        self.driver.exploration.feed.whole_passes(usual.max(pace.fair_runs)).max(for_slow_runs)
     }
 }
 
