@@ -1,7 +1,7 @@
 """`tailcost spread` on mixtures of a short and a long path, whose distribution is known.
 
 If the long path costs d more and is taken with chance p, the deviation is d * sqrt(p * (1 - p)).
-The 99th percentile of a 98/2 mixture is the long path. Each path is measured alone, with no instrument.
+The 99th percentile of a 98/2 mixture is the long path. Each path is measured alone.
 """
 
 import math
@@ -58,7 +58,8 @@ def as_object(folder: Path, multiplications: int, share: float) -> None:
         return tailcost("spread", mixture, "--set", f"long_share={per_mille}", "--max-time", "0.3")
 
     def alone() -> tuple[float, float]:
-        return uninstrumented(spread(0)), uninstrumented(spread(1000))
+        """Repeats would let the CPU overlap one run's products with the next run, which single packets do not."""
+        return spread(0).value("mean"), spread(1000).value("mean")
 
     check(f"object, {multiplications} products, {share:.0%} long", share, alone, lambda: spread(round(1000 * share)))
 

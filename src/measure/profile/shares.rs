@@ -4,6 +4,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 
 use super::build::Build;
 use super::cell::ProfileReadings;
@@ -21,13 +23,15 @@ use crate::target::loader::LoadedObject;
 use crate::target::symbols::Symbols;
 use crate::util::text::distinct;
 
-/// The pass takes about 12,000 samples. The rate is a prime, so that it falls in step with no periodic work.
+/// The pass takes about 11,000 samples. The rate is a prime, so that it falls in step with no periodic work.
 const PASS: Duration = Duration::from_millis(1200);
 const HERTZ: u64 = 9973;
 /// The pass is divided among this many loads, which are the replicates.
 const MOST_LOADS: usize = 10;
-/// The ring of samples is drained after about this long, which is long before it fills.
-const TURN_NS: f64 = 1e6;
+/// A chain's runs can fall in step with the samples all the same, so it runs in turns of about this long. Before each
+/// comes a pause of up to this many steps, at random. A pause by the clock would often end just as a sample does.
+const TURN_NS: f64 = 4e5;
+const LONGEST_PAUSE: u32 = 1 << 16;
 
 pub enum SharesPass {
     Sampled {
@@ -80,6 +84,7 @@ impl SharesPass {
         // A load's samples must hold a fair share of a capture's packets, and of slow runs.
         let loads = &build.loads[..build.loads.len().min(MOST_LOADS)];
         let time = (PASS / loads.len() as u32).max(build.driver.pace.long_batch_time());
+        let mut rng = ChaCha8Rng::seed_from_u64(0);
         let mut tallies = Vec::new();
         for load in loads {
             let Some(symbols) = symbols_of(load)? else {
@@ -89,10 +94,10 @@ impl SharesPass {
                 runner.hold(load.entry())?;
             }
             let mut tally = Tally::new();
-            // The samples so far are of the set-up.
-            sampler.drain(|_| {});
             let started = Instant::now();
             while started.elapsed() < time {
+                (0..rng.random_range(0..LONGEST_PAUSE)).for_each(|step| _ = std::hint::black_box(step));
+                sampler.drain(|_| {});
                 let turn = take_turn(&mut build.driver, load);
                 if monitor.is_cancelled() {
                     return Ok(None);
