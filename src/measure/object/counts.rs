@@ -5,6 +5,8 @@ use std::ops::RangeInclusive;
 
 /// A tick adds a number of instructions in this range.
 const TICK: RangeInclusive<u64> = 500..=100_000;
+/// As rarely, a run of a chain that never varies counts up to this many more.
+const MOST_SLIP: u64 = 8;
 /// A timer ticks at most once in this many instructions, which are a millisecond of the guest's.
 const SHORTEST_PERIOD: f64 = 1e6;
 /// By chance there may be this many times as many ticks in the runs, and this many more.
@@ -19,7 +21,8 @@ pub fn remove_ticks(counts: &mut [&mut f64]) {
         let own = **count as u64;
         let could_be_hit = |(lower, runs): &(&u64, &f64)| {
             let ticks = CHANCE_MARGIN + CHANCE_FACTOR * **lower as f64 * **runs / SHORTEST_PERIOD;
-            TICK.contains(&(own - **lower)) && times_seen[&own] <= ticks && times_seen[&own] < **runs
+            let excess = own - **lower;
+            (TICK.contains(&excess) || excess <= MOST_SLIP) && times_seen[&own] <= ticks && times_seen[&own] < **runs
         };
         if let Some((lower, _)) = times_seen.range(..own).filter(could_be_hit).max_by(|a, b| a.1.total_cmp(b.1)) {
             **count = *lower as f64;
@@ -35,7 +38,7 @@ mod tests {
     fn ticks_go_and_slow_runs_stay() {
         let own = [vec![100.0; 4000], vec![9000.0; 64], vec![800_000.0; 4]].concat();
         let mut counts = own.clone();
-        (counts[7], counts[8], counts[4067]) = (4100.0, 4100.0, 804_321.0);
+        (counts[7], counts[8], counts[9], counts[4067]) = (4100.0, 4100.0, 102.0, 804_321.0);
         remove_ticks(&mut counts.iter_mut().collect::<Vec<_>>());
         assert_eq!(counts, own);
     }
