@@ -8,7 +8,7 @@ from common import TAILCOST, Command, report, run
 
 QEMU = "qemu-system-x86_64 -nodefaults -no-reboot -display none -serial stdio -smp 1 -machine pc -m 512"
 COUNTING = "-accel tcg -icount shift=0,sleep=off -cpu max,erms=off,fsrm=off"
-CMDLINE = "console=ttyS0 panic=-1 cryptomgr.notests tsc_early_khz=1000000 tsc=reliable no_timer_check"
+CMDLINE = "console=ttyS0 panic=-1 cryptomgr.notests tsc_early_khz=1000000 tsc=reliable no_timer_check nolapic_timer"
 
 
 def seconds(command: Command) -> float:

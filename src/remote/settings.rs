@@ -37,7 +37,9 @@ pub const ALL: [Settings; 2] = [
         console: "ttyS0",
         // Calibration would find a frequency a little off 1 GHz, and long runs would then miscount.
         // `tsc_early_khz` sets the frequency instead, since Linux 5.8 (bd35c77e32e4).
-        counting_cmdline: "tsc_early_khz=1000000 tsc=reliable no_timer_check",
+        // Calibrating the APIC timer is a busy wait that takes half of an emulated boot, so the ticks come from the HPET
+        // or the PIT.
+        counting_cmdline: "tsc_early_khz=1000000 tsc=reliable no_timer_check nolapic_timer",
         debian_arch: "amd64",
         make_arch: "x86_64",
         cross_compile: "x86_64-linux-gnu-",
