@@ -21,7 +21,11 @@ use crate::target::path_counts::PathIndex;
 
 /// A slice of singles has this many, and so takes about as long as any other batch.
 pub const SINGLES: usize = 48;
-/// This many warm a load's code up.
+/// A single's system call takes about this long.
+pub const SINGLE_NS: f64 = 1500.0;
+/// This many repeats of an idle program take a few microseconds, which is enough to time them.
+pub const IDLE_REPEATS: u32 = 512;
+/// This many singles warm a load's code up.
 const WARM_UP_SINGLES: usize = 4;
 /// A long batch has up to this many times its fewest runs, at random, so that it falls in step with no period.
 const LONG_BATCH_JITTER: f64 = 1.5;
@@ -84,7 +88,8 @@ pub struct Driver<'a> {
     pub pace: Pace,
     /// Whether it must take singles because another build does.
     pub follows_other_build: bool,
-    /// Whether one packet has taken several paths since the state settled. A later survey might miss a rare one.
+    /// Whether one packet has taken several paths, or the cost has had phases, since the state settled. A later survey
+    /// might miss what is rare.
     pub(super) has_varied: bool,
     /// Whether another build has had the caches since this one ran.
     pub is_cold: bool,
@@ -247,8 +252,6 @@ impl<'a> Driver<'a> {
 
     /// Follows a batch of the logging copy. It is like a timed one, but of singles, and no longer than that.
     pub fn trace(&mut self) -> Result<Batch> {
-        /// A single's system call takes about this long.
-        const SINGLE_NS: f64 = 1500.0;
         let mut runs = self.batch_runs();
         if self.pace.singles.is_none() {
             runs = ((runs as f64 * self.pace.cost / (self.pace.cost + SINGLE_NS)) as usize).max(SINGLES);

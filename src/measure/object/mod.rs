@@ -20,5 +20,5 @@ mod survey;
 mod unevenness;
 
 pub use self::doubts::{Doubt, until_beyond_doubt};
-pub use self::driver::{Batch, Driver, SINGLES, time_idle_singles};
+pub use self::driver::{Batch, Driver, IDLE_REPEATS, SINGLE_NS, SINGLES, time_idle_singles};
 pub use self::pace::Pace;

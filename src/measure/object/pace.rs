@@ -63,6 +63,9 @@ pub struct Pace {
 }
 
 impl Pace {
+    /// Long batches lengthen a benchmark's default time, up to this.
+    pub const LONGEST_DEFAULT_TIME: Duration = Duration::from_secs(8);
+
     /// How a load's batches make its figure.
     pub fn summary(&self) -> Summary {
         if self.long_batch.is_some() { Summary::Mean } else { Summary::Typical }

@@ -25,9 +25,8 @@ const ROUNDS: usize = 36;
 /// Under XDP, each visit waits for the dispatcher. So there are two, with many batches in each.
 const ROUNDS_IF_SLOW_TO_SWITCH: usize = 2;
 const BATCHES_IF_SLOW_TO_SWITCH: usize = 10;
-/// With long batches, the default time is enough for this many of each build, up to this limit.
+/// With long batches, the default time is enough for this many of each build.
 const LONG_BATCHES_BY_DEFAULT: u32 = 80;
-const LONGEST_DEFAULT_TIME: Duration = Duration::from_secs(8);
 /// A difference is small beside either build, so two builds are each held to this many times the precision.
 const PRECISION_FOR_A_DIFFERENCE: f64 = 4.0;
 
@@ -98,7 +97,7 @@ impl<'a> Profile<'a> {
     pub fn schedule(&self, sampling: &Sampling, default_time: Duration, seed: u64) -> Schedule {
         // Each batch of a chain comes with one of its logging copy.
         let long_round: Duration = self.builds().map(|build| 2 * build.driver.pace.long_batch_time()).sum();
-        let default_time = default_time.max((LONG_BATCHES_BY_DEFAULT / 2 * long_round).min(LONGEST_DEFAULT_TIME));
+        let default_time = default_time.max((LONG_BATCHES_BY_DEFAULT / 2 * long_round).min(Pace::LONGEST_DEFAULT_TIME));
         let mut schedule = Schedule {
             loads_per_wave: LOADS_PER_WAVE,
             rounds: ROUNDS,

@@ -6,7 +6,7 @@ use super::cell::{BuildCell, Cell, ProfileReadings, Side};
 use crate::kernel::program::Program;
 use crate::measure::driver::test_run::{TestRunner, unless_signalled};
 use crate::measure::engine::Summary;
-use crate::measure::object::{Batch, Driver, SINGLES, time_idle_singles};
+use crate::measure::object::{Batch, Driver, IDLE_REPEATS, SINGLES, time_idle_singles};
 use crate::model::{Clock, LoadIndex, Memory};
 use crate::results::ResultFile;
 use crate::stats;
@@ -14,9 +14,6 @@ use crate::target::idle::idle_program;
 use crate::target::loader::LoadedObject;
 use crate::target::logging::Ruler;
 use crate::target::path_counts::PathIndex;
-
-/// This many runs of an idle program take a few microseconds, which is enough to time them.
-const IDLE_REPEATS: u32 = 512;
 
 /// What each load of a build consists of.
 #[derive(Clone, Copy)]

@@ -32,9 +32,8 @@ const ESTIMATOR: &str = "20% trimmed mean over loads of the median over rounds, 
 const OBJECT_ESTIMATOR: &str = "20% trimmed mean over loads of their single runs, less an empty baseline";
 /// With the set-up and the analysis, a default run then takes about as long as one of `chain`.
 const DEFAULT_TIME: Duration = Duration::from_millis(1800);
-/// Where an object's rounds are long, it is enough for this many of them, up to this limit.
+/// Where an object's rounds are long, it is enough for this many of them.
 const FEWEST_ROUNDS_BY_DEFAULT: u32 = 24;
-const LONGEST_DEFAULT_TIME: Duration = Duration::from_secs(8);
 /// A load's figure is the median of its rounds, and seven outvote three disturbed ones. Where rounds are dear, or
 /// counted, five must do.
 const ROUNDS: usize = 7;
@@ -69,7 +68,7 @@ fn schedule_for_object(rounds: &mut ObjectRounds, sampling: &Sampling) -> Schedu
     let runs = rounds.round_runs();
     let pace = rounds.driver.pace;
     let round = Duration::from_nanos(rounds.round_ns(runs) as u64) + 2 * pace.long_batch_time();
-    let default_time = (FEWEST_ROUNDS_BY_DEFAULT * round).clamp(DEFAULT_TIME, LONGEST_DEFAULT_TIME);
+    let default_time = (FEWEST_ROUNDS_BY_DEFAULT * round).clamp(DEFAULT_TIME, Pace::LONGEST_DEFAULT_TIME);
     let mut schedule = schedule(sampling, default_time, rounds.runner.is_slow_to_switch() && pace.singles.is_none());
     if pace.long_batch.is_some() {
         schedule = Pace::fit_long_batches(schedule, round, sampling.max_time.unwrap_or(default_time));

@@ -7,7 +7,7 @@ use super::reading::{Cell, Reading, Row};
 use crate::kernel::program::Program;
 use crate::measure::driver::test_run::{TestRunner, unless_signalled};
 use crate::measure::engine::{Benchmark, Conditions, Readings, relative_half_width};
-use crate::measure::object::{Driver, time_idle_singles};
+use crate::measure::object::{Driver, IDLE_REPEATS, SINGLE_NS, time_idle_singles};
 use crate::model::{Clock, LoadIndex, Percent};
 use crate::stats;
 use crate::target::budget::LoadSize;
@@ -18,11 +18,8 @@ use crate::target::loader::LoadedObject;
 const ROUND_NS: f64 = 4e6;
 const FEWEST_RUNS: usize = 200;
 const MOST_RUNS: usize = 2000;
-/// A single's system call takes about this long.
-const SINGLE_NS: f64 = 1500.0;
 /// The rounds of the baseline only have to show the instrument.
 const BASELINE_RUNS: usize = 1000;
-const IDLE_REPEATS: u32 = 512;
 
 pub struct ObjectRounds<'a> {
     pub driver: Driver<'a>,
