@@ -12,6 +12,9 @@
 #ifndef FLOWS
 #define FLOWS 4096
 #endif
+#ifndef TABLE
+#define TABLE (1 << 23)
+#endif
 #ifndef PERIOD
 #define PERIOD 1024
 #endif
@@ -46,7 +49,7 @@ struct {
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, 1 << 23);
+    __uint(max_entries, TABLE);
     __type(key, __u32);
     __type(value, __u64);
 } table SEC(".maps");

@@ -212,9 +212,9 @@ fn the_results_of_spread_and_net_are_gated_too() {
     need_program("iperf3");
     // The traffic must get through, so only a packet as short as the test packet is changed.
     let builds = Builds::of("-DVERDICT=XDP_PASS -DSHORT_ONLY", "-DVERDICT=XDP_PASS -DSHORT_ONLY -DBYTE=2");
-    for (benchmark, flags) in [("spread", QUICK), ("net --object", "--duration 0.5")] {
+    for benchmark in ["spread", "net --duration 0.5 --object"] {
         for build in ["old", "new"] {
-            builds.sandbox.run(&format!("tailcost {benchmark} {build}.o {flags} -o {build}.json")).exits(0);
+            builds.sandbox.run(&format!("tailcost {benchmark} {build}.o {QUICK} -o {build}.json")).exits(0);
         }
         builds.sandbox.run("tailcost compare old.json new.json").exits(1).says("The output changed for packet 1");
     }

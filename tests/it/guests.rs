@@ -13,7 +13,13 @@ const ALL_KINDS: &str = "chain --kind all";
 const SYSCALL: &str = "syscall";
 const PROFILE: &str = "profile pipeline.o --vs merged.o";
 const SPREAD: &str = "spread --kind direct --long-share 50";
-const STATE: [&str; 2] = ["profile state.o --entry limits --state fresh", "profile state.o --entry tosses"];
+const STATE: [&str; 4] = [
+    "profile state.o --entry limits --state fresh",
+    "profile state.o --entry tosses",
+    "profile state.o --entry sweeps",
+    "spread state.o --entry sweeps",
+];
+const MORE_WORK: &str = "profile more.o --entry fills_ring --vs state.o";
 const TIMERS: [&str; 4] = [
     "net --kind direct --timer clock",
     "net --kind direct --timer fexit",
@@ -32,8 +38,10 @@ const fn guest(flags: &'static str, commands: &'static [&'static str]) -> Guest 
 }
 
 static OLD: Guest = guest("--arch x86_64 --kernel debian:6.1", &[ALL_KINDS, SYSCALL, TIMERS[2]]);
-static STABLE: Guest =
-    guest("--arch x86_64 --kernel debian:6.12", &[ALL_KINDS, SYSCALL, PROFILE, SPREAD, STATE[0], STATE[1]]);
+static STABLE: Guest = guest(
+    "--arch x86_64 --kernel debian:6.12",
+    &[ALL_KINDS, SYSCALL, PROFILE, SPREAD, STATE[0], STATE[1], STATE[2], STATE[3], MORE_WORK],
+);
 static NEWEST: Guest =
     guest("--arch x86_64 --kernel debian:latest", &[ALL_KINDS, TIMERS[0], TIMERS[1], TIMERS[2], TIMERS[3]]);
 static HIDDEN: Guest = guest(
@@ -46,7 +54,7 @@ impl Guest {
     fn result(&self, command: &str) -> Value {
         let replies = self.replies.get_or_init(|| {
             let sandbox = Sandbox::with_objects(&["pipeline", "state"]);
-            sandbox.compile_as("pipeline", "-DMERGE_DISPATCH", "merged.o");
+            sandbox.compile_as("pipeline", "-DMERGE_DISPATCH", "merged.o").compile_as("state", "-DCALLS=200", "more.o");
             let commands: Vec<String> = self.commands.iter().map(|command| format!("-- {command} --json")).collect();
             let flags = format!("{} --clock instructions --log console.log", self.flags);
             list(&sandbox.run(&format!("tailcost in-guest {flags} {}", commands.join(" "))).exits(0).json()).to_vec()
@@ -148,8 +156,22 @@ fn an_object_and_a_mixture_are_counted() {
 #[ignore = "needs QEMU and Debian's kernels"]
 fn a_chain_with_state_is_counted_on_the_paths_that_it_takes() {
     need_guests();
-    let [always, half] = STATE.map(|command| value(&STABLE.result(command), "per_run", "object"));
-    assert!(always > 1000.0 && (0.45..0.6).contains(&(half / always)), "{half} and {always}");
+    let [always, tosses, sweeps, spread] = STATE.map(|command| STABLE.result(command));
+    let per_run = |result: &Value| value(result, "per_run", "object");
+    let slow = per_run(&always);
+    assert!(slow > 1000.0 && (0.45..0.6).contains(&(per_run(&tosses) / slow)), "{slow} and {tosses}");
+    let mut path_costs: Vec<f64> =
+        list(&tosses["paths"]).iter().map(|path| path["per_run"].as_f64().unwrap()).collect();
+    path_costs.sort_by(f64::total_cmp);
+    assert!(path_costs[0] < 0.1 * slow && (0.9..1.1).contains(&(path_costs[1] / slow)), "{path_costs:?} and {slow}");
+
+    // A sweep makes a quarter of the slow path's calls for each run, and a loop goes round each call.
+    for mean in [per_run(&sweeps), value(&spread, "mean", "object")] {
+        assert!((0.25..0.5).contains(&(mean / slow)), "{mean} and {slow}");
+    }
+    let twice_the_calls = STABLE.result(MORE_WORK);
+    let saved = -value(&twice_the_calls, "vs_difference", "object");
+    assert!((0.9..1.0).contains(&(saved / slow)), "{saved} and {slow}");
 }
 
 #[test]

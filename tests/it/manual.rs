@@ -181,6 +181,9 @@ impl Example {
             command if REMOTE_COMMANDS.contains(&command) => {}
             _ => panic!("this test does not know how to run `{}`", self.line),
         }
+        if matches!(self.command(), "syscall" | "net") {
+            set_flag(&mut words, &["--max-time"], "0.01");
+        }
         if self.command() == "profile" && self.has("--vs") {
             set_flag(&mut words, &["--threshold"], BEYOND_ANY_NOISE);
         }

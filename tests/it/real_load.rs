@@ -15,7 +15,7 @@ fn hits_match_the_calls_in_a_pid_namespace_with_several_producers_and_another_ca
         for attach in ["tracepoint", "raw-tracepoint"] {
             let result = sandbox
                 .run(&format!(
-                    "{launcher} tailcost syscall -w 0 -d 0.1 -p 2 --kind mixed --hops 33 --attach {attach} --json"
+                    "{launcher} tailcost syscall -w 0 -d 0.1 -p 2 --kind mixed --hops 33 --attach {attach} {QUICK} --json"
                 ))
                 .exits(0)
                 .json();
@@ -64,7 +64,7 @@ fn two_runs_at_once_each_prove_their_packets() {
     need_program("iperf3");
     let sandbox = Sandbox::new();
     let children = ["--prog-type xdp", "--traffic tcp"]
-        .map(|flags| sandbox.start(&format!("tailcost net --kind direct --duration 0.1 {flags} --json")));
+        .map(|flags| sandbox.start(&format!("tailcost net --kind direct --duration 0.1 {QUICK} {flags} --json")));
     for child in children {
         let result = Run::finished(child).exits(0).json();
         assert!(result["proofs"][0]["checks"][0].as_str().unwrap().ends_with("as many reached their end"));
@@ -80,7 +80,7 @@ fn an_object_is_timed_if_it_passes_its_traffic_and_refused_if_it_drops_it() {
     need_root();
     need_program("iperf3");
     let sandbox = Sandbox::with_objects(&["hazards"]);
-    let result = sandbox.result("net --object hazards.o --entry leaf --duration 0.1");
+    let result = sandbox.result(&format!("net --object hazards.o --entry leaf --duration 0.1 {QUICK}"));
     assert_eq!(figure(&result, "per_packet", "object")["params"]["entry"], "leaf");
     for traffic in ["udp", "tcp"] {
         sandbox
@@ -97,7 +97,7 @@ fn the_wrapper_takes_the_hook_and_the_flags_of_its_object() {
     let sandbox = Sandbox::new();
     for (section, pass) in [("tcx/egress", 0), ("xdp.frags", 2)] {
         sandbox.compile_as("hooks", &format!(r#"'-DENTRY_SECTION="{section}"' -DVERDICT={pass}"#), "hooks.o");
-        let result = sandbox.result("net --object hooks.o --duration 0.1");
+        let result = sandbox.result(&format!("net --object hooks.o --duration 0.1 {QUICK}"));
         assert_eq!(result["paths"][0]["programs"], serde_json::json!(["entry", "last"]));
     }
 }

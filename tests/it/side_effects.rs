@@ -26,7 +26,7 @@ fn a_chain_that_sends_does_so_to_a_dummy_in_a_namespace_of_its_own() {
         format!("profile {chain} {QUICK}"),
         format!("profile {chain} {QUICK} --vs state.o --threshold {BEYOND_ANY_NOISE}"),
         format!("spread {chain} {QUICK}"),
-        format!("net --object {chain} --duration 0.1"),
+        format!("net --object {chain} --duration 0.1 {QUICK}"),
     ] {
         let run = beside_a_veth(&sandbox, &format!("$0 {command} >&2 && ip -json -statistics link show near"));
         assert_eq!(run.exits(0).json()[0]["stats64"]["tx"]["packets"], 0, "{command}");

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 pub const TAILCOST: &str = env!("CARGO_BIN_EXE_tailcost");
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-/// Makes a benchmark as short as it can be.
+/// Makes a benchmark as short as it can be, with no wait for a quiet core.
 pub const QUICK: &str = "--max-time 0.01";
 /// A threshold under which `profile --vs` finds no change, however noisy the machine is.
 pub const BEYOND_ANY_NOISE: &str = "1000000ns";
@@ -288,6 +288,12 @@ pub fn figure<'a>(result: &'a Value, metric: &str, kind: &str) -> &'a Value {
 #[track_caller]
 pub fn value(result: &Value, metric: &str, kind: &str) -> f64 {
     figure(result, metric, kind)["value"].as_f64().unwrap()
+}
+
+/// The percentage of the samples that fell in the programs of this name. One that was replaced has a figure for each id.
+pub fn share_of(result: &Value, program: &str) -> f64 {
+    let is_of_it = |figure: &&Value| figure["params"]["program"].as_str().unwrap().split(' ').next() == Some(program);
+    figures(result, "share").into_iter().filter(is_of_it).map(|figure| figure["value"].as_f64().unwrap()).sum()
 }
 
 pub fn warns(result: &Value, code: &str) -> bool {
