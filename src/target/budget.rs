@@ -30,6 +30,8 @@ pub struct Budget {
     limit: Memory,
     used: Cell<Memory>,
     descriptor_limit: u64,
+    /// What the latest load took. The next is taken to be as large.
+    load_size: Cell<LoadSize>,
     /// What kept a load from being made, if anything did.
     shortage: Cell<Option<Shortage>>,
 }
@@ -40,9 +42,8 @@ enum Shortage {
     Descriptors,
 }
 
-/// What one more load takes.
 #[derive(Clone, Copy, Default)]
-pub struct LoadSize {
+struct LoadSize {
     memory: Memory,
     descriptors: u64,
 }
@@ -72,7 +73,7 @@ impl Budget {
             },
         };
         let (used, descriptor_limit) = (Cell::new(needed), resources::descriptor_limit());
-        Ok(Budget { limit, used, descriptor_limit, shortage: Cell::default() })
+        Ok(Budget { limit, used, descriptor_limit, load_size: Cell::default(), shortage: Cell::default() })
     }
 
     pub fn has_memory(&self, wanted: Memory) -> bool {
@@ -96,20 +97,24 @@ impl Budget {
     }
 
     /// Charges the load that `load` makes. That gives the memory that it took.
-    pub fn charge(&self, load: impl FnOnce() -> Result<Memory>) -> Result<LoadSize> {
+    pub fn charge(&self, load: impl FnOnce() -> Result<Memory>) -> Result<()> {
         let open_before = self.open_descriptors();
         let memory = load()?.plus(COMPANIONS);
         self.used.set(self.used.get().plus(memory));
-        Ok(LoadSize { memory, descriptors: self.open_descriptors().saturating_sub(open_before) })
+        self.load_size.set(LoadSize { memory, descriptors: self.open_descriptors().saturating_sub(open_before) });
+        Ok(())
     }
 
-    /// Whether another load of this size fits. `passing` descriptors are open only while it is made.
-    pub fn has_room(&self, size: LoadSize, passing: usize) -> bool {
+    /// Whether another load like the latest fits. `passing` descriptors are open only while it is made.
+    pub fn has_room(&self, passing: usize) -> bool {
+        let size = self.load_size.get();
         let descriptors = self.open_descriptors() + size.descriptors + passing as u64 + SPARE_DESCRIPTORS;
-        let shortage = match () {
-            () if !self.has_memory(size.memory) => Shortage::Memory,
-            () if descriptors > self.descriptor_limit => Shortage::Descriptors,
-            () => return true,
+        let shortage = if !self.has_memory(size.memory) {
+            Shortage::Memory
+        } else if descriptors > self.descriptor_limit {
+            Shortage::Descriptors
+        } else {
+            return true;
         };
         self.shortage.set(Some(shortage));
         false

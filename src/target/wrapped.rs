@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::budget::{self, Budget, LoadSize};
+use super::budget::{self, Budget};
 use super::exploration::Exploration;
 use super::loadable::Loadable;
 use super::loader::{self, LoadedObject, SharedMaps};
@@ -34,8 +34,7 @@ pub struct WrappedChain<'a> {
     setup: &'a Setup,
     maps: Arc<SharedMaps>,
     budget: &'a Budget,
-    /// The size of the latest load, and the descriptors that are open only while one is made.
-    load_size: LoadSize,
+    /// The descriptors that are open only while a load is made.
     passing_descriptors: usize,
     wrapper: ChainSpec,
     loads: Vec<Load>,
@@ -57,7 +56,6 @@ impl<'a> WrappedChain<'a> {
             setup: &exploration.chain.setup,
             maps: Arc::clone(&exploration.unchanged.shared_maps),
             budget: exploration.venue.budget,
-            load_size: LoadSize::default(),
             passing_descriptors: exploration.descriptors_to_load(),
             wrapper: wrapper::spec(exploration.chain.prog_type(), harness),
             loads: Vec::new(),
@@ -70,7 +68,7 @@ impl Loadable for WrappedChain<'_> {
 
     /// Makes a fresh load of the object, behind a fresh wrapper.
     fn add_load(&mut self) -> Result<()> {
-        self.load_size = self.budget.charge(|| {
+        self.budget.charge(|| {
             let object = loader::load(self.setup, Some(&self.maps), &mut [])?;
             let wrapper = LoadedChain::for_hook(&self.wrapper, object.hook)?;
             let linked = wrapper.map(JUMPS).set_slot(wrapper::TARGET, object.entry());
@@ -78,12 +76,11 @@ impl Loadable for WrappedChain<'_> {
             let memory = budget::memory_of_programs(self.setup, &object);
             self.loads.push(Load { wrapper, _object: object });
             Ok(memory)
-        })?;
-        Ok(())
+        })
     }
 
     fn has_room(&self) -> bool {
-        self.budget.has_room(self.load_size, self.passing_descriptors)
+        self.budget.has_room(self.passing_descriptors)
     }
 
     fn enter(&self, load: LoadIndex, destination: Destination) -> Result<&Program> {

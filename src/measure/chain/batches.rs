@@ -116,7 +116,7 @@ impl Benchmark for ChainBatches {
         lengths.contains(&Some(chain.hops))
     }
 
-    fn add_load(&mut self) -> Result<()> {
+    fn add_load(&mut self, _load: LoadIndex) -> Result<()> {
         self.chains.add_load()
     }
 

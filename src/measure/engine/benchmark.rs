@@ -25,11 +25,11 @@ pub trait Benchmark {
         true
     }
 
-    /// Makes one more fresh copy of everything that is timed.
-    fn add_load(&mut self) -> Result<()>;
+    /// Makes one more fresh copy of everything that is timed. Each sampling numbers its loads from zero.
+    fn add_load(&mut self, load: LoadIndex) -> Result<()>;
 
-    /// Whether a budget allows another load. The first is always made.
-    fn has_room(&self) -> bool {
+    /// Whether a budget allows this load. The first is always made.
+    fn has_room(&self, _load: LoadIndex) -> bool {
         true
     }
 

@@ -187,14 +187,15 @@ impl<B: Benchmark> SamplingLoop<'_, B> {
         let is_first_wave = self.readings.loads().len() == 0;
         let mut loads = Vec::new();
         while loads.len() < count && !self.monitor.is_cancelled() {
-            self.is_out_of_room = self.readings.loads().len() > 0 && !self.benchmark.has_room();
+            let next = LoadIndex(self.readings.loads().len());
+            self.is_out_of_room = next.0 > 0 && !self.benchmark.has_room(next);
             if self.is_out_of_room {
                 break;
             }
             if is_first_wave && loads.len() >= FEWEST_LOADS && self.time_used() > MOST_TIME_LOADING {
                 break;
             }
-            self.benchmark.add_load()?;
+            self.benchmark.add_load(next)?;
             loads.push(self.readings.add_load());
         }
         self.latest_probe = None;

@@ -70,7 +70,7 @@ impl Benchmark for Synthetic {
         cell == Cell::Headline
     }
 
-    fn add_load(&mut self) -> Result<()> {
+    fn add_load(&mut self, _load: LoadIndex) -> Result<()> {
         self.cycles.push(self.noise.normal(TRUE_CYCLES, 0.05 * TRUE_CYCLES));
         Ok(())
     }

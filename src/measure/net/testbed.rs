@@ -164,8 +164,7 @@ impl<'a> Testbed<'a> {
             seed: options.seed,
         };
         flank(&hook)?;
-        let mut windows =
-            Windows { target, entries, may_drop, hook: &hook, timer, traffic, loads_made: 0, attached: None };
+        let mut windows = Windows { target, entries, may_drop, hook: &hook, timer, traffic, attached: None };
         let (readings, log) =
             engine::sample(&mut windows, schedule.for_clock(host::clock(), COUNTED_WINDOWS), core, monitor)?;
 

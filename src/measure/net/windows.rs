@@ -46,7 +46,6 @@ pub struct Windows<'a, T: Loadable> {
     pub hook: &'a ReceiveHook<'a>,
     pub timer: PacketTimer<'a>,
     pub traffic: Traffic<'a>,
-    pub loads_made: usize,
     pub attached: Option<(LoadIndex, T::Entry)>,
 }
 
@@ -86,14 +85,12 @@ impl<T: Loadable> Benchmark for Windows<'_, T> {
         self.entries.iter().map(|entry| vec![*entry]).collect()
     }
 
-    fn has_room(&self) -> bool {
+    fn has_room(&self, _load: LoadIndex) -> bool {
         self.target.has_room()
     }
 
-    fn add_load(&mut self) -> Result<()> {
-        let load = LoadIndex(self.loads_made);
+    fn add_load(&mut self, load: LoadIndex) -> Result<()> {
         self.target.add_load()?;
-        self.loads_made += 1;
         for &entry in &self.entries {
             self.timer.watch(self.target.enter(load, entry)?)?;
         }

@@ -17,7 +17,6 @@ use crate::measure::object::{Batch, Doubt, Driver, Pace};
 use crate::measure::sampling::Sampling;
 use crate::model::{LoadIndex, Memory, Percent};
 use crate::object::FunctionIndex;
-use crate::target::budget::LoadSize;
 use crate::target::exploration::Exploration;
 
 /// This many short batches give each cell of a load a fair chance at a quiet moment, and leave time for more loads.
@@ -35,9 +34,6 @@ pub struct Profile<'a> {
     pub this: Build<'a>,
     pub other: Option<Build<'a>>,
     pub hop_models: HopModels,
-    /// The loads of this measurement. Those of an earlier one are used again.
-    loads_in_use: usize,
-    load_size: LoadSize,
     /// The build whose chain ran last.
     latest_side: Side,
     rng: ChaCha8Rng,
@@ -61,8 +57,6 @@ impl<'a> Profile<'a> {
             this: build(Side::This, this)?,
             other: other.map(|other| build(Side::Other, other)).transpose()?,
             hop_models: HopModels::none()?,
-            loads_in_use: 0,
-            load_size: LoadSize::default(),
             latest_side: Side::This,
             rng: ChaCha8Rng::seed_from_u64(seed),
         })
@@ -90,7 +84,6 @@ impl<'a> Profile<'a> {
         if breakdown {
             self.hop_models = HopModels::of(&this.exploration)?;
         }
-        self.loads_in_use = 0;
         Ok(())
     }
 
@@ -141,30 +134,23 @@ impl Benchmark for Profile<'_> {
         self.builds().flat_map(Build::visits).chain(self.hop_models.visits()).collect()
     }
 
-    fn has_room(&self) -> bool {
+    fn has_room(&self, load: LoadIndex) -> bool {
         let passing = self.builds().map(|build| build.driver.exploration.descriptors_to_load()).max().unwrap_or(0);
-        self.loads_in_use < self.this.loads.len()
-            || self
-                .this
-                .driver
-                .exploration
-                .venue
-                .budget
-                .has_room(self.load_size, passing + self.hop_models.descriptors_to_load())
+        let budget = self.this.driver.exploration.venue.budget;
+        load.0 < self.this.loads.len() || budget.has_room(passing + self.hop_models.descriptors_to_load())
     }
 
-    fn add_load(&mut self) -> Result<()> {
-        self.loads_in_use += 1;
-        if self.loads_in_use <= self.this.loads.len() {
+    fn add_load(&mut self, load: LoadIndex) -> Result<()> {
+        // The loads of an earlier measurement are used again.
+        if load.0 < self.this.loads.len() {
             return self.hop_models.add_load();
         }
         let budget = self.this.driver.exploration.venue.budget;
-        self.load_size = budget.charge(|| {
+        budget.charge(|| {
             let memory = self.load_builds()?;
             self.hop_models.add_load()?;
             Ok(memory)
-        })?;
-        Ok(())
+        })
     }
 
     fn batch(&mut self, load: LoadIndex, cell: Cell) -> Result<Option<Batch>> {

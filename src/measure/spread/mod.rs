@@ -79,9 +79,9 @@ fn schedule_for_object(rounds: &mut ObjectRounds, sampling: &Sampling) -> Schedu
 pub fn of_object<'a>(chain: &'a UserChain, sampling: &Sampling, venue: Venue<'a>) -> Result<ResultFile> {
     let pinned = Pinned::to(sampling.cpu)?;
     let driver = Driver::new(Exploration::of(chain, venue)?, Core::of(pinned.cpu)?.probe, sampling.seed());
-    let mut rounds = ObjectRounds::new(driver, TestRunner::new(chain.prog_type())?);
+    let mut rounds = ObjectRounds { driver, runner: TestRunner::new(chain.prog_type())?, loads: Vec::new() };
     let (readings, log) = until_beyond_doubt(|| {
-        rounds.survey()?;
+        rounds.driver.survey(&mut rounds.runner)?;
         let schedule = schedule_for_object(&mut rounds, sampling);
         let sampled = engine::sample(&mut rounds, schedule, Core::of(pinned.cpu)?, venue.monitor)?;
         let doubt = rounds.driver.doubt(&[]);

@@ -10,7 +10,6 @@ use crate::measure::engine::{Benchmark, Conditions, Readings, relative_half_widt
 use crate::measure::object::{Driver, IDLE_REPEATS, SINGLE_NS, time_idle_singles};
 use crate::model::{Clock, LoadIndex, Percent};
 use crate::stats;
-use crate::target::budget::LoadSize;
 use crate::target::idle::idle_program;
 use crate::target::loader::LoadedObject;
 
@@ -25,22 +24,9 @@ pub struct ObjectRounds<'a> {
     pub driver: Driver<'a>,
     pub runner: TestRunner,
     pub loads: Vec<(LoadedObject, Program)>,
-    /// The loads of this measurement. Those of an earlier one are used again.
-    loads_in_use: usize,
-    load_size: LoadSize,
 }
 
-impl<'a> ObjectRounds<'a> {
-    pub fn new(driver: Driver<'a>, runner: TestRunner) -> ObjectRounds<'a> {
-        ObjectRounds { driver, runner, loads: Vec::new(), loads_in_use: 0, load_size: LoadSize::default() }
-    }
-
-    /// Gets ready for a measurement.
-    pub fn survey(&mut self) -> Result<()> {
-        self.loads_in_use = 0;
-        self.driver.survey(&mut self.runner)
-    }
-
+impl ObjectRounds<'_> {
     /// About how many ns a round of this many runs takes.
     pub fn round_ns(&self, runs: usize) -> f64 {
         let pace = &self.driver.pace;
@@ -69,23 +55,22 @@ impl Benchmark for ObjectRounds<'_> {
         cells.into_iter().map(|cell| vec![cell]).collect()
     }
 
-    fn has_room(&self) -> bool {
+    fn has_room(&self, load: LoadIndex) -> bool {
         let exploration = &self.driver.exploration;
-        self.loads_in_use < self.loads.len()
-            || exploration.venue.budget.has_room(self.load_size, exploration.descriptors_to_load())
+        load.0 < self.loads.len() || exploration.venue.budget.has_room(exploration.descriptors_to_load())
     }
 
-    fn add_load(&mut self) -> Result<()> {
-        self.loads_in_use += 1;
-        let exploration = &self.driver.exploration;
-        if self.loads_in_use > self.loads.len() {
-            self.load_size = exploration.venue.budget.charge(|| {
-                let (load, memory) = exploration.load()?;
-                self.loads.push((load, idle_program(exploration.chain.prog_type())?));
-                Ok(memory)
-            })?;
+    fn add_load(&mut self, load: LoadIndex) -> Result<()> {
+        // The loads of an earlier measurement are used again.
+        if load.0 < self.loads.len() {
+            return Ok(());
         }
-        Ok(())
+        let exploration = &self.driver.exploration;
+        exploration.venue.budget.charge(|| {
+            let (chain, memory) = exploration.load()?;
+            self.loads.push((chain, idle_program(exploration.chain.prog_type())?));
+            Ok(memory)
+        })
     }
 
     fn batch(&mut self, load: LoadIndex, cell: Cell<()>) -> Result<Option<Reading>> {

@@ -89,7 +89,7 @@ impl Benchmark for Rounds<'_> {
         visits
     }
 
-    fn add_load(&mut self) -> Result<()> {
+    fn add_load(&mut self, _load: LoadIndex) -> Result<()> {
         self.workloads.add_load()
     }
 

@@ -95,7 +95,7 @@ impl Benchmark for Slices<'_> {
         visits
     }
 
-    fn add_load(&mut self) -> Result<()> {
+    fn add_load(&mut self, _load: LoadIndex) -> Result<()> {
         self.counted.chains.add_load()
     }
 
