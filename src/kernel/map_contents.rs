@@ -45,10 +45,12 @@ impl Map {
     }
 
     pub fn contents(&self) -> io::Result<Contents> {
-        match () {
-            () if self.is_array() => self.array_contents(),
-            () if self.is_queue() => self.pop_all(),
-            () => self.keyed_contents(),
+        if self.is_array() {
+            self.array_contents()
+        } else if self.is_queue() {
+            self.pop_all()
+        } else {
+            self.keyed_contents()
         }
     }
 

@@ -80,6 +80,13 @@ impl ResultFile {
         self.add_warning(Warning::new(code, message));
     }
 
+    /// Adds a sentence to every proof.
+    pub(crate) fn add_check(&mut self, check: &str) {
+        for proof in &mut self.proofs {
+            proof.checks.push(check.to_owned());
+        }
+    }
+
     /// Adds a warning, unless the same words are there already.
     pub(crate) fn add_warning(&mut self, warning: Warning) {
         if !self.warnings.contains(&warning) {

@@ -193,8 +193,7 @@ impl<'a> Exploration<'a> {
             ResultFile::object_digest_check(&short_digest([&self.chain.setup.file])),
         ]));
         if let Some(rate) = self.feed.rate() {
-            let check = format!("timed and traced runs both came at up to {rate:.0} packets a second");
-            result.proofs.iter_mut().for_each(|proof| proof.checks.push(check.clone()));
+            result.add_check(&format!("timed and traced runs both came at up to {rate:.0} packets a second"));
         }
         if let Some(site) = self.first_fall_through() {
             let remedy =

@@ -1,7 +1,8 @@
 //! The one loader of users' objects: link, then passes, then load.
 //!
-//! The first load gets fresh maps, later ones can share them, and nothing is pinned. With no pass, the programs in the kernel are the user's own,
-//! instruction for instruction. libbpf loads them either way, so each keeps its flags and its licence.
+//! The first load gets fresh maps, later ones can share them, and nothing is pinned. With no pass, the programs in the
+//! kernel are the user's own, instruction for instruction. libbpf loads them either way, so each keeps its flags and its
+//! licence.
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, AsRawFd};

@@ -60,8 +60,8 @@ pub enum Event {
     Sent(InterfaceIndex),
 }
 
-/// The code that appends an event. It overwrites r4, r5 and `scratch`. Every event takes the same instructions.
-fn append_event(log: &Map, tag: u32, value: impl Into<Operand>, scratch: Reg) -> Vec<Insn> {
+/// The code that appends an event to map 0. It overwrites r4, r5 and `scratch`. Every event takes the same instructions.
+fn event_code(tag: u32, value: impl Into<Operand>, scratch: Reg) -> Vec<Insn> {
     let mut asm = Asm::default();
     // scratch = count++
     asm.map_value(R4, MapIndex(0)).load(Width::Word, scratch, R4, 0);
@@ -70,9 +70,7 @@ fn append_event(log: &Map, tag: u32, value: impl Into<Operand>, scratch: Reg) ->
     asm.alu(Alu::And, scratch, CAPACITY as i32 - 1).alu(Alu::Lsh, scratch, EVENT_BYTES.ilog2() as i32);
     asm.alu(Alu::Add, R4, scratch);
     asm.store(Width::Word, R4, TAG_OFFSET, tag as i32).store(Width::Word, R4, VALUE_OFFSET, value);
-    let mut insns = asm.finish();
-    patch::bind_maps(&mut insns, &[log.as_fd()]);
-    insns
+    asm.finish()
 }
 
 fn new_log() -> Result<Map> {
@@ -88,9 +86,7 @@ impl Ruler {
     pub fn load(prog_type: BpfProgType) -> Result<Program> {
         let log = new_log()?;
         let mut spec = ProgramSpec::idle(0, 0);
-        spec.insns.splice(0..0, append_event(&log, ENTERED, 0, R0).repeat(Ruler::EVENTS));
-        // The code has its descriptor already, and the loader would take that for an index.
-        spec.insns.iter_mut().filter(|insn| insn.names_map()).for_each(|insn| insn.imm = 0);
+        spec.insns.splice(0..0, event_code(ENTERED, 0, R0).repeat(Ruler::EVENTS));
         load_idle(&spec, prog_type, &[log.as_fd()])
     }
 }
@@ -102,6 +98,12 @@ struct LoggingPass<'a> {
 }
 
 impl LoggingPass<'_> {
+    fn append_event(&self, tag: u32, value: impl Into<Operand>, scratch: Reg) -> Vec<Insn> {
+        let mut insns = event_code(tag, value, scratch);
+        patch::bind_maps(&mut insns, &[self.log.as_fd()]);
+        insns
+    }
+
     /// The registers that the events overwrite hold nothing at the start of a program, before these calls, or at an exit.
     fn instrument(&mut self, code: &LinkedCode) -> Result<Patched> {
         ensure!(!code.insns.iter().any(Insn::is_indirect_jump), "it has a jump table");
@@ -114,15 +116,15 @@ impl LoggingPass<'_> {
                 Some(Helper::TailCall) => {
                     let array = self.array_of_site(code.program, function_start, at);
                     self.sites.push(LoggedSite { program: code.program, is_in_function: function_start > 0, array });
-                    append_event(self.log, FIRST_SITE + self.sites.len() as u32 - 1, R3, R0)
+                    self.append_event(FIRST_SITE + self.sites.len() as u32 - 1, R3, R0)
                 }
-                Some(Helper::CloneRedirect) => append_event(self.log, SENT, R2, R0),
-                None if insn.opcode == Opcode::EXIT && function_start == 0 => append_event(self.log, RETURNED, R0, R1),
+                Some(Helper::CloneRedirect) => self.append_event(SENT, R2, R0),
+                None if insn.opcode == Opcode::EXIT && function_start == 0 => self.append_event(RETURNED, R0, R1),
                 _ => continue,
             };
             insertions.insert(at, event);
         }
-        patch::insert(&code.insns, &append_event(self.log, ENTERED, code.program.0 as i32, R0), &insertions)
+        patch::insert(&code.insns, &self.append_event(ENTERED, code.program.0 as i32, R0), &insertions)
     }
 
     /// The prog array of a site in linked code, if that is certain. Linking does not say which function it put where,

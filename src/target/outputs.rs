@@ -112,8 +112,10 @@ pub fn record(
     let has_own_maps = feed.snapshot.is_none() && budget.has_memory(map_memory.plus(map_memory));
     let copies = fixed_helpers::copies(&chain.setup, (!has_own_maps).then_some(&unchanged.shared_maps));
     let reader_count = feed.readers.len();
-    for copy in copies.iter().filter(|_| has_own_maps) {
-        feed.readers.extend(feed::readers_of(&copy.shared_maps)?);
+    if has_own_maps {
+        for copy in &copies {
+            feed.readers.extend(feed::readers_of(&copy.shared_maps)?);
+        }
     }
     let all = feed.distinct.clone();
     let packets_per_record = all.len().div_ceil(MOST_RECORDS);

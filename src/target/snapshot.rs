@@ -149,10 +149,12 @@ impl Snapshot {
         for (name, map @ Map { shape, .. }) in maps.iter() {
             if types.contains(&shape.map_type) && shape.flags & bpf::BPF_F_RDONLY_PROG == 0 {
                 let contents = map.contents().with_context(|| format!("cannot read the map {name}"))?;
-                let undo = match () {
-                    () if map.is_queue() => Undo::Whole,
-                    () if shape.max_entries <= SMALL_MAP => Undo::Unknown,
-                    () => Undo::Nothing,
+                let undo = if map.is_queue() {
+                    Undo::Whole
+                } else if shape.max_entries <= SMALL_MAP {
+                    Undo::Unknown
+                } else {
+                    Undo::Nothing
                 };
                 saved.push(Saved {
                     name: name.clone(),

@@ -73,7 +73,9 @@ impl ModelProgram {
             visits_so_far += visits.len();
             let later = (visits_so_far < self.visits.len()).then(|| asm.jump_if(Cond::Ge, R0, visits_so_far as i32));
             self.visit(&mut asm, &visits[0], &mut calls);
-            later.map(|later| asm.land(later));
+            if let Some(later) = later {
+                asm.land(later);
+            }
         }
         let mut functions = Vec::new();
         for (call, hop) in calls {

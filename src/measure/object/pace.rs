@@ -84,8 +84,8 @@ impl Pace {
     }
 
     pub fn record(&self, result: &mut ResultFile) {
-        let mut checks =
-            vec![format!("a survey of {} runs looked for slow ones; a rarer one may be missed", self.surveyed)];
+        result
+            .add_check(&format!("a survey of {} runs looked for slow ones; a rarer one may be missed", self.surveyed));
         if let Some(cause) = self.singles.and_then(SinglesCause::text) {
             let message = format!(
                 "{cause}, so every run got a fresh packet and the cost of that was taken off; such runs read a little \
@@ -96,10 +96,9 @@ impl Pace {
                 Some(SinglesCause::ChangesPacket | SinglesCause::ChangesContext | SinglesCause::OtherBuild) => {
                     result.warn(WarningCode::FreshPackets, message);
                 }
-                _ => checks.push(message),
+                _ => result.add_check(&message),
             }
         }
-        result.proofs.iter_mut().for_each(|proof| proof.checks.extend(checks.iter().cloned()));
     }
 
     pub fn warn_of_slow_runs(&self, result: &mut ResultFile) {

@@ -82,7 +82,7 @@ impl<'a> Profile<'a> {
             }
         }
         if breakdown {
-            self.hop_models = HopModels::of(&this.exploration)?;
+            self.hop_models.model(&this.exploration)?;
         }
         Ok(())
     }

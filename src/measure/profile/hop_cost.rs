@@ -89,7 +89,8 @@ impl HopModels {
         Ok(HopModels { runner: TestRunner::new(BpfProgType::TC)?, models: Vec::new(), idle: Vec::new() })
     }
 
-    pub fn of(exploration: &Exploration) -> Result<HopModels> {
+    /// Models the chain's present paths, in place of any earlier ones.
+    pub fn model(&mut self, exploration: &Exploration) -> Result<()> {
         let mut paths = exploration.paths();
         paths.sort_by(|a, b| (b.2 * b.1.hops.len() as f64).total_cmp(&(a.2 * a.1.hops.len() as f64)));
         let mut models: Vec<Model> = Vec::new();
@@ -99,7 +100,9 @@ impl HopModels {
                 models.push(Model { hops: path.hops.clone(), spec: model_of(exploration, path)?, loads: Vec::new() });
             }
         }
-        Ok(HopModels { models, ..HopModels::none()? })
+        self.models = models;
+        self.idle.clear();
+        Ok(())
     }
 
     pub fn visits(&self) -> Vec<Vec<Cell>> {

@@ -146,6 +146,6 @@ impl SharesPass {
             result.measurements.push(tally::part(builder, Metric::Share, name, shares));
             result.measurements.push(tally::part(builder, Metric::SelfTime, name, times));
         }
-        result.proofs.iter_mut().for_each(|proof| proof.checks.push(check.clone()));
+        result.add_check(check);
     }
 }
