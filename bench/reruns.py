@@ -1,8 +1,10 @@
-"""Whether `tailcost chain` gives the same answer twice, and whether its intervals hold when it is run again."""
+"""Whether `chain` and `profile` give the same answer twice, and whether their intervals hold when they are run again."""
 
+import tempfile
+from pathlib import Path
 from statistics import median
 
-from common import Json, Result, idle_and_beside_a_compile, percent_off, report, tailcost
+from common import Json, Result, compile_bpf, idle_and_beside_a_compile, percent_off, report, tailcost
 
 RERUNS = 100
 
@@ -22,12 +24,12 @@ def is_busy(result: Result) -> bool:
     return bool(result.json["environment"]["core_state"] == "busy")
 
 
-def trial(name: str, kind: str) -> None:
-    results = [tailcost("chain", "--kind", kind) for _ in range(RERUNS)]
+def trial(name: str, metric: str, *command: str | Path) -> None:
+    results = [tailcost(*command) for _ in range(RERUNS)]
     report(f"{name}: reruns that end busy", 100 * sum(map(is_busy, results)) / RERUNS, "%", most=10)
     report(f"{name}: longest wait", max(result.json["method"]["core"]["waited_seconds"] for result in results), "s", most=15)
     report(f"{name}: median time", median(result.seconds for result in results), "s")
-    figures = [result.figure("per_hop") for result in results if not is_busy(result)]
+    figures = [result.figure(metric) for result in results if not is_busy(result)]
     report_intervals(f"{name}, cycles", [figure["cycles"] for figure in figures], least_covered=85, least_near=95)
     report_intervals(f"{name}, ns", figures, least_covered=80, least_near=None)
 
@@ -35,4 +37,6 @@ def trial(name: str, kind: str) -> None:
 if __name__ == "__main__":
     for condition in idle_and_beside_a_compile():
         for its_kind in ("direct", "indirect"):
-            trial(f"{its_kind}, {condition}", its_kind)
+            trial(f"{its_kind}, {condition}", "per_hop", "chain", "--kind", its_kind)
+    with tempfile.TemporaryDirectory() as scratch:
+        trial("profile, idle", "per_run", "profile", compile_bpf("examples/pipeline.c", Path(scratch) / "pipeline.o"))
