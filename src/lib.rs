@@ -30,6 +30,7 @@ mod workload;
 
 mod compare;
 mod inspect;
+mod replay;
 
 mod kernel;
 

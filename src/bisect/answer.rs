@@ -5,12 +5,12 @@ use std::fmt;
 use serde::{Serialize, Serializer};
 use strum::Display;
 
-use super::guests::GuestSampler;
+use super::guests::{Boot, GuestSampler};
 use super::history::{Pair, Point, Side};
 use super::judge::Sampler;
 use super::search::{Conclusion, Finding, Tested};
 use crate::compare::code::{CodeChange, code_changes};
-use crate::model::{Param, Unit};
+use crate::model::{Clock, Param, Unit};
 use crate::results::Measurement;
 use crate::stats::{self, Estimate};
 
@@ -76,12 +76,13 @@ pub struct Answer {
     /// The name of the figure that was followed.
     pub measurement: String,
     pub unit: Unit,
+    pub clock: Clock,
     pub before: Level,
     pub after: Level,
     /// The two ends, then each point tested.
     pub steps: Vec<Step>,
     pub several_changes: bool,
-    /// The number of boots in this run.
+    /// The number of boots in this run, or under that clock of replays.
     pub boots: usize,
     pub code: Option<CodeChange>,
 }
@@ -125,7 +126,8 @@ fn code_change(pair: &Pair, sampler: &GuestSampler, followed: &Measurement) -> O
 }
 
 impl Answer {
-    pub(super) fn of(conclusion: &Conclusion, sampler: &GuestSampler, followed: &Measurement) -> Answer {
+    pub(super) fn of(conclusion: &Conclusion, sampler: &GuestSampler, first: &Boot) -> Answer {
+        let followed = &first.figure;
         let Conclusion { finding, suspects, pair, tested } = conclusion;
         let culprit = if *finding == Finding::Found { Some(&pair.new) } else { None };
         let steps: Vec<Step> = tested.iter().map(|tested| Step::of(tested, sampler)).collect();
@@ -136,6 +138,7 @@ impl Answer {
             suspects: suspects.iter().map(|point| point.label.clone()).collect(),
             measurement: followed.name(),
             unit: followed.unit.clone(),
+            clock: first.result.environment.clock,
             before: Level::of(&pair.old, sampler),
             after: Level::of(&pair.new, sampler),
             several_changes: steps.iter().any(|step| matches!(step.note, Some(StepNote::AtNeitherEnd))),

@@ -5,9 +5,9 @@ use std::str::FromStr;
 use anyhow::{Context, Error, Result, bail, ensure};
 
 use crate::compare::change::Threshold;
-use crate::model::{Clock, Kind, Param};
+use crate::model::{Clock, Kind, Param, WarningCode};
+use crate::remote::guest::kernel_job::KernelJob;
 use crate::remote::guest::options::Options;
-use crate::remote::guest::qemu::Guest;
 use crate::remote::job::Job;
 use crate::results::{Measurement, ResultFile};
 use crate::util::monitor::Monitor;
@@ -94,8 +94,18 @@ pub struct Experiment<'a> {
 }
 
 impl Experiment<'_> {
-    pub(super) fn prepare(&self, kernel: &str, monitor: &dyn Monitor) -> Result<Guest> {
-        Guest::prepare(kernel, std::slice::from_ref(&self.job), &self.guests, monitor)
+    pub(super) fn prepare(&self, kernel: &str, monitor: &dyn Monitor) -> Result<KernelJob> {
+        KernelJob::prepare(kernel, &self.job, &self.guests, monitor)
+    }
+}
+
+/// A search shows figures, and not the results that they come from. So it passes on what those say of their clock.
+pub(super) fn pass_on_doubts(result: &ResultFile, monitor: &dyn Monitor) {
+    use WarningCode::{NotReplayed, ReplayOff, ReplaySpeculation, ThunksDiffer};
+    for warning in &result.warnings {
+        if matches!(warning.known_code(), Some(NotReplayed | ReplayOff | ReplaySpeculation | ThunksDiffer)) {
+            monitor.warning(&warning.message);
+        }
     }
 }
 

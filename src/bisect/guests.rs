@@ -10,7 +10,7 @@ use super::git::WorkTree;
 use super::history::{Pair, Point};
 use super::judge::Sampler;
 use crate::remote::guest::backend::{Machine, Qemu};
-use crate::remote::guest::qemu::Guest;
+use crate::remote::guest::kernel_job::KernelJob;
 use crate::remote::kernels::build::Builder;
 use crate::remote::runner::Runner;
 use crate::results::{Measurement, ResultFile};
@@ -61,11 +61,11 @@ pub struct GuestSampler<'a> {
     commits: Option<CommitBuilder<'a>>,
     runner: Runner<'a>,
     monitor: &'a dyn Monitor,
-    guests: BTreeMap<Point, Guest>,
+    guests: BTreeMap<Point, KernelJob>,
     boots: BTreeMap<Point, Vec<Boot>>,
     /// The reason why a point gave no figure.
     failures: BTreeMap<Point, String>,
-    /// The number of boots in this run. A result that an earlier run saved takes none.
+    /// The number of boots or replays in this run. A result that an earlier run saved takes none.
     pub fresh_boots: usize,
 }
 
@@ -96,7 +96,7 @@ impl<'a> GuestSampler<'a> {
         })
     }
 
-    fn prepare(&self, point: &Point) -> Result<Guest> {
+    fn prepare(&self, point: &Point) -> Result<KernelJob> {
         let Some(commits) = &self.commits else { return self.experiment.prepare(&point.label, self.monitor) };
         let image = commits.image(&point.label, self.monitor)?;
         self.experiment.prepare(&image.to_string_lossy(), self.monitor)

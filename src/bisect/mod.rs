@@ -18,7 +18,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 use self::answer::Answer;
-use self::experiment::{Experiment, choose_threshold};
+use self::experiment::{Experiment, choose_threshold, pass_on_doubts};
 pub use self::git::CommitRange;
 use self::git::{Repository, WorkTree};
 use self::guests::{CommitBuilder, GuestSampler};
@@ -67,12 +67,13 @@ fn search_in_guests(
     let ends = history.ends();
     sampler.sample(&ends.old)?;
     let Some(first) = sampler.first_boot(&ends.old).cloned() else { return Err(sampler.failure_of_an_end(&ends)) };
+    pass_on_doubts(&first.result, monitor);
     let clock = first.result.environment.clock;
     let threshold = choose_threshold(experiment.threshold.as_ref(), &first.figure, &first.figure, clock)?;
     let test = SequentialTest::new(clock, experiment.max_boots);
 
     match search::search(history, &mut sampler, test, &threshold, monitor)? {
-        Some(conclusion) => Ok(Answer::of(&conclusion, &sampler, &first.figure)),
+        Some(conclusion) => Ok(Answer::of(&conclusion, &sampler, &first)),
         None => Err(sampler.failure_of_an_end(&ends)),
     }
 }

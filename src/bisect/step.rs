@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::baseline::{Baseline, Judgement};
-use super::experiment::Experiment;
+use super::experiment::{Experiment, pass_on_doubts};
 use crate::remote::kernels::build::Builder;
 use crate::util::monitor::Monitor;
 
@@ -35,10 +35,14 @@ pub fn run(
             experiment.prepare(&image.to_string_lossy(), monitor)?
         }
     };
-    baseline.check_clock(guest.accelerator.clock())?;
+    baseline.check_clock(guest.clock())?;
 
     let log = folder.join("console.log");
-    let boots = std::iter::repeat_with(|| guest.measure(experiment.cmdline, &log, monitor));
+    let boots = std::iter::repeat_with(|| guest.measure("the kernel", experiment.cmdline, &log, monitor));
+    let mut boots = boots.peekable();
+    if let Some(Ok(first)) = boots.peek() {
+        pass_on_doubts(first, monitor);
+    }
     let judgement = baseline.judge(boots, experiment.threshold.as_ref(), experiment.max_boots)?;
     // A boot that was cancelled is no reason to skip the commit.
     monitor.check_cancelled()?;

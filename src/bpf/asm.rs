@@ -7,7 +7,7 @@ use super::opcode::{Opcode, Source};
 const KEY_OFFSET: i16 = -4;
 
 /// A map, by its place in the list that the program is loaded with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct MapIndex(pub usize);
 
 /// The second operand of an instruction, which is made from a [`Reg`] or an `i32`.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 
-use super::elsewhere::{self, GuestArgs, ParseInner};
+use super::elsewhere::{GuestArgs, ParseInner};
 use crate::bisect::DEFAULT_MAX_BOOTS;
 use crate::bisect::experiment::{Experiment, ParamFilter, Selector};
 use crate::bisect::folder::WorkFolder;
@@ -56,7 +56,7 @@ impl ExperimentArgs {
         let command =
             if self.command.is_empty() { DEFAULT_COMMAND.map(String::from).to_vec() } else { self.command.clone() };
         Ok(Experiment {
-            job: elsewhere::job(&command, parse)?,
+            job: self.guests.job(&command, parse)?,
             guests,
             cmdline: &self.cmdline,
             selector: Selector { metric: self.metric.as_deref(), params: &self.param },

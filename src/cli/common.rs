@@ -151,24 +151,44 @@ pub struct Delivery<'a> {
 impl Delivery<'_> {
     /// Saves and prints a result. `render` gives its text, for when `--json` is not asked for.
     pub fn finish(self, mut result: ResultFile, render: impl FnOnce(&ResultFile) -> String) -> Result<Exit> {
-        if result.partial && result.measurements.is_empty() {
-            console::warning("interrupted before anything was complete, so nothing was saved");
-            return Ok(Exit::Interrupted);
-        }
         if let Some(label) = &self.args.label {
             result.label.clone_from(label);
         }
         result.command.clone_from(&self.args.command);
-        // A result that cannot be saved is still printed, so the failure is reported last.
-        let saved = match self.destination {
-            Some(destination) => destination.write(result.to_json().as_bytes()),
-            None => Ok(()),
-        };
-        console::print(&if self.args.json { result.to_json() } else { render(&result) })?;
-        for warning in &result.warnings {
-            console::warning(&warning.message);
-        }
-        saved?;
-        Ok(if result.partial { Exit::Interrupted } else { Exit::Done })
+        let text = (!self.args.json).then(|| render(&result));
+        deliver(std::slice::from_ref(&result), self.destination, &result.to_json(), text)
     }
+}
+
+/// Saves the `json` of one run's results, prints their `text` or else that, and gives their warnings.
+pub fn deliver(
+    results: &[ResultFile],
+    destination: Option<Destination>,
+    json: &str,
+    text: Option<String>,
+) -> Result<Exit> {
+    let is_partial = results.iter().any(|result| result.partial);
+    if is_partial && results.iter().all(|result| result.measurements.is_empty()) {
+        console::warning("interrupted before anything was complete, so nothing was saved");
+        return Ok(Exit::Interrupted);
+    }
+    // A result that cannot be saved is still printed, so the failure is reported last.
+    let saved = match destination {
+        Some(destination) => destination.write(json.as_bytes()),
+        None => Ok(()),
+    };
+    console::print(text.as_deref().unwrap_or(json))?;
+    let mut warned = Vec::new();
+    for result in results {
+        for warning in &result.warnings {
+            if !results.iter().all(|other| other.warnings.contains(warning)) {
+                console::warning(&format!("{}: {}", result.label, warning.message));
+            } else if !warned.contains(&warning) {
+                console::warning(&warning.message);
+                warned.push(warning);
+            }
+        }
+    }
+    saved?;
+    Ok(if is_partial { Exit::Interrupted } else { Exit::Done })
 }

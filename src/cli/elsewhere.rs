@@ -17,9 +17,11 @@ use crate::remote::bundle::Binary;
 use crate::remote::guest::options::{ClockChoice, Options};
 use crate::remote::job::Job;
 use crate::remote::kernels::debian::{self, Archive};
+use crate::remote::matrix::{Cmdline, Mitigations};
 use crate::remote::runner::Outcome;
 use crate::results::file::to_json;
 use crate::util::monitor::Monitor;
+use crate::util::text::distinct;
 
 /// A command that was typed after `--`, checked here before any machine is booted for it.
 pub struct InnerCommand {
@@ -40,8 +42,14 @@ pub fn job(words: &[String], parse: ParseInner) -> Result<Job> {
     }
     let InnerCommand { mut job, output } = parse(&words)?;
     let Some(output) = output else {
-        let (last, others) = BenchmarkName::VARIANTS.split_last().expect("there are benchmarks");
-        let others: Vec<String> = others.iter().map(BenchmarkName::to_string).collect();
+        let explain = BenchmarkName::Explain;
+        ensure!(
+            words[0] != explain.to_string(),
+            "`explain` takes kernels itself; run `tailcost explain --kernel KERNEL`"
+        );
+        let names: Vec<&BenchmarkName> = BenchmarkName::VARIANTS.iter().filter(|name| **name != explain).collect();
+        let (last, others) = names.split_last().expect("there are benchmarks");
+        let others: Vec<String> = others.iter().map(ToString::to_string).collect();
         bail!("`{}` measures nothing; after -- give {} or {last}", words[0], others.join(", "));
     };
     ensure!(output.output.is_none(), "-o after -- would write on the other machine; use --out DIR before it");
@@ -73,6 +81,14 @@ pub struct GuestArgs {
     /// A kernel module to load in the guest
     #[arg(long, value_name = "PATH")]
     module: Vec<PathBuf>,
+    #[command(flatten)]
+    boot: BootArgs,
+}
+
+/// The flags for guests that matter even where they only hand back their code.
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Guests")]
+pub struct BootArgs {
     /// Give up on a boot after this long
     #[arg(long, value_name = "SECS", default_value = "300", value_parser = common::seconds)]
     timeout: Duration,
@@ -84,17 +100,65 @@ pub struct GuestArgs {
     suite: Vec<String>,
 }
 
+impl BootArgs {
+    /// Emulated guests, with nothing added.
+    pub fn emulated(&self) -> Options {
+        Options {
+            arch: None,
+            clock: ClockChoice::Instructions,
+            debian: Archive { mirror: self.mirror.clone(), suites: self.suite.clone() },
+            binaries: Vec::new(),
+            helpers: Vec::new(),
+            modules: Vec::new(),
+            timeout: self.timeout,
+        }
+    }
+}
+
+#[derive(Args, Clone, Debug)]
+pub struct CmdlineArgs {
+    /// A kernel command line to boot each kernel with; repeat it for more
+    #[arg(long, value_name = "WORDS")]
+    cmdline: Vec<String>,
+    /// Ready-made command lines
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    mitigations: Vec<Mitigations>,
+}
+
+impl CmdlineArgs {
+    pub fn given(&self) -> Vec<Cmdline> {
+        let typed = self.cmdline.iter().map(|words| Cmdline::typed(words));
+        distinct(typed.chain(self.mitigations.iter().copied().map(Cmdline::from)))
+    }
+
+    /// Those that were given, or else the empty one.
+    pub fn or_default(&self) -> Vec<Cmdline> {
+        let given = self.given();
+        if given.is_empty() { vec![Cmdline::default()] } else { given }
+    }
+}
+
 impl GuestArgs {
+    /// The job for a benchmark that the guests' clock can take.
+    pub fn job(&self, words: &[String], parse: ParseInner) -> Result<Job> {
+        let job = job(words, parse)?;
+        ensure!(
+            self.clock != ClockChoice::Replay || job.chain.is_some(),
+            "--clock replay times only `chain`, with no --repeat, --rounds or --clock after the --; for the rest, use \
+             --clock instructions"
+        );
+        Ok(job)
+    }
+
     /// Fails at once on what would fail for every kernel.
     pub fn options(&self) -> Result<Options> {
         let options = Options {
             arch: self.arch,
             clock: self.clock,
-            debian: Archive { mirror: self.mirror.clone(), suites: self.suite.clone() },
             binaries: self.binary.clone(),
             helpers: self.helper.clone(),
             modules: self.module.clone(),
-            timeout: self.timeout,
+            ..self.boot.emulated()
         };
         options.accelerator_for(options.arch_or_host())?;
         Ok(options)

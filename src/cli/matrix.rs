@@ -7,11 +7,11 @@ use anyhow::Result;
 use clap::Args;
 
 use super::console::{self, Console};
-use super::elsewhere::{self, GuestArgs, ParseInner};
+use super::elsewhere::{self, CmdlineArgs, GuestArgs, ParseInner};
 use super::exit::Exit;
 use crate::output::table::{Cell, Table};
 use crate::remote::kernels::debian::Offer;
-use crate::remote::matrix::{Cmdline, Matrix, Mitigations};
+use crate::remote::matrix::Matrix;
 use crate::results::file::to_json;
 use crate::util::files;
 use crate::util::text::distinct;
@@ -19,6 +19,7 @@ use crate::util::text::distinct;
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
   tailcost matrix --kernel debian:6.1 --kernel debian:6.12
+  tailcost matrix --kernel debian:6.1 --kernel debian:6.12 --clock replay
   tailcost matrix --kernel ../linux --mitigations default,off --out results -- chain --hops 32
   tailcost matrix --arch arm64 --kernel debian:6.12 -- syscall
 
@@ -27,16 +28,12 @@ pub struct MatrixArgs {
     /// An image, a build tree, a .deb, host, debian:SERIES or debian:latest; repeat it for more
     #[arg(long, value_name = "KERNEL", required_unless_present = "list")]
     kernel: Vec<String>,
-    /// A kernel command line to boot each kernel with; repeat it for more
-    #[arg(long, value_name = "WORDS")]
-    cmdline: Vec<String>,
-    /// Ready-made command lines
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
-    mitigations: Vec<Mitigations>,
+    #[command(flatten)]
+    cmdlines: CmdlineArgs,
     /// The folder for results and console logs; a rerun resumes it
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Boots of each kernel, as replicates [default: 5 for real time, 1 for instructions]
+    /// Boots of each kernel, as replicates [default: 5 under KVM, and otherwise 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
     boots: Option<u16>,
     /// Guests at once, when counting instructions [default: the number of CPUs]
@@ -64,8 +61,8 @@ impl MatrixArgs {
         }
         let matrix = Matrix {
             kernels: &distinct(self.kernel.iter().cloned()),
-            cmdlines: &self.cmdlines(),
-            job: elsewhere::job(&self.command, parse)?,
+            cmdlines: &self.cmdlines.or_default(),
+            job: self.guests.job(&self.command, parse)?,
             guests: &guests,
             boots: self.boots.map(usize::from),
             parallel: self.jobs.or(std::thread::available_parallelism().ok()).map_or(1, usize::from),
@@ -79,20 +76,6 @@ impl MatrixArgs {
         let exit = elsewhere::conclude(matrix.run(scratch.path(), console)?, self.json, console)?;
         scratch.disable_cleanup(exit == Exit::Error);
         Ok(exit)
-    }
-
-    fn cmdlines(&self) -> Vec<Cmdline> {
-        let mut cmdlines = Vec::new();
-        for words in &self.cmdline {
-            cmdlines.push(Cmdline::typed(words));
-        }
-        for preset in &self.mitigations {
-            cmdlines.push(Cmdline::from(*preset));
-        }
-        if cmdlines.is_empty() {
-            cmdlines.push(Cmdline::default());
-        }
-        distinct(cmdlines)
     }
 
     fn print_offers(&self, offers: &[Offer]) -> Result<()> {

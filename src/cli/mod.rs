@@ -3,6 +3,7 @@
 mod bisect;
 mod bisect_flags;
 mod bisect_step;
+mod capture;
 mod chain;
 mod common;
 mod compare;
@@ -10,6 +11,7 @@ mod console;
 mod doctor;
 mod elsewhere;
 mod exit;
+mod explain;
 mod export;
 mod fleet;
 mod import;
@@ -24,6 +26,7 @@ mod profile;
 mod report;
 mod spread;
 mod stored_command;
+mod subjects;
 mod syscall;
 mod values;
 
@@ -51,8 +54,9 @@ use crate::util::monitor::Monitor;
     name = "tailcost",
     version,
     max_term_width = 100,
-    after_help = "Example:
+    after_help = "Examples:
   sudo tailcost
+  tailcost explain
 
 Exit status: 0 done, 1 a regression or a denied finding, 2 an error, 3 inconclusive, 130 interrupted."
 )]
@@ -66,6 +70,8 @@ struct Cli {
 enum Command {
     /// Measure chains of tail calls, and their alternatives, on this kernel
     Chain(chain::ChainArgs),
+    /// Show a hop's machine code and where its time goes, for any kernel and with no root
+    Explain(explain::ExplainArgs),
     /// Measure the spread of single runs: deviation, percentiles, histogram
     Spread(spread::SpreadArgs),
     /// Measure chains on a tracepoint, under real system calls
@@ -98,6 +104,8 @@ enum Command {
     Man(manual::ManArgs),
     #[command(hide = true)]
     InGuest(in_guest::InGuestArgs),
+    #[command(hide = true)]
+    Capture(capture::CaptureArgs),
 }
 
 impl Command {
@@ -112,6 +120,11 @@ impl Command {
         }
         match self {
             Command::Chain(args) => args.run(console),
+            Command::Explain(args) => {
+                args.command = stored_command::of(words, Cli::command());
+                args.run(console)
+            }
+            Command::Capture(args) => args.run(console),
             Command::Matrix(args) => args.run(console, parse_inner),
             Command::Compare(args) => args.run(),
             Command::Report(args) => args.run(console),
@@ -156,9 +169,13 @@ impl Command {
     /// What must travel for this command, which was parsed from `words`, to run elsewhere.
     fn job(&self, words: &[String]) -> Result<Job> {
         let mut job = Job::new(words, &self.inputs())?;
-        if let Command::Net(_) = self {
-            job.helpers = vec![IPERF3];
-            job.modules = MODULES;
+        match self {
+            Command::Net(_) => {
+                job.helpers = vec![IPERF3];
+                job.modules = MODULES;
+            }
+            Command::Chain(args) => job.chain = args.replayable(),
+            _ => {}
         }
         Ok(job)
     }

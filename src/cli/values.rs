@@ -5,6 +5,7 @@
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
+use super::chain::ChainClock;
 use crate::bpf::prog_type::ProgType;
 use crate::measure::driver::packet_timer::TimerKind;
 use crate::measure::driver::sys_enter::Attach;
@@ -75,6 +76,12 @@ value_enum!(ClockChoice, named by Into::into, {
     Auto => "Hardware if KVM can run the guest, and instructions if not",
     Hardware => "Real time, under KVM",
     Instructions => "Exact counts, under emulation",
+    Replay => "Real time with no KVM: a guest's machine code for `chain`, run on this CPU",
+});
+
+value_enum!(ChainClock, named by Into::into, {
+    Hardware => "Real time, in the kernel",
+    Replay => "The same beside the kernel's machine code run in user space, which checks replay",
 });
 
 value_enum!(Mitigations, named by Into::into, {

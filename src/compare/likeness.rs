@@ -8,7 +8,7 @@ use crate::results::{ResultFile, Setting};
 use crate::util::text::distinct;
 
 /// The settings that move the figures, and that stay the same from one run to the next.
-const SETTINGS: [Setting; 11] = [
+const SETTINGS: [Setting; 15] = [
     Setting::Cmdline,
     Setting::BpfJitEnable,
     Setting::BpfJitHarden,
@@ -20,6 +20,10 @@ const SETTINGS: [Setting; 11] = [
     Setting::Governor,
     Setting::CoreType,
     Setting::Hook,
+    Setting::JumpThunk,
+    Setting::ReturnThunk,
+    Setting::SpeculationStoreBypass,
+    Setting::SpeculationIndirectBranch,
 ];
 
 /// The facts of a result in which replicates agree. Those that tell a reader most come first.

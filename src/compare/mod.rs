@@ -7,6 +7,7 @@ pub mod code;
 mod deciding;
 mod doubt;
 pub mod drift;
+pub mod explanation;
 pub mod footing;
 pub mod gate;
 mod likeness;

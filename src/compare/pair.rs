@@ -13,7 +13,7 @@ use super::doubt;
 use super::footing::Footing;
 use super::live::{self, CPU_TIME_CAVEAT};
 use super::row::{Options, Row};
-use crate::model::{Clock, Metric, Param};
+use crate::model::{Metric, Param};
 use crate::results::{Identity, Measurement, ResultFile};
 use crate::util::text::{counted, distinct};
 
@@ -106,7 +106,7 @@ fn check_same_clock(old: &ResultFile, new: &ResultFile) -> Result<()> {
     let old_clock = old.environment.clock_name();
     let new_clock = new.environment.clock_name();
     let figures = match (old.environment.clock, new.environment.clock) {
-        (Clock::Unknown, _) | (_, Clock::Unknown) => "figures of different clocks",
+        (old, new) if old.needs_naming() || new.needs_naming() => "figures of different clocks",
         _ => "times and instruction counts",
     };
     ensure!(

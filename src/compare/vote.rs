@@ -69,7 +69,8 @@ struct Electorate<'a> {
 /// Whether the pairs are hosts that should vote.
 pub fn should_vote(pairs: &[Pair]) -> bool {
     // Exact counts have no noise to outvote, and nothing is known of the noise of an unknown clock.
-    let all_timed = pairs.iter().all(|pair| pair.new.result.environment.clock == Clock::Hardware);
+    let all_timed =
+        pairs.iter().all(|pair| matches!(pair.new.result.environment.clock, Clock::Hardware | Clock::Replay));
     // The guests of a matrix each have a kernel or a command line of their own, so they are no replicates.
     let some_are_alike = distinct(pairs.iter().map(Likeness::of)).len() < pairs.len();
     pairs.len() >= FEWEST_VOTERS && all_timed && some_are_alike

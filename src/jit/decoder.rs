@@ -3,10 +3,13 @@
 use capstone::{Capstone, CsResult};
 
 use super::code::{Code, Site};
+use crate::util::text::integer;
 
 /// One disassembled instruction.
+#[derive(Clone)]
 pub struct Line {
     pub address: u64,
+    pub length: usize,
     pub mnemonic: String,
     pub operands: String,
 }
@@ -21,10 +24,17 @@ impl Line {
         self.operands.split(',').next().unwrap_or_default()
     }
 
-    /// The last operand, if it is a number in hex. Capstone writes all numbers from 10 up in hex.
+    /// The last operand, if it is a number with no sign.
     pub fn number(&self) -> Option<u64> {
-        let last = self.operands.rsplit(' ').next()?.trim_start_matches('#');
-        u64::from_str_radix(last.strip_prefix("0x")?, 16).ok()
+        integer(self.operands.rsplit(' ').next()?.trim_start_matches('#'))?.try_into().ok()
+    }
+
+    /// The number that an x86 operand in memory adds to its registers, if it adds one.
+    pub fn displacement(&self) -> Option<i64> {
+        let (address, _) = self.operands.split_once(']')?;
+        let (before, number) = address.rsplit_once(' ')?;
+        let size = i64::try_from(integer(number)?).ok()?;
+        Some(if before.ends_with('-') { -size } else { size })
     }
 
     pub fn replace_last_operand(&mut self, with: &str) {
@@ -52,6 +62,7 @@ pub trait Decoder {
         for insn in disassembler.disasm_all(&code.bytes, code.address).ok()?.iter() {
             lines.push(Line {
                 address: insn.address(),
+                length: insn.len(),
                 mnemonic: insn.mnemonic().unwrap_or_default().to_owned(),
                 operands: insn.op_str().unwrap_or_default().to_owned(),
             });

@@ -12,6 +12,8 @@ use self::decoder::Decoder;
 use crate::model::Arch;
 
 pub use self::code::{Code, Site};
+pub use self::decoder::Line;
+pub use self::x86_64::KERNEL_ADDRESSES;
 
 fn decoder(arch: Arch) -> Option<&'static dyn Decoder> {
     match arch {
@@ -19,6 +21,11 @@ fn decoder(arch: Arch) -> Option<&'static dyn Decoder> {
         Arch::Arm64 => Some(&arm64::Arm64),
         _ => None,
     }
+}
+
+/// A function's instructions, up to the first bytes that are none. There are none if the architecture has no decoder.
+pub fn disassemble(arch: Arch, code: &Code) -> Option<Vec<Line>> {
+    decoder(arch)?.disassemble(code)
 }
 
 /// The sites of a program's functions, in order; none if the architecture has no decoder.
@@ -34,7 +41,7 @@ pub fn sites(arch: Arch, functions: &[Code]) -> Option<Vec<Site>> {
 /// How long a function is, to hold against another load of it: its instructions before the last return, or its bytes
 /// if there is no decoder. Padding is left out, since it can make up for an instruction that one load lacks.
 pub fn length(arch: Arch, code: &Code) -> usize {
-    let Some(lines) = decoder(arch).and_then(|decoder| decoder.disassemble(code)) else { return code.bytes.len() };
+    let Some(lines) = disassemble(arch, code) else { return code.bytes.len() };
     let end = lines.iter().rposition(|line| line.mnemonic == "ret").unwrap_or(lines.len());
     lines[..end].iter().filter(|line| line.mnemonic != "nop").count()
 }

@@ -13,7 +13,7 @@ use super::decoder::{Decoder, Line};
 use crate::model::{Form, Hops};
 
 /// The kernel's part of the address space, short of the values that are more likely small negative numbers.
-const KERNEL_ADDRESSES: Range<u64> = 0xff00_0000_0000_0000..0xffff_ffff_ff00_0000;
+pub const KERNEL_ADDRESSES: Range<u64> = 0xff00_0000_0000_0000..0xffff_ffff_ff00_0000;
 
 pub struct X86_64;
 

@@ -9,6 +9,7 @@ use std::process::{Child, Command};
 
 use nix::sched::{CloneFlags, sched_setaffinity, setns};
 use nix::sys::prctl;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use nix::unistd::{Pid, getpid, getppid};
 
@@ -35,6 +36,19 @@ pub fn pin(command: &mut Command, cpus: &[CpuId]) -> io::Result<()> {
     // SAFETY: the closure makes only a system call.
     unsafe { command.pre_exec(move || Ok(sched_setaffinity(Pid::from_raw(0), &set)?)) };
     Ok(())
+}
+
+/// Gives the command no more of each resource than its limit.
+pub fn limit(command: &mut Command, limits: &'static [(Resource, u64)]) {
+    let lower = move || {
+        for &(resource, limit) in limits {
+            let limit = limit.min(getrlimit(resource)?.1);
+            setrlimit(resource, limit, limit)?;
+        }
+        Ok(())
+    };
+    // SAFETY: the closure makes only system calls.
+    unsafe { command.pre_exec(lower) };
 }
 
 /// Makes the command run in a network namespace.

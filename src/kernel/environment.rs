@@ -50,8 +50,12 @@ pub fn cpu_model() -> String {
     cpu_name(&read("/proc/cpuinfo").unwrap_or_default())
 }
 
+/// The kernel's report on one of the CPU's vulnerabilities.
+pub fn vulnerability(name: &str) -> Option<String> {
+    read(format!("/sys/devices/system/cpu/vulnerabilities/{name}"))
+}
+
 pub fn describe() -> Environment {
-    let vulnerability = |name: &str| read(format!("/sys/devices/system/cpu/vulnerabilities/{name}"));
     let mut environment = Environment {
         kernel: release(),
         arch: Arch::host().to_string(),

@@ -25,9 +25,10 @@ pub const QEMU_X86_64: ExternalProgram =
 pub const QEMU_ARM64: ExternalProgram =
     ExternalProgram { name: "qemu-system-aarch64", package: "qemu-system-arm", purpose: "arm64 guests" };
 pub const GIT: ExternalProgram = ExternalProgram { name: "git", package: "git", purpose: "`bisect --repo`" };
+pub const ASSEMBLER: ExternalProgram = ExternalProgram { name: "as", package: "binutils", purpose: "`explain --try`" };
 
 /// The programs that `doctor` looks for.
-pub const ALL: [ExternalProgram; 5] = [QEMU_X86_64, QEMU_ARM64, IPERF3, ANSIBLE, GIT];
+pub const ALL: [ExternalProgram; 6] = [QEMU_X86_64, QEMU_ARM64, IPERF3, ANSIBLE, GIT, ASSEMBLER];
 
 impl ExternalProgram {
     pub fn install_line(&self) -> String {

@@ -36,6 +36,15 @@ impl LoadedChain {
 
     /// Loads a chain that is to share its prog array with programs for this hook.
     pub fn for_hook(spec: &ChainSpec, hook: Hook) -> Result<LoadedChain, LoadError> {
+        LoadedChain::load(spec, hook, |index| must_stay_open(spec, index))
+    }
+
+    /// Loads a chain whose code is to be read back whole.
+    pub fn with_every_program_open(spec: &ChainSpec) -> Result<LoadedChain, LoadError> {
+        LoadedChain::load(spec, AttachType::plain(spec.prog_type).into(), |_| true)
+    }
+
+    fn load(spec: &ChainSpec, hook: Hook, stays_open: impl Fn(ProgramIndex) -> bool) -> Result<LoadedChain, LoadError> {
         let maps = spec.maps.iter().map(Map::from_spec).collect::<Result<Vec<Map>, _>>()?;
         let fds: Vec<BorrowedFd> = maps.iter().map(Map::as_fd).collect();
         let mut programs: Vec<Program> = Vec::new();
@@ -61,7 +70,7 @@ impl LoadedChain {
         let mut kept_open = Vec::new();
         for (number, program) in programs.into_iter().enumerate() {
             ids.push(program.info()?.id);
-            kept_open.push(if must_stay_open(spec, ProgramIndex(number)) { Some(program) } else { None });
+            kept_open.push(if stays_open(ProgramIndex(number)) { Some(program) } else { None });
         }
         Ok(LoadedChain { programs: kept_open, maps, ids, _extensions: extensions })
     }

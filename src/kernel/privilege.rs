@@ -24,6 +24,16 @@ pub fn has(capability: Capability) -> bool {
     bits.is_some_and(|bits| bits & (1 << capability as u32 | 1 << Capability::SysAdmin as u32) != 0)
 }
 
+/// An error that sudo would mend.
+#[derive(Debug)]
+pub struct Lacking(String);
+
+impl std::fmt::Display for Lacking {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 /// The error for work that needs `capabilities`, with the line that would run this command with them.
 pub fn lacking(work: &str, capabilities: &str) -> Error {
     if has(Capability::SysAdmin) {
@@ -36,7 +46,7 @@ pub fn lacking(work: &str, capabilities: &str) -> Error {
     let program = std::env::current_exe().map_or("tailcost".into(), |path| path.to_string_lossy().into_owned());
     let words =
         std::iter::once(program).chain(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()));
-    anyhow!("{work} needs {capabilities}. Run:\n    sudo {}", crate::util::text::shell_line(words))
+    Error::msg(Lacking(format!("{work} needs {capabilities}. Run:\n    sudo {}", crate::util::text::shell_line(words))))
 }
 
 /// Raises the limits that many live programs run into.

@@ -11,6 +11,7 @@ pub enum BenchmarkName {
     Syscall,
     Net,
     Profile,
+    Explain,
 }
 
 /// What a figure was measured on.

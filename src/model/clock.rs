@@ -16,6 +16,8 @@ pub enum Clock {
     Hardware,
     /// Instructions, in a guest whose clock ticks once for each.
     Instructions,
+    /// Real time, of a kernel's machine code run in user space.
+    Replay,
     /// A clock that this release has no name for. Its result keeps the name, and writes it back.
     #[serde(other)]
     Unknown,
@@ -26,6 +28,7 @@ impl Clock {
         match name {
             "hardware" => Clock::Hardware,
             "instructions" => Clock::Instructions,
+            "replay" => Clock::Replay,
             _ => Clock::Unknown,
         }
     }
@@ -34,15 +37,21 @@ impl Clock {
         match self {
             Clock::Hardware => "hardware",
             Clock::Instructions => "instructions",
+            Clock::Replay => "replay",
             Clock::Unknown => "unknown",
         }
+    }
+
+    /// Whether a table or a chart must name this clock. Real time and counts are told apart by their units.
+    pub(crate) fn needs_naming(self) -> bool {
+        matches!(self, Clock::Replay | Clock::Unknown)
     }
 
     /// The unit that this release measures costs in under this clock. It measures nothing under an unknown one, so
     /// code that reads a file takes the unit from each figure instead.
     pub(crate) fn unit(self) -> Unit {
         match self {
-            Clock::Hardware => Unit::Nanoseconds,
+            Clock::Hardware | Clock::Replay => Unit::Nanoseconds,
             Clock::Instructions => Unit::Instructions,
             Clock::Unknown => Unit::Other(self.name().to_owned()),
         }

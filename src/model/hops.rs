@@ -18,7 +18,7 @@ impl Hops {
     /// Most real chains take from one hop to this many.
     pub(crate) const LONGEST_USUAL: Hops = Hops(6);
     /// It stands for those chains.
-    const SHORT: Hops = Hops(4);
+    pub(crate) const SHORT: Hops = Hops(4);
     /// The longest chain that ends as the shorter ones do; at 33 the limit stops it instead.
     pub(crate) const LONG: Hops = Hops(32);
 
@@ -51,6 +51,11 @@ impl Hops {
         Hops::headline(lengths).filter(|headline| *headline > Hops::LONGEST_USUAL)?;
         let usual = lengths.iter().copied().filter(|hops| *hops > Hops::ONE && *hops <= Hops::LONGEST_USUAL);
         usual.min_by_key(|hops| hops.0.abs_diff(Hops::SHORT.0))
+    }
+
+    /// Whether a figure for a hop is taken at this length. The other `lengths` only draw the curve.
+    pub(crate) fn is_behind_a_hop_figure(self, lengths: &[Hops]) -> bool {
+        [Some(Hops::ZERO), Some(Hops::ONE), Hops::short(lengths), Hops::headline(lengths)].contains(&Some(self))
     }
 
     /// `lengths` in order, without repeats, and with the baseline.

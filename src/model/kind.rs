@@ -44,6 +44,9 @@ pub(crate) struct Traits {
 }
 
 impl Kind {
+    /// What `chain` measures unless it is told otherwise.
+    pub(crate) const DEFAULT: [Kind; 3] = [Kind::Direct, Kind::Indirect, Kind::Subprog];
+
     pub(crate) const ALL: [Kind; 12] = [
         Kind::Direct,
         Kind::Indirect,

@@ -71,6 +71,11 @@ pub enum Metric {
     VsHopsPerRun,
     /// `vs_per_run` less `per_run`, taken load by load.
     VsDifference,
+
+    /// How far a replayed hop is from `test_run_per_hop` of the same code in the running kernel.
+    ReplayError,
+    /// How much less a hop costs after one edit to its code.
+    Saving,
 }
 
 /// What a metric counts, which decides its unit.
@@ -102,14 +107,19 @@ struct Row {
 
 impl Metric {
     fn row(self) -> Row {
-        use BenchmarkName::{Chain, Net, Profile, Spread, Syscall};
+        use BenchmarkName::{Chain, Explain, Net, Profile, Spread, Syscall};
         use Direction::{HigherIsBetter as Higher, LowerIsBetter as Lower};
         use Gates::{For, Never};
         use Quantity::{BitRate, Cost, Count, EventRate, Percent};
         use Target::{BuiltIn, Live, Object};
 
         let (quantity, direction, label, gates) = match self {
-            Metric::PerHop => (Cost, Lower, "per hop", For(&[(Chain, BuiltIn), (Syscall, BuiltIn), (Net, BuiltIn)])),
+            Metric::PerHop => (
+                Cost,
+                Lower,
+                "per hop",
+                For(&[(Chain, BuiltIn), (Syscall, BuiltIn), (Net, BuiltIn), (Explain, BuiltIn)]),
+            ),
             Metric::ShortChainHop => (Cost, Lower, "per hop, short chain", Never),
             Metric::FirstHop => (Cost, Lower, "first hop", Never),
             Metric::PerRun => (Cost, Lower, "per run", For(&[(Profile, Object)])),
@@ -140,6 +150,8 @@ impl Metric {
             Metric::VsPerRun => (Cost, Lower, "other build, per run", Never),
             Metric::VsHopsPerRun => (Count, Lower, "other build, hops per run", Never),
             Metric::VsDifference => (Cost, Lower, "other build, difference", Never),
+            Metric::ReplayError => (Percent, Lower, "replay is off by", Never),
+            Metric::Saving => (Cost, Higher, "saving", Never),
         };
         Row { quantity, direction, label, gates }
     }
@@ -207,7 +219,7 @@ impl Metric {
             BenchmarkName::Chain => Some(Metric::PerRun),
             BenchmarkName::Syscall => Some(Metric::PerSyscall),
             BenchmarkName::Net => Some(Metric::TimerCost),
-            BenchmarkName::Spread | BenchmarkName::Profile => None,
+            BenchmarkName::Spread | BenchmarkName::Profile | BenchmarkName::Explain => None,
         }
     }
 }

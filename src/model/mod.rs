@@ -2,6 +2,7 @@
 
 mod arch;
 mod benchmark;
+mod change;
 mod clock;
 mod core;
 mod form;
@@ -19,6 +20,7 @@ mod warning;
 
 pub use self::arch::Arch;
 pub(crate) use self::benchmark::{BenchmarkName, Target};
+pub(crate) use self::change::Change;
 pub use self::clock::Clock;
 pub use self::core::CoreState;
 pub(crate) use self::core::{CoreType, Gigahertz, Level};

@@ -33,6 +33,8 @@ pub enum Param {
     State,
     /// The one program of a chain that a figure is about.
     Program,
+    /// The [`Change`](super::Change) that a saving is of.
+    Change,
     /// [`Param::LIVE_SOURCE`], or absent.
     Source,
 }

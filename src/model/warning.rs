@@ -82,6 +82,14 @@ pub enum WarningCode {
     PooledUnlike,
     /// An imported table has too few lengths for a cost per hop.
     NoPerHop,
+    /// When replay last checked itself on this CPU, a kind was far from the kernel.
+    ReplayOff,
+    /// The replayed code has other thunks than this machine's kernel.
+    ThunksDiffer,
+    /// The process that replayed the code could not speculate freely.
+    ReplaySpeculation,
+    /// Replay was asked for, and the figures are counts.
+    NotReplayed,
 }
 
 impl WarningCode {

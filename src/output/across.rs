@@ -2,10 +2,10 @@
 
 use super::prose::{COUNTS_CAVEAT, WIDTH, join_blocks, paragraph, paragraphs};
 use super::table::{Cell, Table};
-use super::{behaviour, number, select};
+use super::{behaviour, number, replay, select};
 use crate::compare::builds::{self, BuildComparison};
 use crate::compare::change::Verdict;
-use crate::model::{Clock, WarningCode};
+use crate::model::{Arch, BenchmarkName, Clock, WarningCode};
 use crate::results::{Measurement, ResultFile};
 use crate::util::text::distinct;
 
@@ -29,8 +29,12 @@ fn of_one_clock(results: &[&ResultFile]) -> String {
     let mut shared = columns.first().cloned().unwrap_or_default();
     shared.retain(|part| columns.iter().all(|column| column.contains(part)));
 
-    let mut headings = ["label", "kernel", "Spectre v2"].map(String::from).to_vec();
-    headings.extend(columns.iter().map(|column| heading(column, &shared)));
+    let is_replay = results[0].environment.clock == Clock::Replay;
+    let mut headings = ["label", "kernel", if is_replay { "thunks" } else { "Spectre v2" }].map(String::from).to_vec();
+    for column in &columns {
+        headings.push(heading(column, &shared));
+        headings.extend(is_replay.then(|| Clock::Instructions.unit().to_string()));
+    }
     let has_other_build = results.iter().any(|result| builds::stored_verdict(result).is_some());
     if has_other_build {
         headings.extend(["other build", "verdict"].map(String::from));
@@ -39,9 +43,12 @@ fn of_one_clock(results: &[&ResultFile]) -> String {
     let mut causes = Causes::default();
     for result in results {
         let machine = &result.environment;
-        let mut cells = vec![Cell::from(&result.label), Cell::reported(&machine.kernel), machine.mitigation().into()];
+        let mitigation = if is_replay { replay::thunks(machine) } else { machine.mitigation() };
+        let mut cells = vec![Cell::from(&result.label), Cell::reported(&machine.kernel), mitigation.into()];
         for column in &columns {
-            cells.push(cell(result, column, &mut causes));
+            let figure = result.main_figures().into_iter().find(|figure| name_parts(figure) == *column);
+            cells.push(figure.map_or_else(Cell::missing, |figure| cell(result, figure, &mut causes)));
+            cells.extend(is_replay.then(|| replay::count_cell(figure)));
         }
         if has_other_build {
             cells.extend(other_build_cells(result));
@@ -51,9 +58,16 @@ fn of_one_clock(results: &[&ResultFile]) -> String {
 
     let mut notes = causes.footnotes();
     notes.extend(results.iter().flat_map(|result| skips_and_warnings(result)));
+    // This one is of the CPU, whatever the kernel.
+    let warnings = results.iter().flat_map(|result| &result.warnings);
+    notes.extend(distinct(
+        warnings.filter(|warning| warning.is(WarningCode::ReplayOff)).map(|warning| format!("! {}", warning.message)),
+    ));
     if results[0].environment.clock == Clock::Instructions {
         notes.push(COUNTS_CAVEAT.to_owned());
+        notes.extend(results.iter().any(|result| could_be_replayed(result)).then(|| replay::POINTER.to_owned()));
     }
+    notes.extend(replay::notes(results));
     if results.iter().any(|result| builds::stored_verdict(result) == Some(Verdict::BehaviourChanged)) {
         notes.push(behaviour::REMEDY.to_owned());
     }
@@ -64,6 +78,11 @@ fn of_one_clock(results: &[&ResultFile]) -> String {
         }));
     blocks.push(paragraphs(&notes));
     join_blocks(blocks)
+}
+
+fn could_be_replayed(result: &ResultFile) -> bool {
+    let is_chain = result.measurements.first().and_then(Measurement::known_benchmark) == Some(BenchmarkName::Chain);
+    is_chain && Arch::named(&result.environment.arch) == Arch::X86_64
 }
 
 /// How the build that `--vs` names differs in cost, and the verdict on it.
@@ -85,10 +104,13 @@ fn title(results: &[&ResultFile], shared: &[String]) -> String {
     }
     let subject = if shared.is_empty() { "Headline figures".to_owned() } else { shared.join(" ") };
     let mut title = format!("{subject}, in {}", units.join(", "));
-    // The unit tells the known clocks apart, but an unknown one may count in ns too.
     let machine = &results[0].environment;
-    if machine.clock == Clock::Unknown {
+    if machine.clock.needs_naming() {
         title += &format!(", by the {} clock", machine.clock_name());
+    }
+    if machine.clock == Clock::Replay {
+        title +=
+            &format!(" on {}", distinct(results.iter().map(|result| result.environment.cpu.as_str())).join(" and "));
     }
     title
 }
@@ -99,12 +121,9 @@ fn heading(column: &NameParts, shared: &[String]) -> String {
     if own.is_empty() { "value".to_owned() } else { own.join(" ") }
 }
 
-/// A result's figure in one column. If its form is not as claimed, the form and the number of a footnote follow.
-fn cell(result: &ResultFile, column: &NameParts, causes: &mut Causes) -> Cell {
-    let Some(figure) = result.main_figures().into_iter().find(|figure| name_parts(figure) == *column) else {
-        return Cell::missing();
-    };
-    let mut text = number::figure(figure);
+/// If a figure's form is not as claimed, the form and the number of a footnote follow.
+fn cell(result: &ResultFile, figure: &Measurement, causes: &mut Causes) -> Cell {
+    let mut text = number::figure(figure) + replay::mark(result, figure);
     if let Some(proof) = result.proof_of(figure)
         && let Some(cause) = &proof.cause
     {
@@ -145,7 +164,7 @@ fn skips_and_warnings(result: &ResultFile) -> Vec<String> {
             .push(format!("{}: its tailcost saves no verdict on the other build; give a later --binary", result.label));
     }
     for warning in &result.warnings {
-        if !warning.known_code().is_some_and(WarningCode::is_about_form) {
+        if !warning.known_code().is_some_and(|code| code.is_about_form() || code == WarningCode::ReplayOff) {
             notes.push(format!("{}: {}", result.label, warning.message));
         }
     }

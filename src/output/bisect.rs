@@ -1,13 +1,13 @@
 //! The answer of a bisection.
 
 use super::compare::Format;
-use super::number;
 use super::prose::{WIDTH, paragraph};
 use super::table::{Cell, Table};
+use super::{number, replay};
 use crate::bisect::Finding;
 use crate::bisect::answer::{Answer, Level};
 use crate::compare::change::Verdict;
-use crate::model::Unit;
+use crate::model::{Clock, Unit};
 use crate::results::Measurement;
 use crate::util::text::counted;
 
@@ -52,11 +52,14 @@ pub fn text(answer: &Answer) -> String {
         figure(&answer.before, &answer.unit),
         figure(&answer.after, &answer.unit),
         answer.unit,
-        counted(answer.boots, "boot")
+        counted(answer.boots, if answer.clock == Clock::Replay { "replay" } else { "boot" })
     );
     let mut text = steps(answer).text() + "\n";
     text += &paragraph(&finding(answer), WIDTH);
     text += &paragraph(&levels, WIDTH);
+    if answer.clock == Clock::Replay {
+        text += &paragraph(replay::CAVEAT, WIDTH);
+    }
     if answer.several_changes {
         text += &paragraph(
             "A step was at neither end's level, so there is more than one change; search again on each side of it.",

@@ -1,11 +1,11 @@
 //! The tables and the plot of a `chain` result.
 
-use super::form;
 use super::number::{self, IN_CYCLES};
 use super::plot::{self, Point, Series};
 use super::prose::{WIDTH, join_blocks, paragraph};
 use super::select::{self, find};
 use super::table::{Cell, Table};
+use super::{form, replay};
 use crate::model::{Clock, Hops, Kind, Metric, Param};
 use crate::results::ResultFile;
 
@@ -91,8 +91,9 @@ fn short_chain_heading(result: &ResultFile) -> String {
 
 /// The cells that a kind's row starts with, in the overview and in the ranking.
 fn hop_cells(result: &ResultFile, kind: &str) -> Vec<Cell> {
+    let mark = find(result, Metric::PerHop, kind, None).map_or("", |figure| replay::mark(result, figure));
     vec![
-        kind.into(),
+        format!("{kind}{mark}").into(),
         form::cell(result, kind),
         number::cell(find(result, Metric::PerHop, kind, None)),
         number::cycles_cell(find(result, Metric::PerHop, kind, None)),

@@ -7,7 +7,7 @@ use crate::util::text::distinct;
 
 /// A kind's form. One that is not as claimed has an asterisk, which points to a footnote.
 pub fn cell(result: &ResultFile, kind: &str) -> Cell {
-    let Some(proof) = result.proofs.iter().find(|proof| proof.kind == kind) else { return Cell::missing() };
+    let Some(proof) = result.proof_of_kind(kind) else { return Cell::missing() };
     match proof.form {
         Some(form) if proof.cause.is_some() => format!("{form}*").into(),
         Some(form) => form.to_string().into(),

@@ -8,6 +8,7 @@ mod chain;
 pub mod compare;
 mod core;
 pub mod doctor;
+pub mod explain;
 pub mod export;
 mod form;
 pub mod import;
@@ -18,6 +19,7 @@ mod paths;
 mod plot;
 mod profile;
 pub mod prose;
+mod replay;
 pub mod report;
 mod select;
 #[cfg(test)]

@@ -153,6 +153,7 @@ fn answer(finding: Finding, unit: Unit, before: Level, after: Level) -> Answer {
         before,
         after,
         steps: Vec::new(),
+        clock: crate::model::Clock::Instructions,
         several_changes: false,
         code: None,
     }

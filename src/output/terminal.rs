@@ -2,7 +2,7 @@
 
 use super::prose::{COUNTS_CAVEAT, WIDTH, join_blocks, paragraph, paragraphs};
 use super::table::{Cell, Table};
-use super::{chain, core, net, number, profile, spread, syscall};
+use super::{chain, core, net, number, profile, replay, spread, syscall};
 use crate::model::{BenchmarkName, Clock};
 use crate::results::{Method, Proof, ResultFile};
 use crate::util::text::{counted, printable};
@@ -34,7 +34,8 @@ fn machine(result: &ResultFile) -> String {
         machine.cpu,
         machine.mitigation()
     );
-    paragraph(&line, WIDTH)
+    let thunks = (machine.clock == Clock::Replay).then(|| format!(". Thunks: {}", replay::thunks(machine)));
+    paragraph(&(line + &thunks.unwrap_or_default()), WIDTH)
 }
 
 fn summary(result: &ResultFile, detail: Detail) -> String {
@@ -45,11 +46,15 @@ fn summary(result: &ResultFile, detail: Detail) -> String {
         && result.measurements.iter().all(|figure| figure.known_metric().is_some());
     match first.known_benchmark() {
         Some(benchmark) if is_all_known => match benchmark {
+            BenchmarkName::Chain if replay::is_self_check(result) && !detail.every_length => {
+                replay::self_check(result).text()
+            }
             BenchmarkName::Chain => chain::summary(result, detail.every_length),
             BenchmarkName::Profile => profile::summary(result),
             BenchmarkName::Spread => spread::summary(result),
             BenchmarkName::Syscall => syscall::summary(result),
             BenchmarkName::Net => net::summary(result),
+            BenchmarkName::Explain => every_figure(result),
         },
         _ => every_figure(result),
     }
@@ -73,16 +78,18 @@ fn footnotes(result: &ResultFile) -> String {
         if result.environment.clock == Clock::Instructions {
             notes.push(COUNTS_CAVEAT.to_owned());
         } else {
+            notes.extend(replay::notes(&[result]));
             notes.extend(core::notes(result));
             notes.push(format!("Estimator: {}; ± is a 95% interval.", method.estimator));
-            notes.push(sampling_note(method));
+            notes.push(sampling_note(method, result.environment.clock));
         }
     }
     paragraphs(&notes)
 }
 
-fn sampling_note(method: &Method) -> String {
-    let loads = if method.loads > 0 { format!("{} in ", counted(method.loads, "load")) } else { String::new() };
+pub(super) fn sampling_note(method: &Method, clock: Clock) -> String {
+    let load = if clock == Clock::Replay { "placement" } else { "load" };
+    let loads = if method.loads > 0 { format!("{} in ", counted(method.loads, load)) } else { String::new() };
     let cpu = method.cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
     format!("Sampled {loads}{:.1} s{cpu}; {}.", method.seconds, method.stopped)
 }

@@ -6,14 +6,15 @@ use anyhow::Result;
 use strum::IntoStaticStr;
 
 use super::guest::backend::{Machine, Qemu};
-use super::guest::options::{Accelerator, Options};
-use super::guest::qemu::Guest;
+use super::guest::kernel_job::KernelJob;
+use super::guest::options::Options;
 use super::job::Job;
 use super::runner::{Outcome, Runner};
 use crate::model::Arch;
 use crate::util::monitor::Monitor;
 
-/// Real time differs from boot to boot, and this many boots give a usable confidence interval. Counts need one.
+/// Real time differs from boot to boot, and this many boots give a usable confidence interval. Counts need one,
+/// and so does replay, in which every placement is as fresh as a boot would make it.
 const DEFAULT_TIMED_BOOTS: usize = 5;
 
 /// A ready-made kernel command line.
@@ -30,8 +31,8 @@ pub enum Mitigations {
 /// A kernel command line, and what to call it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cmdline {
-    name: String,
-    words: String,
+    pub name: String,
+    pub words: String,
 }
 
 impl Cmdline {
@@ -76,7 +77,7 @@ impl Matrix<'_> {
             if monitor.is_cancelled() {
                 break;
             }
-            guests.push(Guest::prepare(kernel, std::slice::from_ref(&self.job), self.guests, monitor));
+            guests.push(KernelJob::prepare(kernel, &self.job, self.guests, monitor));
         }
         let mut tasks = Vec::new();
         for (kernel, guest) in self.kernels.iter().zip(&guests) {
@@ -94,17 +95,13 @@ impl Matrix<'_> {
         runner.run(&Qemu { parallel: self.parallel, notes_reuse: true }, tasks)
     }
 
-    fn boots_of(&self, guest: &Result<Guest>) -> usize {
+    fn boots_of(&self, guest: &Result<KernelJob>) -> usize {
         let Ok(guest) = guest else { return 0 };
-        let default = match guest.accelerator {
-            Accelerator::Kvm => DEFAULT_TIMED_BOOTS,
-            Accelerator::Tcg => 1,
-        };
-        self.boots.unwrap_or(default)
+        self.boots.unwrap_or(if guest.is_timed_in_guest() { DEFAULT_TIMED_BOOTS } else { 1 })
     }
 
     /// A label has the kernel, its architecture if that is not this machine's, and the command line's name.
-    fn label(&self, kernel: &str, guest: &Result<Guest>, cmdline: &Cmdline) -> String {
+    fn label(&self, kernel: &str, guest: &Result<KernelJob>, cmdline: &Cmdline) -> String {
         let arch = match guest {
             Ok(guest) => guest.arch(),
             Err(_) => self.guests.arch_or_host(),

@@ -86,6 +86,12 @@ pub(crate) enum Setting {
     CoreState,
     /// Which size of core ran the benchmark, on a hybrid CPU.
     CoreType,
+    /// How replayed code makes its indirect jumps, and how it returns.
+    JumpThunk,
+    ReturnThunk,
+    /// How the process that replayed it was allowed to speculate, in the words of its kernel.
+    SpeculationStoreBypass,
+    SpeculationIndirectBranch,
     /// Where `net` attached its programs.
     Hook,
     /// The name of the table that `import` read.
@@ -115,6 +121,14 @@ impl Environment {
 
     pub(crate) fn set(&mut self, setting: Setting, value: impl Into<Value>) {
         self.settings.insert(setting.name().to_owned(), value.into());
+    }
+
+    /// Takes a setting from another machine, or drops it if that has none.
+    pub(crate) fn copy_setting(&mut self, setting: Setting, from: &Environment) {
+        match from.settings.get(setting.name()) {
+            Some(value) => self.set(setting, value.clone()),
+            None => _ = self.settings.shift_remove(setting.name()),
+        }
     }
 
     pub(crate) fn setting(&self, setting: Setting) -> Option<String> {

@@ -151,9 +151,30 @@ pub(crate) struct Proof {
     /// The machine code of one hop, without addresses.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub code: Vec<String>,
+    /// From `explain`, the instructions that a hop runs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hop: Vec<HopLine>,
+    /// For a replayed kind, how many percent replay was from the kernel when it last checked itself on that CPU.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay_error: Option<f64>,
+}
+
+/// One instruction of a hop, and what it is for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct HopLine {
+    pub instruction: String,
+    pub purpose: String,
 }
 
 impl Proof {
+    /// A kind whose replay is further than this from the kernel is marked.
+    pub const LARGEST_REPLAY_ERROR: Percent = Percent(15.0);
+
+    pub fn is_replayed_badly(&self) -> bool {
+        self.replay_error.is_some_and(|error| error.abs() > Proof::LARGEST_REPLAY_ERROR.0)
+    }
+
     pub fn of_object(checks: Vec<String>) -> Proof {
         Proof { kind: Param::OBJECT_KIND.to_owned(), checks, ..Proof::default() }
     }

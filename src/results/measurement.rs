@@ -39,6 +39,9 @@ pub struct Measurement {
     /// The same figure in core cycles, if it is in ns and the core's clock could be measured.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cycles: Option<Cycles>,
+    /// The exact count of instructions behind a replayed figure, from the guest that the code came from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<f64>,
     /// The same figure while the core was busy, if it is of a quiet core and the run saw both.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub busy: Option<f64>,
@@ -138,6 +141,10 @@ impl Measurement {
         self.metric == metric.name()
     }
 
+    pub(crate) fn is_explained(&self) -> bool {
+        self.known_benchmark() == Some(BenchmarkName::Explain)
+    }
+
     pub(crate) fn is_headline(&self) -> bool {
         self.is(Metric::headline(self.known_benchmark(), self.params.target()))
     }
@@ -213,6 +220,7 @@ impl MeasurementBuilder {
             low: None,
             high: None,
             cycles: None,
+            instructions: None,
             busy: None,
             mean: None,
             samples: Vec::new(),

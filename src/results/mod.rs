@@ -15,7 +15,7 @@ mod rounding;
 pub use self::cycles::Cycles;
 pub use self::environment::Environment;
 pub(crate) use self::environment::Setting;
-pub(crate) use self::evidence::{CoreRecord, Histogram, Method, PathTaken, Proof, Reference};
+pub(crate) use self::evidence::{CoreRecord, Histogram, HopLine, Method, PathTaken, Proof, Reference};
 pub use self::evidence::{Skipped, Warning};
 pub use self::measurement::Measurement;
 pub(crate) use self::measurement::{Identity, MeasurementBuilder};

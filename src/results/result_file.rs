@@ -7,7 +7,7 @@ use super::environment::Environment;
 use super::evidence::{CoreRecord, Histogram, Method, PathTaken, Proof, Reference, Skipped, Warning};
 use super::measurement::Measurement;
 use super::output::{OtherBuild, Output};
-use crate::model::{CoreState, Metric, Param, WarningCode};
+use crate::model::{CoreState, Form, Metric, Param, WarningCode};
 use crate::util::text::distinct;
 
 /// The newest format that this release reads, and the one that it writes.
@@ -80,6 +80,23 @@ impl ResultFile {
         self.add_warning(Warning::new(code, message));
     }
 
+    /// Adds the proof of a built-in chain, with a warning if its form is not the one that it claims.
+    pub(crate) fn add_proof(&mut self, proof: Proof) {
+        match (&proof.cause, proof.form) {
+            (None, _) => {}
+            (Some(cause), Some(Form::Unknown)) => {
+                self.warn(WarningCode::FormUnknown, format!("the form of the tail calls is unproven: {cause}"));
+            }
+            (Some(cause), _) => {
+                self.warn(
+                    WarningCode::FormIndirect,
+                    format!("constant indexes were compiled to indirect jumps: {cause}"),
+                );
+            }
+        }
+        self.proofs.push(proof);
+    }
+
     /// Adds a sentence to every proof.
     pub(crate) fn add_check(&mut self, check: &str) {
         for proof in &mut self.proofs {
@@ -122,7 +139,10 @@ impl ResultFile {
     }
 
     pub(crate) fn proof_of(&self, measurement: &Measurement) -> Option<&Proof> {
-        let kind = measurement.params.get(Param::Kind)?;
+        self.proof_of_kind(&measurement.params.get(Param::Kind)?)
+    }
+
+    pub(crate) fn proof_of_kind(&self, kind: &str) -> Option<&Proof> {
         self.proofs.iter().find(|proof| proof.kind == kind)
     }
 

@@ -10,7 +10,7 @@ use crate::kernel::load_error::LoadError;
 use crate::kernel::loaded_chain::LoadedChain;
 use crate::kernel::map::Map;
 use crate::kernel::program::Program;
-use crate::model::{Arch, Clock, Form, Frame, Hops, Kind, LoadIndex, WarningCode};
+use crate::model::{Arch, Clock, Frame, Hops, Kind, LoadIndex};
 use crate::results::{Proof, ResultFile, Skipped};
 use crate::util::text::distinct;
 use crate::workload::chain::HARNESS;
@@ -24,13 +24,6 @@ pub const COMPLETE_RUNS: &str = "every batch returned the value that only a comp
 pub struct ChainId {
     pub kind: Kind,
     pub hops: Hops,
-}
-
-impl ChainId {
-    /// The same kind with no hops.
-    pub fn baseline(self) -> ChainId {
-        ChainId { hops: Hops::ZERO, ..self }
-    }
 }
 
 /// One kind of built-in chain. One load of it serves all its lengths.
@@ -154,17 +147,7 @@ impl BuiltInChains {
         for chain in &self.runnable {
             let mut proof = chain.proof.clone();
             proof.checks.insert(0, check.to_owned());
-            match (&proof.cause, proof.form) {
-                (None, _) => {}
-                (Some(cause), Some(Form::Unknown)) => {
-                    result.warn(WarningCode::FormUnknown, format!("the form of the tail calls is unproven: {cause}"));
-                }
-                (Some(cause), _) => {
-                    let message = format!("constant indexes were compiled to indirect jumps: {cause}");
-                    result.warn(WarningCode::FormIndirect, message);
-                }
-            }
-            result.proofs.push(proof);
+            result.add_proof(proof);
         }
     }
 }

@@ -6,11 +6,16 @@ use crate::jit::{self, Code, Site};
 use crate::kernel::host;
 use crate::kernel::loaded_chain::LoadedChain;
 use crate::kernel::privilege::{self, Capability};
+use crate::kernel::program::Program;
 use crate::model::{Arch, Form, Kind};
 use crate::results::Proof;
 use crate::workload::spec::ChainSpec;
 
 pub const HIDDEN_IMAGE: &str = "the kernel hides JIT images; that takes CAP_SYSLOG and kernel.kptr_restrict below 2";
+
+pub fn why_no_image(program: &Program) -> Result<&'static str> {
+    Ok(if program.info()?.jited { HIDDEN_IMAGE } else { "there is no JIT image; set net.core.bpf_jit_enable=1" })
+}
 
 /// The machine code of each program that stands for one hop. It is none if the kernel shows none.
 fn hop_code(spec: &ChainSpec, load: &LoadedChain) -> Result<Option<Vec<Vec<Code>>>> {
@@ -55,12 +60,9 @@ pub fn prove(kind: Kind, spec: &ChainSpec, load: &LoadedChain) -> Result<Proof> 
             }
         }
         _ => {
-            let jited = load.program(spec.hop_programs[0]).info()?.jited;
             proof.form = Some(Form::Unknown);
-            proof.cause = Some(if !jited {
-                "there is no JIT image; set net.core.bpf_jit_enable=1".to_owned()
-            } else if proof.code.is_empty() {
-                HIDDEN_IMAGE.to_owned()
+            proof.cause = Some(if proof.code.is_empty() {
+                why_no_image(load.program(spec.hop_programs[0]))?.to_owned()
             } else if sites.is_some() {
                 "this JIT writes tail calls in a way that tailcost does not know; read them with --show-jit".to_owned()
             } else {

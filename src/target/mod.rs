@@ -2,6 +2,7 @@
 
 pub mod budget;
 pub mod built_in;
+pub mod capture;
 mod context;
 mod effects;
 pub mod exploration;

@@ -26,7 +26,7 @@ const SHARE_BITS: u32 = 20;
 const RANDOM_MULTIPLIER: u64 = 6_364_136_223_846_793_005;
 
 /// This map carries a toggle or a random number from run to run.
-const STATE: MapIndex = MapIndex(1);
+pub const STATE: MapIndex = MapIndex(1);
 pub(super) const STATE_MAP: MapSpec = MapSpec::Value { bytes: size_of::<u64>() as u32 };
 /// The map of a [`Harness`].
 pub const HARNESS: MapIndex = MapIndex(2);

@@ -12,3 +12,15 @@ pub mod path_model;
 mod pinned;
 pub mod spec;
 pub mod wrapper;
+
+use crate::bpf::prog_type::BpfProgType;
+use crate::model::{Frame, Hops, Kind};
+
+/// The programs of any kind, with an entry for each length.
+pub fn spec_of(kind: Kind, prog_type: BpfProgType, frame: Frame, lengths: &[Hops]) -> spec::ChainSpec {
+    if kind.takes_tail_calls() {
+        chain::Chain::new(kind, prog_type, frame).spec(lengths)
+    } else {
+        alternatives::spec(kind, prog_type, frame, lengths)
+    }
+}

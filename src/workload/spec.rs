@@ -11,7 +11,7 @@ use crate::model::{Frame, Hops, MapId, Slot};
 pub const JUMPS: MapIndex = MapIndex(0);
 
 /// A program, by its place in [`ChainSpec::programs`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct ProgramIndex(pub usize);
 
 #[derive(Clone, Debug)]

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 pub use self::core::replicates;
 use super::builds;
 use super::change::Verdict;
-use crate::model::{Clock, WarningCode};
+use crate::model::WarningCode;
 use crate::results::{Cycles, Environment, Identity, Measurement, Method, Reference, ResultFile};
 use crate::stats;
 use crate::util::text::distinct;
@@ -91,7 +91,7 @@ fn check_same_clock(first: &Environment, other: &Environment) -> Result<()> {
         return Ok(());
     }
     let figures = match (first.clock, other.clock) {
-        (Clock::Unknown, _) | (_, Clock::Unknown) => {
+        (one, another) if one.needs_naming() || another.needs_naming() => {
             format!("figures of the {} clock and the {} clock", first.clock_name(), other.clock_name())
         }
         _ => "times and instruction counts".to_owned(),

@@ -7,14 +7,14 @@ use anyhow::{Result, bail};
 use crate::bpf::prog_type::BpfProgType;
 use crate::kernel::test_run::TestInput;
 use crate::measure::driver::test_run::{TestRunner, Timing, unless_signalled};
-use crate::measure::engine::{Benchmark, Readings, Summary, relative_half_width};
-use crate::measure::per_hop::per_hop;
+use crate::measure::engine::{Benchmark, Readings};
+use crate::measure::per_hop::headline_half_width;
 use crate::model::{Clock, Frame, Hops, Kind, LoadIndex, Percent};
 use crate::stats;
 use crate::target::built_in::{BuiltInChains, ChainId};
 use crate::target::idle::default_input;
 use crate::target::loadable::Loadable;
-use crate::workload::alternatives;
+use crate::workload;
 use crate::workload::chain::Chain;
 
 /// The first batch of a cell has this many runs. It only finds out how many make a batch of the right length.
@@ -39,10 +39,10 @@ impl ChainBatches {
         let runner = TestRunner::new(prog_type)?;
         let lengths = Hops::with_baseline(lengths);
         let chains = BuiltInChains::probe(kinds, frame, |kind| {
-            if kind.takes_tail_calls() {
-                Chain { one_entry: runner.is_slow_to_switch(), ..Chain::new(kind, prog_type, frame) }.spec(&lengths)
+            if kind.takes_tail_calls() && runner.is_slow_to_switch() {
+                Chain { one_entry: true, ..Chain::new(kind, prog_type, frame) }.spec(&lengths)
             } else {
-                alternatives::spec(kind, prog_type, frame, &lengths)
+                workload::spec_of(kind, prog_type, frame, &lengths)
             }
         })?;
         Ok(ChainBatches { chains, lengths, runner, input: default_input(), repeats: BTreeMap::new() })
@@ -110,10 +110,8 @@ impl Benchmark for ChainBatches {
         cells.chunk_by(run_together).map(<[ChainId]>::to_vec).collect()
     }
 
-    /// The lengths behind the figures for a hop. The others only draw the curve.
     fn is_refined(&self, chain: ChainId) -> bool {
-        let lengths = [Some(Hops::ZERO), Some(Hops::ONE), Hops::short(&self.lengths), Hops::headline(&self.lengths)];
-        lengths.contains(&Some(chain.hops))
+        chain.hops.is_behind_a_hop_figure(&self.lengths)
     }
 
     fn add_load(&mut self, _load: LoadIndex) -> Result<()> {
@@ -139,15 +137,8 @@ impl Benchmark for ChainBatches {
     }
 
     fn widest_half_width(&self, readings: &Readings<ChainId, f64>) -> Percent {
-        let mut widest = Percent(0.0);
-        for kind in self.chains.kinds() {
-            let headline = match Hops::headline(&self.lengths) {
-                Some(hops) => per_hop(readings, ChainId { kind, hops }, Summary::Typical),
-                None => readings.costs(ChainId { kind, hops: Hops::ZERO }, Summary::Typical),
-            };
-            widest = widest.max(relative_half_width(&headline));
-        }
-        widest
+        let half_width = |kind| headline_half_width(readings, &self.lengths, |hops| ChainId { kind, hops });
+        self.chains.kinds().into_iter().map(half_width).fold(Percent(0.0), Percent::max)
     }
 }
 

@@ -5,6 +5,8 @@ use std::time::Duration;
 use crate::bpf::prog_type::ProgType;
 use crate::measure::sampling::{DEFAULT_PRECISION, Sampling};
 use crate::model::{CpuId, Frame, Hops, Kind, Percent};
+use crate::replay::capture::Request;
+use crate::util::text::distinct;
 
 /// What to measure, and for how long. Start from [`Options::default`], which is what `tailcost chain` runs.
 #[derive(Clone, Debug)]
@@ -44,7 +46,7 @@ pub(crate) struct FixedProtocol {
 impl Default for Options {
     fn default() -> Options {
         Options {
-            kinds: vec![Kind::Direct, Kind::Indirect, Kind::Subprog],
+            kinds: Kind::DEFAULT.to_vec(),
             hops: Hops::all().collect(),
             prog_type: ProgType::Tc,
             stack_bytes: 0,
@@ -74,7 +76,13 @@ impl Options {
         }
     }
 
-    pub(super) fn sampling(&self) -> Sampling {
+    /// The chains that must be captured for these options to be replayed.
+    pub(crate) fn request(&self) -> Request {
+        let (kinds, lengths) = (distinct(self.kinds.iter().copied()), Hops::with_baseline(&self.hops));
+        Request { kinds, lengths, prog_type: self.prog_type, frame: self.frame() }
+    }
+
+    pub(crate) fn sampling(&self) -> Sampling {
         let Options { cpu, seed, precision_percent, max_time, .. } = *self;
         Sampling { cpu: cpu.map(CpuId), seed, precision: Percent(precision_percent), max_time }
     }

@@ -3,6 +3,7 @@
 pub mod packet_timer;
 pub mod producers;
 pub mod receive_hook;
+pub mod replay;
 pub mod sys_enter;
 pub mod test_run;
 pub mod traffic;

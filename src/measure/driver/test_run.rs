@@ -26,7 +26,7 @@ pub fn estimator(log: &SamplingLog) -> String {
 }
 
 /// A batch this short mostly escapes every interrupt.
-const BATCH_NS: f64 = 25_000.0;
+pub const BATCH_NS: f64 = 25_000.0;
 /// Where only the kernel's figure can be had, each call waits for the dispatcher, so fewer and longer ones are made.
 const WHOLE_NS_BATCH_NS: f64 = 500_000.0;
 /// A batch of a slow program still has this many runs, so that the error of the single run's time is shared by them.
@@ -36,6 +36,10 @@ const MOST_REPEATS: f64 = 200_000.0;
 /// many runs that are not timed, up to this number.
 const MOST_WARM_UP_RUNS: u32 = 64;
 const WARM_UP_DIVISOR: u32 = 8;
+
+pub fn warm_up_runs(batch_runs: u32) -> u32 {
+    (batch_runs / WARM_UP_DIVISOR).min(MOST_WARM_UP_RUNS)
+}
 
 /// The cost of one run, and what the last run returned.
 #[derive(Clone, Copy, Debug)]
@@ -186,7 +190,7 @@ impl TestRunner {
             // The kernel rounds down, so the middle of its nanosecond is the best guess.
             return Ok(Timing { cost: f64::from(output.duration) + 0.5, returned: output.returned });
         }
-        program.test_run(input, (repeat / WARM_UP_DIVISOR).min(MOST_WARM_UP_RUNS))?;
+        program.test_run(input, warm_up_runs(repeat))?;
         let (first_single_ns, _) = time_call(program, input, 1)?;
         let (second_single_ns, single) = time_call(program, input, 1)?;
         let (batch_ns, batch) = time_call(program, input, repeat + 1)?;

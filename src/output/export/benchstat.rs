@@ -1,13 +1,12 @@
 //! Go's benchmark text format.
 
-use crate::model::{Clock, Unit};
+use crate::model::Unit;
 use crate::results::{Measurement, ResultFile};
 use crate::util::text::printable;
 
 pub fn text(results: &[ResultFile]) -> String {
-    // The unit tells the known clocks apart, but an unknown one may count in ns too. A key holds until it is set
-    // again, so all results name their clock if one must.
-    let names_clocks = results.iter().any(|result| result.environment.clock == Clock::Unknown);
+    // A key holds until it is set again, so all results name their clock if one must.
+    let names_clocks = results.iter().any(|result| result.environment.clock.needs_naming());
     let mut text = String::new();
     for result in results {
         let machine = &result.environment;

@@ -1,8 +1,9 @@
 //! Which charts a set of results gets.
 
 use super::chart::{Chart, Point, Position, Series, Shape, SliderStep};
+use crate::compare::explanation::Hop;
 use crate::model::{BenchmarkName, Clock, Hops, Metric, Param};
-use crate::output::select;
+use crate::output::{explain, select};
 use crate::results::{Histogram, Measurement, ResultFile, Setting};
 use crate::stats::Estimate;
 use crate::util::text::{distinct, printable};
@@ -29,8 +30,8 @@ pub fn charts(results: &[ResultFile]) -> Vec<Chart> {
 
 fn charts_of_one_clock(results: &[&ResultFile]) -> Vec<Chart> {
     let per_run = format!("{} {}", unit_of_runs(results), Metric::PerRun.label());
-    let mut charts =
-        vec![against_length(results, &per_run), by_kernel(results, &per_run), histograms(results, &per_run)];
+    let mut charts = savings(results);
+    charts.extend([against_length(results, &per_run), by_kernel(results, &per_run), histograms(results, &per_run)]);
     for result in results {
         charts.extend(shares(result));
     }
@@ -38,9 +39,8 @@ fn charts_of_one_clock(results: &[&ResultFile]) -> Vec<Chart> {
         charts.push(bars(results, benchmark, metric));
     }
 
-    // The unit tells the known clocks apart, but an unknown one may count in ns too.
     let machine = &results[0].environment;
-    if machine.clock == Clock::Unknown {
+    if machine.clock.needs_naming() {
         for chart in &mut charts {
             chart.title += &format!(", by the {} clock", printable(machine.clock_name()));
         }
@@ -215,6 +215,32 @@ fn shares(result: &ResultFile) -> Vec<Chart> {
     charts
 }
 
+/// For each kind that was explained, a series for each kernel: the whole hop, and what each edit saves of it.
+fn savings(results: &[&ResultFile]) -> Vec<Chart> {
+    let mut charts = Vec::new();
+    for kind in explain::kinds(results) {
+        let hops = Hop::all_of(results, &kind);
+        let mut series = Vec::new();
+        for &hop in &hops {
+            let bar = |name: &str, figure: &Measurement| Point {
+                x: Position::Category(printable(name)),
+                y: figure.estimate(),
+            };
+            let mut points = vec![bar("the whole hop", hop.cost)];
+            points.extend(hop.savings().map(|(name, saving)| bar(explain::edit_label(&name), saving)));
+            series.push(Series { name: printable(&hop.result.label), points });
+        }
+        charts.push(Chart {
+            title: printable(&format!("What each edit saves of the {kind} hop")),
+            x_title: String::new(),
+            y_title: hops.first().map(|hop| printable(&hop.cost.unit.to_string())).unwrap_or_default(),
+            shape: Shape::Bars,
+            series,
+        });
+    }
+    charts
+}
+
 /// The benchmark and the metric of each bar chart. They are text, since either may be unknown.
 fn bar_subjects<'a>(results: &[&'a ResultFile]) -> Vec<(&'a str, &'a str)> {
     let mut subjects = Vec::new();
@@ -222,8 +248,10 @@ fn bar_subjects<'a>(results: &[&'a ResultFile]) -> Vec<(&'a str, &'a str)> {
         subjects.push((benchmark.into(), metric.name()));
     }
     for figure in results.iter().flat_map(|result| &result.measurements) {
-        // Shares have a chart of their own.
-        if (figure.is_headline() && !figure.is(Metric::Share)) || figure.known_metric().is_none() {
+        // Shares and explained hops have charts of their own.
+        if (figure.is_headline() && !figure.is(Metric::Share) && !figure.is_explained())
+            || figure.known_metric().is_none()
+        {
             subjects.push((figure.benchmark.as_str(), figure.metric.as_str()));
         }
     }

@@ -2,8 +2,9 @@
 
 use super::chart::Chart;
 use super::{html, plotly, summary};
-use crate::output::number;
+use crate::output::explain::{self, Extent};
 use crate::output::table::{Cell, Table};
+use crate::output::{number, replay};
 use crate::results::ResultFile;
 use crate::util::text::distinct;
 
@@ -20,6 +21,7 @@ h2 { font-size: 1.15em; margin: 1.4em 0 0.2em }
 table { border-collapse: collapse; font-size: 0.9em }
 th, td { text-align: left; vertical-align: top; padding: 3px 14px 3px 0; border-bottom: 1px solid var(--rule) }
 .figure { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums }
+.code { margin-top: 1.2em; font-family: ui-monospace, monospace; white-space: nowrap }
 .xtick text, .ytick text, .infolayer text { fill: var(--ink) !important }
 .modebar-group { background: none !important }
 .modebar-btn path { fill: #888 !important }
@@ -29,6 +31,7 @@ pub fn page(results: &[ResultFile], charts: &[Chart]) -> String {
     let library = plotly::script();
     let summary = html::list(&summary::sentences(results));
     let charts: String = charts.iter().enumerate().map(|(index, chart)| chart_section(index, chart)).collect();
+    let explanations = explanations(results);
     let warnings = warnings(results);
     let headlines = html::table(&headlines(results));
     let environment = environment(results);
@@ -37,7 +40,7 @@ pub fn page(results: &[ResultFile], charts: &[Chart]) -> String {
          <html lang=en><head><meta charset=utf-8><meta name=viewport content=\"width=device-width\">\
          <meta http-equiv=Content-Security-Policy content=\"{CONTENT_SECURITY_POLICY}\">\
          <title>tailcost report</title><style>{STYLE}</style>{library}</head>\n\
-         <body><h1>The cost of tail calls</h1>{summary}{charts}\n\
+         <body><h1>The cost of tail calls</h1>{summary}{charts}{explanations}\n\
          <h2>Warnings</h2>{warnings}\
          <h2>Headline figures</h2>{headlines}\
          <h2>Environment</h2>{environment}</body></html>\n"
@@ -49,6 +52,18 @@ fn chart_section(index: usize, chart: &Chart) -> String {
     // Inside a script only `<` can end the element, and JSON has an escape for it.
     let figure = plotly::figure(chart).to_string().replace('<', "\\u003c");
     format!("\n<h2>{title}</h2><div id=chart{index}></div><script>Plotly.newPlot(\"chart{index}\", {figure})</script>")
+}
+
+/// The findings, the savings and the code of each hop that was explained.
+fn explanations(results: &[ResultFile]) -> String {
+    let mut page = String::new();
+    for mut section in explain::sections(&results.iter().collect::<Vec<_>>(), Extent::Full) {
+        section.findings.push(explain::NOT_ADDITIVE.to_owned());
+        page += &format!("\n<h2>Where the time of the {} hop goes</h2>", html::escape(&section.kind));
+        page += &(html::list(&section.findings) + &html::table(&section.savings));
+        page.extend(section.listings.iter().map(|listing| format!("<div class=code>{}</div>", html::table(listing))));
+    }
+    page
 }
 
 fn warnings(results: &[ResultFile]) -> String {
@@ -72,7 +87,7 @@ fn headlines(results: &[ResultFile]) -> Table {
                 Cell::from(&result.label),
                 figure.name().into(),
                 figure.form.map(|form| form.to_string()).unwrap_or_default().into(),
-                Cell::figure(number::figure(figure)),
+                Cell::figure(number::figure(figure) + replay::mark(result, figure)),
                 figure.unit.to_string().into(),
             ]);
         }

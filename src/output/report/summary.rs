@@ -3,6 +3,7 @@
 use crate::model::{BenchmarkName, Clock, Metric, Param, Unit};
 use crate::output::number::{self, figure_with_unit};
 use crate::output::prose::COUNTS_CAVEAT;
+use crate::output::replay;
 use crate::results::{Cycles, Measurement, ResultFile};
 use crate::util::text::distinct;
 
@@ -36,7 +37,8 @@ impl<'a> Headline<'a> {
     fn value_and_label(&self) -> String {
         let cycles = number::cycles(self.figure).map(|cycles| format!(" ({cycles} {})", Cycles::unit()));
         let state = if self.result.is_of_busy_core() { " with a busy core" } else { "" };
-        format!("{}{} on {}{state}", figure_with_unit(self.figure), cycles.unwrap_or_default(), self.result.label)
+        let mark = replay::mark(self.result, self.figure);
+        format!("{}{mark}{} on {}{state}", figure_with_unit(self.figure), cycles.unwrap_or_default(), self.result.label)
     }
 }
 
@@ -62,6 +64,7 @@ pub fn sentences(results: &[ResultFile]) -> Vec<String> {
     if results.iter().any(|result| result.environment.clock == Clock::Instructions) {
         sentences.push(COUNTS_CAVEAT.to_owned());
     }
+    sentences.extend(replay::notes(&results.iter().collect::<Vec<_>>()));
     sentences
 }
 
@@ -84,7 +87,7 @@ fn sentence(headlines: &[&Headline]) -> String {
         }
     }
     let machine = &lowest.result.environment;
-    if machine.clock == Clock::Unknown {
+    if machine.clock.needs_naming() {
         sentence += &format!(", by the {} clock", machine.clock_name());
     }
     sentence + "."
@@ -95,7 +98,7 @@ fn opening(figure: &Measurement) -> String {
     let workload = figure.params.without(Param::Hops).summary();
     let chain = figure.params.hops().map(|hops| format!(" in a chain of {hops}")).unwrap_or_default();
     match (figure.known_benchmark(), figure.known_metric()) {
-        (Some(BenchmarkName::Chain), _) => format!("One hop ({workload}){chain} costs"),
+        (Some(BenchmarkName::Chain | BenchmarkName::Explain), _) => format!("One hop ({workload}){chain} costs"),
         (Some(BenchmarkName::Syscall), _) => format!("Under system calls, one hop ({workload}) costs"),
         (Some(BenchmarkName::Net), Some(Metric::PerHop)) => format!("Under traffic, one hop ({workload}) costs"),
         (Some(BenchmarkName::Net), _) => format!("Under traffic, one packet through {workload} costs"),

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Error, Result, anyhow};
 
-use super::options::Accelerator;
-use super::qemu::Guest;
+use super::kernel_job::KernelJob;
+use crate::model::Clock;
 use crate::remote::fingerprint::Fingerprint;
 use crate::remote::runner::{Backend, Task};
 use crate::results::ResultFile;
@@ -17,7 +17,7 @@ pub struct Machine<'a> {
     /// What the lines of progress call it.
     pub name: String,
     /// The guest, or the reason why its kernel could not be made into one.
-    pub guest: Result<&'a Guest, &'a Error>,
+    pub guest: Result<&'a KernelJob, &'a Error>,
     pub cmdline: &'a str,
     pub boots: usize,
 }
@@ -32,23 +32,38 @@ pub struct Qemu {
 /// A task that needs boots, with the results of those that are done.
 struct Pending<'t, 'a> {
     task: &'t mut Task<Machine<'a>>,
-    guest: &'a Guest,
+    guest: &'a KernelJob,
     fingerprint: Fingerprint,
     results: Vec<ResultFile>,
 }
 
 impl Pending<'_, '_> {
+    fn is_replayed(&self) -> bool {
+        self.guest.clock() == Clock::Replay
+    }
+
+    fn get_ready(&mut self, monitor: &dyn Monitor) {
+        let Machine { ref name, cmdline, .. } = self.task.machine;
+        if !monitor.is_cancelled()
+            && let Err(error) = self.guest.get_ready(name, cmdline, self.task.log(), monitor)
+            && !monitor.is_cancelled()
+        {
+            self.task.fail(error);
+        }
+    }
+
     fn boot(&mut self, monitor: &dyn Monitor) {
         if !self.task.is_open() || monitor.is_cancelled() {
             return;
         }
         let Machine { ref name, cmdline, boots, .. } = self.task.machine;
+        let doing = if self.is_replayed() { "replaying" } else { "booting" };
         if boots > 1 {
-            monitor.note(&format!("booting {name} ({} of {boots})", self.results.len() + 1));
+            monitor.note(&format!("{doing} {name} ({} of {boots})", self.results.len() + 1));
         } else {
-            monitor.note(&format!("booting {name}"));
+            monitor.note(&format!("{doing} {name}"));
         }
-        match self.guest.measure(cmdline, self.task.log(), monitor) {
+        match self.guest.measure(name, cmdline, self.task.log(), monitor) {
             Ok(result) => self.results.push(result),
             Err(_) if monitor.is_cancelled() => {}
             Err(error) => self.task.fail(error),
@@ -74,21 +89,25 @@ fn boot_order(boots: &[usize]) -> Vec<usize> {
     order
 }
 
-fn boot_all(pending: Vec<Pending>, workers: usize, monitor: &dyn Monitor) {
-    let boots: Vec<usize> = pending.iter().map(|pending| pending.task.machine.boots).collect();
-    let order = boot_order(&boots);
+/// Takes the `step` for each machine in `order`, with several workers at once.
+fn in_parallel(pending: &mut [Pending], order: &[usize], workers: usize, step: impl Fn(&mut Pending) + Sync) {
     // A worker holds the lock through a boot, since two boots of one machine would share its log.
-    let pending: Vec<Mutex<Pending>> = pending.into_iter().map(Mutex::new).collect();
+    let pending: Vec<Mutex<&mut Pending>> = pending.iter_mut().map(Mutex::new).collect();
     let next = AtomicUsize::new(0);
     std::thread::scope(|scope| {
         for _ in 0..workers.min(order.len()) {
             scope.spawn(|| {
                 while let Some(machine) = order.get(next.fetch_add(1, Ordering::Relaxed)) {
-                    pending[*machine].lock().expect("no worker panics").boot(monitor);
+                    step(&mut pending[*machine].lock().expect("no worker panics"));
                 }
             });
         }
     });
+}
+
+fn boot_all(pending: &mut [Pending], workers: usize, monitor: &dyn Monitor) {
+    let boots: Vec<usize> = pending.iter().map(|pending| pending.task.machine.boots).collect();
+    in_parallel(pending, &boot_order(&boots), workers, |pending| pending.boot(monitor));
 }
 
 impl<'a> Backend<Machine<'a>> for Qemu {
@@ -103,7 +122,7 @@ impl<'a> Backend<Machine<'a>> for Qemu {
                     continue;
                 }
             };
-            if guest.accelerator == Accelerator::Kvm {
+            if guest.is_timed_in_guest() {
                 workers = 1;
             }
             let fingerprint = guest.fingerprint(task.machine.cmdline, task.machine.boots);
@@ -113,7 +132,13 @@ impl<'a> Backend<Machine<'a>> for Qemu {
                 monitor.note(&format!("keeping {}: nothing has changed", task.machine.name));
             }
         }
-        boot_all(pending, workers, monitor);
+        // Code is replayed only once no guest is running, and one kernel's at a time.
+        let (mut replayed, mut booted): (Vec<Pending>, Vec<Pending>) =
+            pending.into_iter().partition(Pending::is_replayed);
+        boot_all(&mut booted, workers, monitor);
+        let each_once: Vec<usize> = (0..replayed.len()).collect();
+        in_parallel(&mut replayed, &each_once, workers, |pending| pending.get_ready(monitor));
+        boot_all(&mut replayed, 1, monitor);
         Ok(())
     }
 }

@@ -4,9 +4,11 @@
 //! every kernel has built in, and they need no root on the host.
 
 pub mod backend;
+pub mod captures;
 mod diagnosis;
 pub mod init;
 mod initramfs;
+pub mod kernel_job;
 pub mod options;
 mod payload;
 pub mod qemu;

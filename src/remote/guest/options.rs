@@ -18,6 +18,7 @@ pub enum ClockChoice {
     Auto,
     Hardware,
     Instructions,
+    Replay,
 }
 
 /// How QEMU runs a guest, which decides its clock.
@@ -62,9 +63,9 @@ impl Options {
         let has_kvm = arch == Arch::host() && host::has_kvm();
         match self.clock {
             ClockChoice::Auto | ClockChoice::Hardware if has_kvm => Ok(Accelerator::Kvm),
-            ClockChoice::Auto | ClockChoice::Instructions => Ok(Accelerator::Tcg),
+            ClockChoice::Auto | ClockChoice::Instructions | ClockChoice::Replay => Ok(Accelerator::Tcg),
             ClockChoice::Hardware => bail!(
-                "--clock hardware needs KVM for {arch}, and emulated time is no cost; use --clock instructions, or \
+                "--clock hardware needs KVM for {arch}, and emulated time is no cost; use --clock replay or instructions, or \
                  get access to /dev/kvm"
             ),
         }

@@ -21,7 +21,7 @@ use crate::remote::fingerprint::Fingerprint;
 use crate::remote::job::Job;
 use crate::remote::kernels::source::Kernel;
 use crate::remote::settings::{self, Settings};
-use crate::results::ResultFile;
+use crate::replay::thunks::SAFE_RET_WORD;
 use crate::util::digest::digest;
 use crate::util::monitor::Monitor;
 
@@ -40,6 +40,9 @@ const INITRAMFS_COPIES: u64 = 3;
 
 /// An oops or a panic ends the guest at once, and the slow self-tests of the crypto code are skipped.
 const COMMON_CMDLINE: &str = "panic=-1 oops=panic cryptomgr.notests";
+
+/// A kernel turns Safe RET on only if its CPU says that it is of a family that needs it. This is Zen 3's.
+const AFFECTED_BY_SRSO: &str = ",vendor=AuthenticAMD,family=25,model=1";
 
 /// A kernel with its initramfs, ready to boot any number of times. The files have no names, so none is left over.
 pub struct Guest {
@@ -64,7 +67,10 @@ impl Guest {
     /// `kernel` is anything that `--kernel` takes. Each boot runs all the `jobs`.
     pub fn prepare(kernel: &str, jobs: &[Job], options: &Options, monitor: &dyn Monitor) -> Result<Guest> {
         let wanted_modules: Vec<&str> = jobs.iter().flat_map(|job| job.modules).copied().collect();
-        let Kernel { image, modules } = Kernel::find(kernel, options.arch, &options.debian, &wanted_modules, monitor)?;
+        Guest::of(Kernel::find(kernel, options.arch, &options.debian, &wanted_modules, monitor)?, jobs, options)
+    }
+
+    pub(super) fn of(Kernel { image, modules }: Kernel, jobs: &[Job], options: &Options) -> Result<Guest> {
         let settings = settings::of(image.arch)?;
         let accelerator = options.accelerator_for(image.arch)?;
         settings.qemu.find()?;
@@ -124,7 +130,10 @@ impl Guest {
             }
             Accelerator::Tcg => {
                 // Each instruction takes 2^0 ns of the guest's time, and time in which it is idle is skipped.
-                command.args(["-accel", "tcg", "-icount", "shift=0,sleep=off", "-cpu", self.settings.cpu]);
+                command.args(["-accel", "tcg", "-icount", "shift=0,sleep=off", "-cpu"]);
+                let wants_safe_ret =
+                    self.arch() == Arch::X86_64 && cmdline.split_whitespace().any(|word| word == SAFE_RET_WORD);
+                command.arg(format!("{}{}", self.settings.cpu, if wants_safe_ret { AFFECTED_BY_SRSO } else { "" }));
             }
         }
         command.arg("-m").arg(self.memory_mebibytes.to_string());
@@ -162,13 +171,13 @@ impl Guest {
         }
     }
 
-    /// Boots for a single benchmark, and gives its result.
-    pub fn measure(&self, cmdline: &str, log: &Path, monitor: &dyn Monitor) -> Result<ResultFile> {
+    /// Boots for a single job, and gives what it printed.
+    pub(super) fn output(&self, cmdline: &str, log: &Path, monitor: &dyn Monitor) -> Result<String> {
         let reply = self.boot(cmdline, log, monitor)?.pop().context("the guest ran nothing")?;
         if !reply.has_result() {
             let cause = if reply.stderr.is_empty() { "the command was killed" } else { reply.stderr.trim() };
             bail!("in the guest: {cause}; its console is in {}", log.display());
         }
-        ResultFile::parse(&reply.stdout)?.pop().context("the guest sent no result")
+        Ok(reply.stdout)
     }
 }

@@ -1,0 +1,106 @@
+//! The results of `explain`: each hop's code, what each edit saves, and what that shows.
+
+mod findings;
+mod listing;
+mod savings;
+
+use super::prose::{WIDTH, join_blocks, paragraph, paragraphs};
+use super::table::Table;
+use super::{core, replay, terminal};
+use crate::compare::explanation::{self, Hop};
+use crate::model::{CoreState, Param};
+use crate::results::ResultFile;
+use crate::util::text::distinct;
+
+pub use self::savings::edit_label;
+
+pub const NOT_ADDITIVE: &str = "Savings need not add up: the parts of a hop overlap in the CPU.";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    /// One listing, and one difference for each kind.
+    Brief,
+    Full,
+}
+
+/// All that is shown of one kind.
+pub struct Section {
+    pub kind: String,
+    pub listings: Vec<Table>,
+    pub savings: Table,
+    pub findings: Vec<String>,
+}
+
+pub fn kinds(results: &[&ResultFile]) -> Vec<String> {
+    let figures = results.iter().flat_map(|result| &result.measurements).filter(|figure| figure.is_explained());
+    distinct(figures.filter_map(|figure| figure.params.get(Param::Kind)))
+}
+
+fn section(hops: &[Hop], kind: &str, extent: Extent) -> Section {
+    let mut pairs = explanation::pairs(hops);
+    let mut singled_out = hops.to_vec();
+    if extent == Extent::Brief && hops.len() > 1 {
+        pairs.retain(|(earlier, later)| listing::lines(*earlier) != listing::lines(*later));
+        pairs.truncate(1);
+        singled_out.clear();
+    }
+    let mut findings: Vec<String> = singled_out.into_iter().filter_map(findings::of_hop).collect();
+    findings.extend(pairs.iter().filter_map(|(earlier, later)| findings::of_pair(*earlier, *later)));
+    Section {
+        kind: kind.to_owned(),
+        listings: listing::tables(hops, &pairs),
+        savings: savings::table(hops, kind),
+        findings,
+    }
+}
+
+/// A section for each kind that was explained. Other results have no part in them.
+pub fn sections(results: &[&ResultFile], extent: Extent) -> Vec<Section> {
+    let mut sections = Vec::new();
+    for kind in kinds(results) {
+        let mut section = section(&Hop::all_of(results, &kind), &kind, extent);
+        if extent == Extent::Brief && !sections.is_empty() {
+            section.listings.clear();
+        }
+        sections.push(section);
+    }
+    sections
+}
+
+fn notes(results: &[&ResultFile]) -> Vec<String> {
+    let mut notes = Vec::new();
+    for result in results {
+        notes.extend(
+            result.skipped.iter().map(|skipped| format!("{}, {}: {}", result.label, skipped.kind, skipped.reason)),
+        );
+    }
+    let hops: Vec<Hop> = kinds(results).iter().flat_map(|kind| Hop::all_of(results, kind)).collect();
+    if hops.iter().any(|hop| hop.savings().count() > 1) {
+        notes.push(format!("* is the smallest edit that saves about as much as any. {NOT_ADDITIVE}"));
+    }
+    notes.extend(replay::notes(results));
+    // All results are of one run.
+    let first = &results[0];
+    let has_plain_state = first.environment.core_state() == Some(CoreState::Quiet);
+    let state = core::notes(first).into_iter().next().filter(|_| !has_plain_state);
+    notes.extend(
+        state
+            .into_iter()
+            .chain(first.method.as_ref().map(|method| terminal::sampling_note(method, first.environment.clock))),
+    );
+    notes
+}
+
+/// `results` are those of one run, and there is at least one.
+pub fn text(results: &[&ResultFile], extent: Extent) -> String {
+    let first = &results[0];
+    let clock = first.core().map(|core| format!(" at {}", core.ghz)).unwrap_or_default();
+    let mut blocks =
+        vec![paragraph(&format!("Replayed on {}{clock}; ± is a 95% interval.", first.environment.cpu), WIDTH)];
+    for section in sections(results, extent) {
+        blocks.extend(section.listings.iter().map(Table::text));
+        blocks.push(section.savings.text() + &paragraphs(&section.findings));
+    }
+    blocks.push(paragraphs(&notes(results)));
+    join_blocks(blocks)
+}
