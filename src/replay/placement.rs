@@ -30,6 +30,9 @@ const STACK_ALIGNMENT: u64 = 16;
 /// This is more than a `struct sk_buff`, a `struct xdp_buff` or anything that they point to.
 const CONTEXT_BYTES: u64 = 512;
 
+/// The kernel's records of programs lie scattered among this many times as many pages.
+const PAGES_PER_RECORD: u64 = 4;
+
 /// Addresses that are handed out from the lowest up.
 pub struct Region(Range<u64>);
 
@@ -221,19 +224,21 @@ impl Placer {
         let stack_top =
             self.data.take(STACK_BYTES, PAGE_BYTES)? + STACK_BYTES - self.random_below(PAGE_BYTES, STACK_ALIGNMENT);
 
-        // Each `struct bpf_prog` has a page to itself, and a guard page after it. So the words that indirect hops read
-        // all fall in one set of the cache. Chains run one at a time, so they share these pages, with a word for each.
-        let record_stride = 2 * PAGE_BYTES;
+        // Each `struct bpf_prog` has a page to itself, wherever vmalloc had room. So the words that indirect hops read
+        // all fall in one set of the cache, and some meet in the TLB. Chains run one at a time, so they share these
+        // pages, with a word for each.
         let most_programs = chains.iter().map(|chain| chain.spec.slots.len()).max().unwrap_or(0) as u64;
-        let records = self.data.take(most_programs * record_stride, PAGE_BYTES)?;
+        let first_page = self.data.take(PAGES_PER_RECORD * most_programs * PAGE_BYTES, PAGE_BYTES)?;
+        let mut pages: Vec<u64> =
+            (0..PAGES_PER_RECORD * most_programs).map(|nth| first_page + nth * PAGE_BYTES).collect();
+        pages.shuffle(&mut self.rng);
         ensure!(chains.len() as u64 * POINTER_BYTES <= PAGE_BYTES, "there are too many chains; ask for fewer kernels");
 
         let mut order: Vec<usize> = (0..chains.len()).collect();
         order.shuffle(&mut self.rng);
         let mut placed = BTreeMap::new();
         for nth in order {
-            let record =
-                |program: ProgramIndex| records + program.0 as u64 * record_stride + nth as u64 * POINTER_BYTES;
+            let record = |program: ProgramIndex| pages[program.0] + nth as u64 * POINTER_BYTES;
             placed.insert(nth, self.place_chain(&chains[nth], record)?);
         }
         self.largest = self.largest.max(left_before.0 - self.code.left()).max(left_before.1 - self.data.left());
