@@ -31,7 +31,7 @@ impl Change {
         Change::all().filter(|change| !matches!(change, Change::All | Change::Tried))
     }
 
-    /// What is done, as it heads a row or starts a sentence.
+    /// What is done, as the subject of a sentence.
     pub fn label(self) -> &'static str {
         match self {
             Change::WideStore => "widening the store",

@@ -5,8 +5,8 @@ pub const AVAILABLE: bool = cfg!(target_arch = "x86_64");
 
 /// Calls the code at `entry` `runs` times, which is at least once, and gives what the last call returned.
 ///
-/// Between runs, the kernel's test-run loop calls two short functions, and so does this one. With no such work, one
-/// run would overlap the next more than it does there, and a hop would read several percent low.
+/// Between runs it has 48 no-ops and 6 taken jumps, which stand for the bookkeeping in the kernel's test-run loop. With
+/// none, one run would overlap the next more than it does there, and a cheap hop would read up to 10% low.
 ///
 /// The loop keeps nothing in a register or on the code's stack, so code that breaks the calling convention cannot make
 /// it miscount.
@@ -27,18 +27,18 @@ pub unsafe fn repeat(entry: u64, context: u64, stack_top: u64, runs: u64) -> u32
             "push rbp",
             "mov [rip + {state} + 24], rsp",
             "mov rsp, rcx",
-            "jmp 2f",
-            "3:",
-            ".rept 24",
-            "nop",
-            ".endr",
-            "ret",
             ".p2align 6",
             "2:",
             "mov rdi, [rip + {state} + 8]",
             "call [rip + {state}]",
-            "call 3b",
-            "call 3b",
+            ".rept 6",
+            ".rept 8",
+            "nop",
+            ".endr",
+            "jmp 3f",
+            ".p2align 4",
+            "3:",
+            ".endr",
             "sub qword ptr [rip + {state} + 16], 1",
             "jnz 2b",
             "cld",

@@ -18,7 +18,7 @@ pub const NOT_ADDITIVE: &str = "Savings need not add up: the parts of a hop over
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
-    /// One listing, and one difference for each kind.
+    /// One difference for each kind, and the code and every edit only for the first.
     Brief,
     Full,
 }
@@ -36,7 +36,7 @@ pub fn kinds(results: &[&ResultFile]) -> Vec<String> {
     distinct(figures.filter_map(|figure| figure.params.get(Param::Kind)))
 }
 
-fn section(hops: &[Hop], kind: &str, extent: Extent) -> Section {
+fn section(hops: &[Hop], kind: &str, extent: Extent, is_first: bool) -> Section {
     let mut pairs = explanation::pairs(hops);
     let mut singled_out = hops.to_vec();
     if extent == Extent::Brief && hops.len() > 1 {
@@ -46,25 +46,15 @@ fn section(hops: &[Hop], kind: &str, extent: Extent) -> Section {
     }
     let mut findings: Vec<String> = singled_out.into_iter().filter_map(findings::of_hop).collect();
     findings.extend(pairs.iter().filter_map(|(earlier, later)| findings::of_pair(*earlier, *later)));
-    Section {
-        kind: kind.to_owned(),
-        listings: listing::tables(hops, &pairs),
-        savings: savings::table(hops, kind),
-        findings,
-    }
+    let is_whole = is_first || extent == Extent::Full;
+    let listings = if is_whole { listing::tables(hops, &pairs) } else { Vec::new() };
+    Section { kind: kind.to_owned(), listings, savings: savings::table(hops, kind, is_whole), findings }
 }
 
 /// A section for each kind that was explained. Other results have no part in them.
 pub fn sections(results: &[&ResultFile], extent: Extent) -> Vec<Section> {
-    let mut sections = Vec::new();
-    for kind in kinds(results) {
-        let mut section = section(&Hop::all_of(results, &kind), &kind, extent);
-        if extent == Extent::Brief && !sections.is_empty() {
-            section.listings.clear();
-        }
-        sections.push(section);
-    }
-    sections
+    let kinds = kinds(results).into_iter().enumerate();
+    kinds.map(|(nth, kind)| section(&Hop::all_of(results, &kind), &kind, extent, nth == 0)).collect()
 }
 
 fn notes(results: &[&ResultFile]) -> Vec<String> {

@@ -6,9 +6,17 @@ use crate::output::table::{Cell, Table};
 use crate::output::{number, replay};
 use crate::util::text::distinct;
 
-/// The words for an edit whose name a result holds.
-pub fn edit_label(name: &str) -> &str {
-    name.parse().map_or(name, |change: Change| change.label())
+/// The words for an edit in a table or a chart, from its name in a result.
+pub fn edit_label(name: &str) -> String {
+    match name.parse() {
+        Ok(Change::All) => "all of these".to_owned(),
+        Ok(Change::Tried) => Change::Tried.label().to_owned(),
+        _ => name.replace('-', " "),
+    }
+}
+
+fn is_main_edit(hop: Hop, name: &str) -> bool {
+    hop.savings().count() > 1 && hop.main_edit().is_some_and(|(change, _)| name.parse() == Ok(change))
 }
 
 /// Figures are flush right, so those with no mark are padded to stay in line.
@@ -20,7 +28,8 @@ fn row(table: &mut Table, heading: &str, hops: &[Hop], cell: impl Fn(Hop) -> Cel
     table.row(std::iter::once(heading.into()).chain(hops.iter().map(|hop| cell(*hop))));
 }
 
-pub fn table(hops: &[Hop], kind: &str) -> Table {
+/// Unless it `has_every_edit`, it has only those that are some hop's main one.
+pub fn table(hops: &[Hop], kind: &str, has_every_edit: bool) -> Table {
     // The row of thunks says what the name of a mitigation would.
     let short_label = |hop: &Hop| {
         hop.result.label.trim_end_matches("no-retpoline").trim_end_matches("retpoline").trim_end().to_owned()
@@ -32,18 +41,18 @@ pub fn table(hops: &[Hop], kind: &str) -> Table {
         row(&mut table, "instructions", hops, |hop| marked(replay::count_cell(Some(hop.cost)).text().to_owned(), ""));
     }
     let length = hops.first().and_then(|hop| hop.cost.params.hops()).unwrap_or_default();
-    row(&mut table, &format!("ns, in a chain of {length}"), hops, |hop| {
+    row(&mut table, &format!("ns, chain of {length}"), hops, |hop| {
         marked(number::figure(hop.cost), replay::mark(hop.result, hop.cost))
     });
 
     let mut names = distinct(hops.iter().flat_map(|hop| hop.savings().map(|(name, _)| name)));
     names.sort_by_key(|name| name.parse::<Change>().map_err(drop));
-    for (nth, name) in names.iter().enumerate() {
-        let heading = format!("{}{}", if nth == 0 { "saved by " } else { "  " }, edit_label(name));
-        row(&mut table, &heading, hops, |hop| {
-            let is_main = hop.main_edit().is_some_and(|(change, _)| name.parse() == Ok(change));
+    names.retain(|name| has_every_edit || hops.iter().any(|hop| is_main_edit(*hop, name)));
+    row(&mut table, "ns saved by", hops, |_| Cell::figure(""));
+    for name in &names {
+        row(&mut table, &format!("  {}", edit_label(name)), hops, |hop| {
             let saving = hop.savings().find(|(own, _)| own == name).map(|(_, saving)| saving);
-            marked(number::cell(saving).text().to_owned(), if is_main { " *" } else { "" })
+            marked(number::cell(saving).text().to_owned(), if is_main_edit(hop, name) { " *" } else { "" })
         });
     }
     table

@@ -227,7 +227,7 @@ fn savings(results: &[&ResultFile]) -> Vec<Chart> {
                 y: figure.estimate(),
             };
             let mut points = vec![bar("the whole hop", hop.cost)];
-            points.extend(hop.savings().map(|(name, saving)| bar(explain::edit_label(&name), saving)));
+            points.extend(hop.savings().map(|(name, saving)| bar(&explain::edit_label(&name), saving)));
             series.push(Series { name: printable(&hop.result.label), points });
         }
         charts.push(Chart {
