@@ -86,7 +86,7 @@ impl Choice {
     }
 
     pub fn subject(&self, kinds: &[Kind], boot: &BootArgs, console: &Console) -> Result<Subject> {
-        let request = Request { kinds: kinds.to_vec(), ..Request::usual() };
+        let request = Request { kinds: kinds.to_vec(), ..Request::usual() }.widened();
         let subject = if let Some(series) = self.kernel.strip_prefix(SHIPPED_PREFIX) {
             self.shipped(series)
         } else if self.kernel == RUNNING {

@@ -59,7 +59,7 @@ impl<'a> Hop<'a> {
 
     /// A figure of this hop's run, from a value for each placement.
     fn figure_of(self, samples: &[f64]) -> Option<Measurement> {
-        let figure = self.cost.clone().with_samples(samples)?;
+        let figure = self.cost.clone().with_samples(samples)?.widened_for_difference(self.cost.value);
         Some(match self.result.core() {
             Some(core) => figure.with_clock(core),
             None => figure,

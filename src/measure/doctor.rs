@@ -11,6 +11,7 @@ use crate::bpf::prog_type::BpfProgType;
 use crate::kernel::external::{self, ExternalProgram};
 use crate::kernel::privilege::{self, Capability};
 use crate::kernel::program_info::ProgramInfo;
+use crate::kernel::replay::{Arena, Child};
 use crate::kernel::{cpu, environment, host, perf};
 use crate::model::Arch;
 use crate::results::Environment;
@@ -77,7 +78,7 @@ pub fn examine() -> Vec<Check> {
         Err(error) => checks.push(nothing_loads(&error)),
     }
     checks.extend([mitigations(&machine), kernel_btf(), governor(), smt(), virtualisation(), core_probe()]);
-    checks.extend([kvm(), counters()]);
+    checks.extend([kvm(), replay(), counters()]);
     checks.extend(external::ALL.iter().map(installed));
     checks
 }
@@ -232,6 +233,16 @@ fn core_probe() -> Check {
         None => Check::new(name, "the clock cannot be measured")
             .effect(Status::Note, "Figures have no cycles, and the core's state is unknown.")
             .remedy("Measure on a real x86-64 or arm64 CPU, with a clock source finer than a microsecond."),
+    }
+}
+
+fn replay() -> Check {
+    let name = "replay";
+    match Arena::new().and_then(|arena| Child::start(&arena)) {
+        Ok(_) => Check::new(name, "machine code can be run in a confined process"),
+        Err(error) => Check::new(name, "not available")
+            .effect(Status::Note, "`explain` and `--clock replay` do not work.")
+            .remedy(format!("Cause: {error:#}")),
     }
 }
 

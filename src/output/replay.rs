@@ -15,6 +15,9 @@ const NO_THUNK: &str = "none";
 
 /// The thunks in the code, in a word or two.
 pub fn thunks(machine: &Environment) -> String {
+    if machine.setting(Setting::ReturnThunk).is_none() {
+        return "unknown".to_owned();
+    }
     let thunks = [Setting::JumpThunk, Setting::ReturnThunk].into_iter().filter_map(|setting| machine.setting(setting));
     let in_use: Vec<String> = thunks.filter(|thunk| thunk != NO_THUNK).collect();
     if in_use.is_empty() { NO_THUNK.to_owned() } else { in_use.join(" + ") }

@@ -232,14 +232,15 @@ impl Placer {
         let mut pages: Vec<u64> =
             (0..PAGES_PER_RECORD * most_programs).map(|nth| first_page + nth * PAGE_BYTES).collect();
         pages.shuffle(&mut self.rng);
-        ensure!(chains.len() as u64 * POINTER_BYTES <= PAGE_BYTES, "there are too many chains; ask for fewer kernels");
+        let mut words: Vec<u64> = (0..PAGE_BYTES).step_by(POINTER_BYTES as usize).collect();
+        ensure!(chains.len() <= words.len(), "there are too many chains; ask for fewer kernels");
+        words.shuffle(&mut self.rng);
 
         let mut order: Vec<usize> = (0..chains.len()).collect();
         order.shuffle(&mut self.rng);
         let mut placed = BTreeMap::new();
         for nth in order {
-            let record = |program: ProgramIndex| pages[program.0] + nth as u64 * POINTER_BYTES;
-            placed.insert(nth, self.place_chain(&chains[nth], record)?);
+            placed.insert(nth, self.place_chain(&chains[nth], |program| pages[program.0] + words[nth])?);
         }
         self.largest = self.largest.max(left_before.0 - self.code.left()).max(left_before.1 - self.data.left());
         Ok((Placement { chains: placed.into_values().collect(), stack_top }, std::mem::take(&mut self.writes)))

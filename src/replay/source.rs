@@ -94,6 +94,16 @@ pub fn constants(chain: &Chain, program: ProgramIndex) -> Result<Constants> {
     Ok(Constants { index, marker, is_last })
 }
 
+/// Whether the JIT spent four bytes on a distance or an offset that the assembler might fit in one. Three bytes less in
+/// each program can move a hop's cost by a percent or two.
+fn could_be_shorter(instruction: &Instruction) -> bool {
+    let has_long_distance = instruction.branches_to.is_some() && instruction.distance_size() > 1;
+    let small_offset = instruction.line.displacement().and_then(|offset| i8::try_from(offset).ok());
+    let in_four_bytes = small_offset.map(|offset| i32::from(offset).to_le_bytes());
+    (has_long_distance && instruction.line.mnemonic != "call")
+        || in_four_bytes.is_some_and(|offset| instruction.bytes.ends_with(&offset))
+}
+
 impl Decoded {
     /// An instruction with a name for each address, and for each number that differs from program to program.
     fn text(&self, at: usize, own_program: ProgramIndex) -> String {
@@ -132,9 +142,7 @@ impl Decoded {
             ("nop", 3) => "nop dword ptr [rax]".to_owned(),
             ("nop", 5) => "{disp8} nop dword ptr [rax + rax]".to_owned(),
             ("nop", length) => format!(".nops {length}"),
-            (_, length) if instruction.branches_to.is_some() && text.starts_with('j') && length > 2 => {
-                format!("{{disp32}} {text}")
-            }
+            _ if could_be_shorter(instruction) => format!("{{disp32}} {text}"),
             _ => text,
         }
     }
@@ -200,5 +208,6 @@ pub const GUIDE: &str = "\
 #   index            what this program's index is made from
 #   marker           what it returns if its site falls through, which proves how far a run got
 #   last             1 in the last program, whose slot is empty
-# The context is in rdi. The kernel's thunks go by their own names, such as __x86_indirect_thunk_rcx.
+# {disp8} and {disp32} keep the JIT's encodings. The context is in rdi.
+# The kernel's thunks go by their own names, such as __x86_indirect_thunk_rcx.
 ";

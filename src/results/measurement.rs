@@ -93,6 +93,14 @@ impl Measurement {
             .with_estimate(estimate.widened_to(estimate.value / slowest, estimate.value / fastest))
     }
 
+    /// For the difference of two figures near `size`. Where both lie moves it a little in a way that all their replicates
+    /// share, so it is never taken to be tighter than either could be.
+    pub(crate) fn widened_for_difference(self, size: f64) -> Measurement {
+        let least = Cycles::PROBE_ERROR.fraction() * size.abs();
+        let estimate = self.estimate().widened_to(self.value - least, self.value + least);
+        self.with_estimate(estimate)
+    }
+
     /// The figure in cycles, as a measurement of its own.
     pub(crate) fn in_cycles(&self) -> Option<Measurement> {
         let cycles = self.cycles.as_ref()?;

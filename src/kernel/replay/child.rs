@@ -17,8 +17,12 @@ use super::confinement::{self, CHANNEL};
 use super::run_loop;
 use crate::kernel::host;
 
-/// An order takes microseconds. One that has had this long is stopped.
+/// An order takes microseconds. One that has had this much of the CPU is stopped.
 pub const TIME_LIMIT: Duration = Duration::from_secs(2);
+/// So is one that has taken this long, since code can also hang by waiting. A loaded machine must not pass for that.
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
+/// A late child is looked at this often.
+const PATIENCE: Duration = Duration::from_millis(100);
 /// The parent sends this to a child that is out of time, to learn where it is.
 const OUT_OF_TIME: Signal = Signal::SIGALRM;
 const REPORTED_SIGNALS: [Signal; 7] =
@@ -152,7 +156,7 @@ impl Child {
     pub fn start(arena: &Arena) -> Result<Child> {
         ensure!(run_loop::AVAILABLE, "replay runs x86-64 code, so it needs an x86-64 machine");
         let (channel, childs_end) = UnixStream::pair()?;
-        channel.set_read_timeout(Some(TIME_LIMIT))?;
+        channel.set_read_timeout(Some(PATIENCE))?;
         let mut signal_stack = vec![0; SIGNAL_STACK_BYTES];
         // SAFETY: the child makes only system calls.
         let pid = match unsafe { fork() }.context("cannot start the process that replays code")? {
@@ -174,8 +178,18 @@ impl Child {
 
     fn receive(&mut self) -> io::Result<Message> {
         let mut words = [[0; size_of::<u64>()]; _];
-        self.channel.read_exact(words.as_flattened_mut())?;
-        Ok(words.map(u64::from_ne_bytes))
+        let mut cpu_time_when_late = None;
+        for _ in 0..LONGEST_WAIT.div_duration_f64(PATIENCE) as usize {
+            match self.channel.read_exact(words.as_flattened_mut()) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                read => return read.map(|()| words.map(u64::from_ne_bytes)),
+            }
+            let cpu_time = Duration::from(nix::time::clock_getcpuclockid(self.pid)?.now()?);
+            if cpu_time - *cpu_time_when_late.get_or_insert(cpu_time) >= TIME_LIMIT {
+                break;
+            }
+        }
+        Err(io::ErrorKind::TimedOut.into())
     }
 
     /// After a report that it ended, a child takes no more orders.
@@ -184,7 +198,7 @@ impl Child {
         let message: Message = [entry, context, stack_top, warm_up_runs.into(), runs.into()];
         let sent = self.channel.write_all(message.map(u64::to_ne_bytes).as_flattened());
         let mut reply = sent.and_then(|()| self.receive());
-        let is_late = reply.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
+        let is_late = reply.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut);
         if is_late {
             // This fails only if the child has just ended.
             let _ = signal::kill(self.pid, OUT_OF_TIME);

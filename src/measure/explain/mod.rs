@@ -59,6 +59,14 @@ struct Experiment {
     broken: Vec<Skipped>,
 }
 
+impl Experiment {
+    /// The chains that sampling holds to its precision: the original, and a user's version.
+    fn headlines(&self) -> impl Iterator<Item = ChainIndex> {
+        let tried = self.edits.iter().filter(|(change, _)| *change == Change::Tried).map(|(_, chain)| *chain);
+        tried.chain([self.original])
+    }
+}
+
 /// Runs a chain at every length, so that it fails here and not among the others.
 fn try_out(chain: &Chain) -> Result<()> {
     let mut replayer = Replayer::of_one(chain)?;
@@ -106,15 +114,17 @@ fn figures(
 ) -> Vec<Measurement> {
     let cell = |chain, hops| Replayed { chain, hops };
     let per_hop = |summary| per_hop_in(readings, |hops| cell(experiment.original, hops), Hops::LONG, summary);
-    let headline = builder.of_samples(Metric::PerHop, &per_hop(Summary::Typical));
-    let mut figures = Vec::from_iter(headline.map(|figure| figure.with_busy(&per_hop(Summary::WhileBusy))));
+    let Some(headline) = builder.of_samples(Metric::PerHop, &per_hop(Summary::Typical)) else { return Vec::new() };
+    let cost = headline.value;
+    let mut figures = vec![headline.with_busy(&per_hop(Summary::WhileBusy))];
     for &(change, edited) in &experiment.edits {
         let savings = readings.replicates(|load| {
             let cost = |chain, hops| readings.cost(load, cell(chain, hops), Summary::Typical);
             let in_hops = |chain| Some(cost(chain, Hops::LONG)? - cost(chain, Hops::ZERO)?);
             Some((in_hops(experiment.original)? - in_hops(edited)?) / f64::from(Hops::LONG.get()))
         });
-        figures.extend(builder.with_param(Param::Change, change.to_string()).of_samples(Metric::Saving, &savings));
+        let saving = builder.with_param(Param::Change, change.to_string()).of_samples(Metric::Saving, &savings);
+        figures.extend(saving.map(|saving| saving.widened_for_difference(cost)));
     }
     figures
 }
@@ -124,7 +134,7 @@ fn carry_out(plan: Plan, subjects: &[Subject], sampling: &Sampling, monitor: &dy
     let pinned = Pinned::to(sampling.cpu)?;
     let seed = sampling.seed();
     let mut batches = ReplayBatches::new(plan.chains, &[Hops::LONG], seed)?;
-    batches.headlines = plan.experiments.iter().map(|experiment| experiment.original).collect();
+    batches.headlines = plan.experiments.iter().flat_map(Experiment::headlines).collect();
     let goal = sampling.goal(DEFAULT_TIME);
     let schedule = Schedule {
         loads_per_wave: LOADS_PER_WAVE,

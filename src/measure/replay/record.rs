@@ -54,7 +54,7 @@ pub fn add_counts(result: &mut ResultFile, capture: &Capture) {
 fn with_count(skipped: &Skipped, capture: &Capture) -> Skipped {
     let per_hop =
         capture.origin.figures(Metric::PerHop).find(|figure| figure.params.kind() == Kind::named(&skipped.kind));
-    let count = per_hop.map(|figure| format!("; a hop is {:.1} instructions", figure.value));
+    let count = per_hop.map(|figure| format!("; a hop is {} instructions", (10.0 * figure.value).round() / 10.0));
     Skipped { kind: skipped.kind.clone(), reason: skipped.reason.clone() + &count.unwrap_or_default() }
 }
 
@@ -80,7 +80,9 @@ pub fn start_result(
     if let Some(jump) = thunks.jump {
         machine.set(Setting::JumpThunk, jump.to_string());
     }
-    machine.set(Setting::ReturnThunk, thunks.returns.to_string());
+    if !capture.chains.is_empty() {
+        machine.set(Setting::ReturnThunk, thunks.returns.to_string());
+    }
     for (setting, field) in SPECULATION {
         if let Some(state) = batches.replayer.child()?.status(field) {
             machine.set(setting, state);

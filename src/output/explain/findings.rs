@@ -21,6 +21,7 @@ fn of_tried(hop: Hop) -> Option<String> {
     let outcome = match saving.value {
         _ if saving.estimate().spans_zero() || saving.low.is_none() => "which this run cannot tell from".to_owned(),
         0.0.. => format!("{share:.0} less than"),
+        _ if share > Percent(100.0) => format!("{:.1} times as much as", 1.0 + share.fraction()),
         _ => format!("{share:.0} more than"),
     };
     Some(sentence(&format!("your version costs {cost} a hop, {outcome} {}", name(hop))))

@@ -28,13 +28,15 @@ fn row(table: &mut Table, heading: &str, hops: &[Hop], cell: impl Fn(Hop) -> Cel
     table.row(std::iter::once(heading.into()).chain(hops.iter().map(|hop| cell(*hop))));
 }
 
+/// The row of thunks says what the names of these two mitigations would.
+fn heading(label: &str) -> &str {
+    label.strip_suffix(" retpoline").or(label.strip_suffix(" no-retpoline")).unwrap_or(label)
+}
+
 /// Unless it `has_every_edit`, it has only those that are some hop's main one.
 pub fn table(hops: &[Hop], kind: &str, has_every_edit: bool) -> Table {
-    // The row of thunks says what the name of a mitigation would.
-    let short_label = |hop: &Hop| {
-        hop.result.label.trim_end_matches("no-retpoline").trim_end_matches("retpoline").trim_end().to_owned()
-    };
-    let headings = std::iter::once(format!("{kind} hop")).chain(hops.iter().map(|hop| short_label(hop) + "  "));
+    let headings = std::iter::once(format!("{kind} hop"))
+        .chain(hops.iter().map(|hop| format!("{}  ", heading(&hop.result.label))));
     let mut table = Table::new(headings);
     row(&mut table, "thunks", hops, |hop| marked(replay::thunks(&hop.result.environment), ""));
     if hops.iter().any(|hop| hop.cost.instructions.is_some()) {

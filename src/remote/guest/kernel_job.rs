@@ -25,7 +25,8 @@ pub enum KernelJob {
     Replayed {
         guest: CaptureGuest,
         options: chain::Options,
-        job_digest: String,
+        /// The command, as the result is to keep it.
+        command: Vec<String>,
     },
 }
 
@@ -39,7 +40,7 @@ impl KernelJob {
             not_replayed = CaptureGuest::why_not(kernel.image.arch);
             if not_replayed.is_none() {
                 let guest = CaptureGuest::of(kernel, chain.request(), options)?;
-                return Ok(KernelJob::Replayed { guest, options: chain, job_digest: job.digest() });
+                return Ok(KernelJob::Replayed { guest, options: chain, command: job.arguments.clone() });
             }
         }
         Ok(KernelJob::InGuest { guest: Guest::of(kernel, std::slice::from_ref(job), options)?, not_replayed })
@@ -70,8 +71,8 @@ impl KernelJob {
             KernelJob::InGuest { guest, not_replayed: Some(reason) } => {
                 Fingerprint::of([guest.fingerprint(cmdline, boots).as_ref(), reason.as_bytes()])
             }
-            KernelJob::Replayed { guest, job_digest, .. } => {
-                let here = format!("{job_digest} {boots} {} {cmdline}", environment::cpu_model());
+            KernelJob::Replayed { guest, command, .. } => {
+                let here = format!("{command:?} {boots} {} {cmdline}", environment::cpu_model());
                 Fingerprint::of([guest.fingerprint(cmdline).as_ref(), here.as_bytes()])
             }
         }
@@ -96,11 +97,11 @@ impl KernelJob {
                 }
                 Ok(result)
             }
-            KernelJob::Replayed { guest, options, .. } => {
+            KernelJob::Replayed { guest, options, command } => {
                 let capture = guest.capture(name, cmdline, log, monitor)?;
                 let result = chain::replayed::run(options, &guest.request, &capture, monitor)?;
                 monitor.check_cancelled()?;
-                Ok(result)
+                Ok(ResultFile { command: command.clone(), ..result })
             }
         }
     }
