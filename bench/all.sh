@@ -6,16 +6,16 @@ set -euo pipefail
 tailcost=$(realpath "$1")
 shift
 cd "$(dirname "$0")"
-(($#)) || set -- chain reruns shares state spread real_load gate boot
+(($#)) || set -- chain reruns shares state spread real_load gate boot replay
 export PYTHONDONTWRITEBYTECODE=1 PATH=$PATH:/usr/sbin
 misses=$(mktemp)
 trap 'rm -f "$misses"' EXIT
 
 for script; do
     echo "== $script"
-    # In namespaces of its own, nothing that a script pins or attaches outlives it. Only `boot` downloads.
+    # In namespaces of its own, nothing that a script pins or attaches outlives it. Only `boot` and `replay` download.
     namespaces=(--mount --net)
-    [[ $script != boot ]] || namespaces=(--mount)
+    [[ $script != boot && $script != replay ]] || namespaces=(--mount)
     TAILCOST_BENCH_UNSHARED=1 TAILCOST_BENCH_MISSES=$misses \
         unshare "${namespaces[@]}" python3 "$script.py" "$tailcost" ||
         echo "$script: the script failed with status $?, so some targets were not checked" >>"$misses"

@@ -100,8 +100,7 @@ impl TrialRun {
 
 fn nothing_loads(error: &anyhow::Error) -> Check {
     let on_one_line = format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" ");
-    let effect =
-        "Nothing can be measured here, and the JIT was not examined; `matrix`, `inspect` and `compare` still work.";
+    let effect = "Nothing can be measured here, and the JIT was not examined; `explain`, `matrix`, `inspect` and `compare` still work.";
     Check::new("privileges", "BPF programs cannot be loaded")
         .effect(Status::Fail, effect)
         .remedy(format!("Cause: {on_one_line}"))
@@ -252,7 +251,7 @@ fn kvm() -> Check {
         return Check::new(name, "usable");
     }
     Check::new(name, "not usable")
-        .effect(Status::Note, "`matrix` and `bisect` count instructions and cannot time.")
+        .effect(Status::Note, "`matrix` and `bisect` count instructions, or time `chain` with --clock replay.")
         .remedy("Enable virtualisation and join the group that owns /dev/kvm, or use `fleet`.")
 }
 

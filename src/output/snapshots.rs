@@ -2,29 +2,21 @@
 
 use std::time::Duration;
 
+use super::explain::{self, Extent};
 use super::terminal::{self, Detail};
 use super::{across, bisect, syscall};
 use crate::bisect::Finding;
 use crate::bisect::answer::{Answer, Level, Step, StepNote, StepSide};
 use crate::compare::builds;
 use crate::compare::code::code_changes;
-use crate::results::{OtherBuild, ResultFile, Unit};
+use crate::results::{Clock, OtherBuild, ResultFile, Unit};
 use crate::stats::Estimate;
+use crate::util::testing::assert_snapshot;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 fn fixture(name: &str) -> ResultFile {
     ResultFile::read(format!("{ROOT}/tests/fixtures/results/{name}.json")).unwrap().remove(0)
-}
-
-/// Holds `text` against `tests/snapshots/render/NAME.snap`.
-fn assert_snapshot(name: &str, text: &str) {
-    let mut settings = insta::Settings::clone_current();
-    settings.set_snapshot_path(format!("{ROOT}/tests/snapshots/render"));
-    settings.set_prepend_module_to_snapshot(false);
-    settings.set_omit_expression(true);
-    // insta ignores white space at both ends of a snapshot, so the markers pin the first and last line breaks.
-    settings.bind(|| insta::assert_snapshot!(name, format!("--- text\n{text}--- end")));
 }
 
 #[test]
@@ -153,7 +145,7 @@ fn answer(finding: Finding, unit: Unit, before: Level, after: Level) -> Answer {
         before,
         after,
         steps: Vec::new(),
-        clock: crate::model::Clock::Instructions,
+        clock: Clock::Instructions,
         several_changes: false,
         code: None,
     }
@@ -216,4 +208,44 @@ fn a_bisection_says_that_its_result_is_unconfirmed() {
     unconfirmed.several_changes = true;
     unconfirmed.boots = 12;
     assert_answer("unconfirmed", &unconfirmed);
+}
+
+fn results(name: &str) -> Vec<ResultFile> {
+    ResultFile::read(format!("{ROOT}/tests/fixtures/results/{name}.json")).unwrap()
+}
+
+fn explained(results: &[ResultFile], extent: Extent) -> String {
+    explain::text(&results.iter().collect::<Vec<_>>(), extent)
+}
+
+#[test]
+fn hops_are_explained_briefly_in_full_and_beside_a_users_version() {
+    assert_snapshot("explain-brief", &explained(&results("explain"), Extent::Brief));
+    assert_snapshot("explain-full", &explained(&results("explain"), Extent::Full));
+    assert_snapshot("explain-one", &explained(&results("explain")[..1], Extent::Full));
+    assert_snapshot("explain-tried", &explained(&results("explain-tried"), Extent::Full));
+}
+
+#[test]
+fn no_conclusion_is_drawn_that_the_figures_do_not_hold() {
+    let says = |change: &dyn Fn(&mut ResultFile), words: &str| {
+        let mut pair: Vec<ResultFile> = results("explain").into_iter().step_by(2).take(2).collect();
+        change(&mut pair[0]);
+        explained(&pair, Extent::Full).split_whitespace().collect::<Vec<_>>().join(" ").contains(words)
+    };
+    let without_savings = |result: &mut ResultFile| {
+        for saving in result.measurements.iter_mut().filter(|figure| figure.metric == "saving") {
+            *saving = saving.clone().with_samples(&vec![0.0; saving.samples.len()]).unwrap();
+        }
+    };
+    assert!(says(&|_| {}, "Widening the store accounts for that"));
+    assert!(says(&without_savings, "No single edit accounts for that"));
+    assert!(says(&without_savings, "No single edit clearly speeds up the direct hop of shipped:6.1"));
+    let of_another_run = |result: &mut ResultFile| result.method.as_mut().unwrap().seed.push('0');
+    assert!(!says(&of_another_run, "more than that of"));
+}
+
+#[test]
+fn replayed_kernels_have_their_counts_beside_their_times() {
+    assert_snapshot("across-replayed", &across::text(&results("replayed")));
 }

@@ -18,4 +18,6 @@ pub mod placement;
 mod purpose;
 pub mod shipped;
 pub mod source;
+#[cfg(test)]
+pub mod tests;
 pub mod thunks;

@@ -6,6 +6,7 @@ mod behaviour;
 mod chain;
 mod compare;
 mod exchange;
+mod explain;
 mod fleet;
 mod footing;
 mod guests;

@@ -9,9 +9,6 @@ use serde_json::json;
 use crate::inspect::load;
 use crate::support::*;
 
-/// The commands that would boot guests, build kernels or reach hosts.
-const REMOTE_COMMANDS: [&str; 3] = ["matrix", "bisect", "fleet"];
-
 /// A line of the help or the docs that runs tailcost.
 #[derive(PartialEq)]
 struct Example {
@@ -73,6 +70,9 @@ fn all_examples() -> Vec<Example> {
         }
     }
     assert!(found.len() - in_help > 30, "the examples in the docs were not found");
+
+    // Only an x86-64 machine replays code.
+    found.retain(|example| cfg!(target_arch = "x86_64") || !(example.command() == "explain" || example.has("replay")));
 
     let mut distinct = Vec::new();
     for example in found {
@@ -150,6 +150,11 @@ impl Example {
         self.line.split_whitespace().nth(1).unwrap_or("chain")
     }
 
+    /// Whether it would boot guests, build kernels or reach hosts.
+    fn is_remote(&self) -> bool {
+        ["matrix", "bisect", "fleet"].contains(&self.command()) || self.line.contains("debian:")
+    }
+
     fn has(&self, flag: &str) -> bool {
         self.line.split_whitespace().any(|word| word == flag)
     }
@@ -170,7 +175,7 @@ impl Example {
         match self.command() {
             "chain" if self.has("--repeat") => set_flag(&mut words, &["--repeat"], "100"),
             "profile" if is_live => set_flag(&mut words, &["--duration", "-d"], "0.5"),
-            "chain" | "spread" | "profile" => set_flag(&mut words, &["--max-time"], "0.01"),
+            "chain" | "explain" | "spread" | "profile" => set_flag(&mut words, &["--max-time"], "0.01"),
             "syscall" => {
                 set_flag(&mut words, &["--warmup", "-w"], "0");
                 set_flag(&mut words, &["--duration", "-d"], "0.1");
@@ -178,7 +183,7 @@ impl Example {
             "net" => set_flag(&mut words, &["--duration", "-d"], "0.1"),
             "inspect" if !is_live => set_flag(&mut words, &["--arch"], "x86_64"),
             "inspect" | "compare" | "report" | "export" | "import" | "doctor" | "completions" | "man" => {}
-            command if REMOTE_COMMANDS.contains(&command) => {}
+            _ if self.is_remote() => {}
             _ => panic!("this test does not know how to run `{}`", self.line),
         }
         if matches!(self.command(), "syscall" | "net") {
@@ -203,8 +208,11 @@ impl Example {
         // The test harness shows this line if the example fails.
         println!("$ {}", self.line);
         let sandbox = with_stand_ins();
+        if self.has("--try") {
+            sandbox.run("tailcost explain --emit hop.s").exits(0);
+        }
         let words = self.words();
-        let output = words.iter().position(|word| word == "-o" || word == "--out");
+        let output = words.iter().position(|word| ["-o", "--out", "--emit"].contains(&word.as_str()));
         let output = output.map(|flag| sandbox.path(&words[flag + 1]));
         if let Some(stand_in) = output.as_ref().filter(|path| path.is_file()) {
             std::fs::remove_file(stand_in).unwrap();
@@ -222,7 +230,7 @@ impl Example {
 #[test]
 fn every_example_without_sudo_runs() {
     for example in all_examples() {
-        if !example.as_root && !REMOTE_COMMANDS.contains(&example.command()) {
+        if !example.as_root && !example.is_remote() {
             example.assert_runs();
         }
     }
@@ -232,7 +240,7 @@ fn every_example_without_sudo_runs() {
 #[test]
 fn every_example_for_other_machines_gets_as_far_as_the_first_program_that_it_needs() {
     for example in all_examples() {
-        if !REMOTE_COMMANDS.contains(&example.command()) {
+        if !example.is_remote() {
             continue;
         }
         println!("$ {}", example.line);
@@ -257,7 +265,7 @@ fn every_example_with_sudo_runs() {
     need_root();
     need_program("iperf3");
     for example in all_examples() {
-        if example.as_root && !example.has("--name") && !REMOTE_COMMANDS.contains(&example.command()) {
+        if example.as_root && !example.has("--name") && !example.is_remote() {
             example.assert_runs();
         }
     }

@@ -111,6 +111,10 @@ fn mistakes_are_refused_before_any_boot() {
         ("tailcost matrix --kernel Image --arch riscv64 --clock hardware", "needs KVM"),
         ("env PATH=/nowhere tailcost matrix --kernel Image", "sudo apt install qemu-system-arm"),
         ("tailcost bisect --kernel Image --out search", "at least two"),
+        ("tailcost matrix --kernel Image --clock replay -- syscall", "times only `chain`"),
+        ("tailcost bisect --kernel Image --clock replay -- chain --repeat 5", "times only `chain`"),
+        ("tailcost matrix --kernel Image -- explain", "takes kernels itself"),
+        ("tailcost explain --kernel Image", "x86"),
     ] {
         sandbox.run(command).refuses(cause);
     }

@@ -18,6 +18,7 @@ pub const CONSTANT_FORM: &str = if cfg!(target_arch = "x86_64") { "direct" } els
 /// The subcommands that `--help` lists.
 pub const COMMANDS: &[&str] = &[
     "chain",
+    "explain",
     "spread",
     "syscall",
     "net",

@@ -1,5 +1,7 @@
 //! Where a hop's time goes, by experiment: its code is replayed beside edits of it.
 
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests;
 pub mod tried;
 
 use std::time::Duration;
