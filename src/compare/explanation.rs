@@ -80,9 +80,8 @@ impl<'a> Hop<'a> {
 
     /// Only hops whose batches were interleaved can be held against each other, placement by placement.
     fn is_of_same_run(self, other: Hop) -> bool {
-        let run =
-            |hop: Hop| hop.result.method.clone().map(|method| (method.seed, method.boots, hop.cost.samples.len()));
-        run(self).is_some_and(|(_, boots, _)| boots == 1) && run(self) == run(other)
+        let run = |hop: Hop| (hop.result.method.clone(), hop.result.date.clone(), hop.cost.samples.len());
+        self.result.method.as_ref().is_some_and(|method| method.boots == 1) && run(self) == run(other)
     }
 }
 
@@ -97,10 +96,12 @@ impl<'a> Account<'a> {
         }
         let (slower, faster) = if one.cost.value >= other.cost.value { (one, other) } else { (other, one) };
         let difference = slower.figure_of(&differences(&slower.cost.samples, &faster.cost.samples))?;
-        let takes_it_away = |change: &Change| {
-            let left = slower.figure_of(&differences(&slower.samples_after(*change), &faster.samples_after(*change)));
-            slower.saving(*change).is_some_and(is_above_zero)
-                && left.is_some_and(|left| left.value <= LITTLE_LEFT * difference.value)
+        let takes_it_away = |&change: &Change| {
+            let left = differences(&slower.samples_after(change), &faster.samples_after(change));
+            let Some(left) = slower.figure_of(&left).map(|left| left.value) else { return false };
+            // What only the slower hop has may cost more than the difference. What both have must cost just that much more.
+            let left = if faster.saving(change).is_some() { left.abs() } else { left };
+            slower.saving(change).is_some_and(is_above_zero) && left <= LITTLE_LEFT * difference.value
         };
         let edit = Change::single().find(takes_it_away);
         Some(Account { slower, faster, difference, edit })

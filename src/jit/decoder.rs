@@ -20,6 +20,10 @@ impl Line {
         self.mnemonic == mnemonic && self.operands.starts_with(operands)
     }
 
+    pub fn text(&self) -> String {
+        format!("{} {}", self.mnemonic, self.operands).trim_end().to_owned()
+    }
+
     pub fn first_operand(&self) -> &str {
         self.operands.split(',').next().unwrap_or_default()
     }

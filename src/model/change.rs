@@ -44,7 +44,7 @@ impl Change {
             Change::NoIncrement => "dropping the increment",
             Change::NoCounter => "dropping the whole counter",
             Change::NoCall => "dropping counter and call",
-            Change::All => "doing all of these",
+            Change::All => "making every edit",
             Change::Tried => "your version",
         }
     }

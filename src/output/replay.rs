@@ -3,7 +3,7 @@
 use super::number;
 use super::select::{self, find};
 use super::table::{Cell, Table};
-use crate::model::{Clock, Metric, Unit};
+use crate::model::{Clock, Kind, Metric, Unit};
 use crate::results::{Environment, Measurement, ResultFile, Setting};
 use crate::util::text::distinct;
 
@@ -43,7 +43,9 @@ pub fn notes(results: &[&ResultFile]) -> Vec<String> {
     let unchecked = distinct(unchecked.filter(|proof| proof.replay_error.is_none()).map(|proof| proof.kind.as_str()));
     let mut note = CAVEAT.to_owned();
     if !unchecked.is_empty() {
-        note += &format!(" To check it on this CPU: sudo tailcost chain --clock replay --kind {}", unchecked.join(","));
+        let is_usual = unchecked.iter().all(|name| Kind::named(name).is_some_and(|kind| Kind::DEFAULT.contains(&kind)));
+        let command = format!("sudo tailcost chain --clock replay{}", if is_usual { "" } else { " --kind all" });
+        note += &format!(" It is unchecked on this CPU for {}; `{command}` tries that.", unchecked.join(", "));
     }
     vec![note]
 }

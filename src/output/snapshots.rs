@@ -239,6 +239,8 @@ fn no_conclusion_is_drawn_that_the_figures_do_not_hold() {
         }
     };
     assert!(says(&|_| {}, "Widening the store accounts for that"));
+    // Both kernels gain far more from a plain jump than they differ by.
+    assert!(!says(&|_| {}, "Jumping with no thunk accounts"));
     assert!(says(&without_savings, "No single edit accounts for that"));
     assert!(says(&without_savings, "No single edit clearly speeds up the direct hop of shipped:6.1"));
     let of_another_run = |result: &mut ResultFile| result.method.as_mut().unwrap().seed.push('0');

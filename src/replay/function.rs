@@ -94,10 +94,6 @@ impl Instruction {
         self.line.address as usize
     }
 
-    pub fn text(&self) -> String {
-        format!("{} {}", self.line.mnemonic, self.line.operands).trim_end().to_owned()
-    }
-
     /// Whether it is a jump or a call that holds its distance.
     pub fn is_direct_branch(&self) -> bool {
         let is_branch = self.line.mnemonic.starts_with('j') || self.line.mnemonic == "call";

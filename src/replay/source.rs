@@ -126,11 +126,11 @@ impl Decoded {
             }
             _ => constant_in(instruction, part).map(str::to_owned),
         };
-        let mut named = instruction.clone();
+        let mut named = instruction.line.clone();
         if let Some(name) = name {
-            named.line.replace_last_operand(&name);
+            named.replace_last_operand(&name);
         }
-        if named.line.mnemonic == "nop" { "nop".to_owned() } else { named.text() }
+        if named.mnemonic == "nop" { "nop".to_owned() } else { named.text() }
     }
 
     /// The same, written so that the assembler gives it the JIT's length.

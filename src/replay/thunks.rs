@@ -211,11 +211,12 @@ impl Thunks {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::replay::function::Function;
+    use crate::jit::{self, Code};
+    use crate::model::Arch;
 
     fn text(bytes: Vec<u8>) -> String {
-        let instructions = Function::of_bytes(bytes).instructions().unwrap();
-        instructions.iter().map(|instruction| instruction.text()).collect::<Vec<_>>().join("; ")
+        let lines = jit::disassemble(Arch::X86_64, &Code { address: 0, bytes }).unwrap();
+        lines.iter().map(|line| line.text()).collect::<Vec<_>>().join("; ")
     }
 
     #[test]

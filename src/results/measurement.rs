@@ -93,11 +93,14 @@ impl Measurement {
             .with_estimate(estimate.widened_to(estimate.value / slowest, estimate.value / fastest))
     }
 
-    /// For the difference of two figures near `size`. Where both lie moves it a little in a way that all their replicates
-    /// share, so it is never taken to be tighter than either could be.
+    /// For the difference of two figures near `size`. It has the error that the probes leave in either.
     pub(crate) fn widened_for_difference(self, size: f64) -> Measurement {
-        let least = Cycles::PROBE_ERROR.fraction() * size.abs();
-        let estimate = self.estimate().widened_to(self.value - least, self.value + least);
+        self.with_shared_error(Cycles::PROBE_ERROR.fraction() * size.abs())
+    }
+
+    /// Widens the interval for an error of this size that all the replicates share.
+    pub(crate) fn with_shared_error(self, half_width: f64) -> Measurement {
+        let estimate = self.estimate().widened_to(self.value - half_width, self.value + half_width);
         self.with_estimate(estimate)
     }
 

@@ -20,7 +20,7 @@ use super::engine::{self, Core, SamplingLog, Summary};
 use super::object::{Driver, until_beyond_doubt};
 use super::sampling::Sampling;
 use crate::kernel::cpu::Pinned;
-use crate::model::{BenchmarkName, Clock, CpuId, Metric};
+use crate::model::{BenchmarkName, Clock, CpuId, Metric, Percent};
 use crate::object::FunctionIndex;
 use crate::results::{Measurement, MeasurementBuilder, ResultFile};
 use crate::stats;
@@ -32,6 +32,8 @@ use crate::target::user_chain::UserChain;
 const DEFAULT_TIME: Duration = Duration::from_millis(3300);
 /// A chain that is slow to load is still timed for this long.
 const SHORTEST_DEFAULT_TIME: Duration = Duration::from_millis(1200);
+/// All loads of a run share their maps and their packet, so their spread does not show what those add to a rerun's.
+const SHARED_ERROR: Percent = Percent(2.0);
 /// It is the same for every pace, since each finds a load's mean.
 const ESTIMATOR: &str = "20% trimmed mean over loads of each load's mean run";
 
@@ -105,6 +107,7 @@ fn record(
     let Some(per_run) = builder.of_samples(Metric::PerRun, &this.costs(readings)) else { return Ok(()) };
     let costs = |summary| readings.replicates(|load| this.cost(readings, load, summary));
     let per_run_value = per_run.value;
+    let per_run = per_run.with_shared_error(SHARED_ERROR.fraction() * per_run_value.abs());
     result
         .measurements
         .push(per_run.with_mean(stats::mean(&costs(Summary::MeanWithNoise))).with_busy(&costs(Summary::WhileBusy)));

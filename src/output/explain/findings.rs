@@ -51,7 +51,11 @@ pub fn of_pair(earlier: Hop, later: Hop) -> Option<String> {
     let Account { slower, faster, difference, edit } = &account;
     let faster_label = &faster.result.label;
     if listing::lines(earlier) == listing::lines(later) && !account.is_clear() {
-        return Some(sentence(&format!("{} has the same code as that of {}", name(later), earlier.result.label)));
+        return Some(sentence(&format!(
+            "{} has the same instructions as that of {}",
+            name(later),
+            earlier.result.label
+        )));
     }
     if !account.is_clear() {
         return Some(sentence(&format!("this run cannot tell {} from that of {faster_label}", name(*slower))));

@@ -14,7 +14,8 @@ use crate::util::text::distinct;
 
 pub use self::savings::edit_label;
 
-pub const NOT_ADDITIVE: &str = "Savings need not add up: the parts of a hop overlap in the CPU.";
+/// This goes with every table of savings.
+pub const KEY: &str = "* is the smallest edit that saves about as much as any. Savings need not add up: the parts of a hop overlap in the CPU.";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
@@ -66,7 +67,7 @@ fn notes(results: &[&ResultFile]) -> Vec<String> {
     }
     let hops: Vec<Hop> = kinds(results).iter().flat_map(|kind| Hop::all_of(results, kind)).collect();
     if hops.iter().any(|hop| hop.savings().count() > 1) {
-        notes.push(format!("* is the smallest edit that saves about as much as any. {NOT_ADDITIVE}"));
+        notes.push(KEY.to_owned());
     }
     notes.extend(replay::notes(results));
     // All results are of one run.

@@ -9,7 +9,7 @@ use crate::util::text::distinct;
 /// The words for an edit in a table or a chart, from its name in a result.
 pub fn edit_label(name: &str) -> String {
     match name.parse() {
-        Ok(Change::All) => "all of these".to_owned(),
+        Ok(Change::All) => "every edit".to_owned(),
         Ok(Change::Tried) => Change::Tried.label().to_owned(),
         _ => name.replace('-', " "),
     }

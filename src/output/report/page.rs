@@ -57,10 +57,10 @@ fn chart_section(index: usize, chart: &Chart) -> String {
 /// The findings, the savings and the code of each hop that was explained.
 fn explanations(results: &[ResultFile]) -> String {
     let mut page = String::new();
-    for mut section in explain::sections(&results.iter().collect::<Vec<_>>(), Extent::Full) {
-        section.findings.push(explain::NOT_ADDITIVE.to_owned());
+    for section in explain::sections(&results.iter().collect::<Vec<_>>(), Extent::Full) {
         page += &format!("\n<h2>Where the time of the {} hop goes</h2>", html::escape(&section.kind));
         page += &(html::list(&section.findings) + &html::table(&section.savings));
+        page += &format!("<p>{}</p>", explain::KEY);
         page.extend(section.listings.iter().map(|listing| format!("<div class=code>{}</div>", html::table(listing))));
     }
     page
