@@ -8,8 +8,10 @@ use crate::compare::change::{self, Basis, Threshold, Verdict};
 use crate::compare::drift::drift;
 use crate::compare::footing::Footing;
 use crate::compare::pool::{pool, replicates};
+use crate::compare::row::with_probe_error;
 use crate::model::Clock;
 use crate::results::{Measurement, ResultFile};
+use crate::stats::Estimate;
 
 pub struct Baseline<'a> {
     result: ResultFile,
@@ -50,6 +52,17 @@ impl<'a> Baseline<'a> {
         Ok(())
     }
 
+    /// The boots of `new` less the baseline's. On like cores, it is as if all had run at the baseline's clock.
+    fn difference(&self, test: SequentialTest, footing: &Footing, new: &Measurement, boots: &[f64]) -> Estimate {
+        let factor = match *footing {
+            Footing::LikeCores { clock_ratio } if new.unit.is_rate() => 1.0 / clock_ratio,
+            Footing::LikeCores { clock_ratio } if new.cycles.is_some() => clock_ratio,
+            _ => return test.difference(&self.boots, boots),
+        };
+        let at_one_clock: Vec<f64> = boots.iter().map(|figure| figure * factor).collect();
+        with_probe_error(test.difference(&self.boots, &at_one_clock), &self.figure)
+    }
+
     /// Takes the results of a kernel's boots until the sequential test stops. A boot that failed skips the kernel.
     pub(super) fn judge(
         &self,
@@ -61,6 +74,7 @@ impl<'a> Baseline<'a> {
         let test = SequentialTest::new(clock, max_boots);
         let old = &self.figure;
         let mut results = Vec::new();
+        let mut doubt = None;
         for boot in boots {
             let result = match boot {
                 Ok(result) => result,
@@ -84,16 +98,20 @@ impl<'a> Baseline<'a> {
             let pooled = pool(&results)?;
             let new = self.selector.select(&pooled)?.context("the pooled boots lack the figure")?;
             let threshold = choose_threshold(threshold, old, new, clock)?;
+            let footing = Footing::of(&self.result, &pooled);
             // Counts get one look, which needs no correction, so they are compared as `compare` does it.
             let (change, basis) = if test.is_exact {
                 change::difference(old, new, clock)
             } else {
-                (test.difference(&self.boots, &figures), Basis::Samples)
+                (self.difference(test, &footing, new, &figures), Basis::Samples)
             };
             let verdict = change::judge_either_way(change, basis, old, &threshold);
-            let is_steady = drift(&self.result, &pooled).is_none()
-                && !matches!(Footing::of(&self.result, &pooled), Footing::UnlikeCores(_));
-            let is_decisive = test.is_exact || (is_steady && verdict != Verdict::Inconclusive);
+            doubt = match footing {
+                Footing::LikeCores { .. } => None,
+                Footing::UnlikeCores(reason) => Some(reason),
+                Footing::Unproven => drift(&self.result, &pooled),
+            };
+            let is_decisive = test.is_exact || (doubt.is_none() && verdict != Verdict::Inconclusive);
             if test.stops(results.len(), is_decisive) {
                 if is_decisive {
                     return Ok(Judgement::Judged { figure: Box::new(new.clone()), verdict });
@@ -103,7 +121,7 @@ impl<'a> Baseline<'a> {
         }
         let reason = "it cannot be told from the baseline, nor apart from it; raise --max-boots, and measure the \
                       baseline with more `matrix --boots`";
-        Ok(Judgement::Skipped(reason.to_owned()))
+        Ok(Judgement::Skipped(doubt.unwrap_or_else(|| reason.to_owned())))
     }
 }
 
@@ -178,6 +196,31 @@ mod tests {
     fn in_noise_of_3_percent_a_baseline_of_5_boots_mostly_cannot_rule_a_change_out() {
         let tally = Trials { baseline_boots: 5, new_level: 100.0, sd: 3.0, max_boots: DEFAULT_MAX_BOOTS }.run();
         assert!(tally.changed < TRIALS * 2 / 100 && tally.skipped > tally.unchanged, "{tally:?}");
+    }
+
+    /// A boot on a quiet core whose clock is `speed` times the usual one, and whose hop takes `work` times the cycles.
+    fn probed_boot(speed: f64, work: f64) -> ResultFile {
+        let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/results/chain-cycles.json");
+        let mut result = ResultFile::read(fixture).unwrap().remove(0);
+        let figure = result.figures(Metric::PerHop).next().unwrap();
+        result.measurements = vec![Measurement { value: figure.value * work / speed, ..figure.clone() }];
+        result.method.as_mut().unwrap().core.as_mut().unwrap().ghz.0 *= speed;
+        result.reference.as_mut().unwrap().value /= speed;
+        result
+    }
+
+    #[test]
+    fn like_cores_are_judged_at_one_clock_and_a_skip_names_its_cause() {
+        let baseline = Baseline::of(&vec![probed_boot(1.0, 1.0); 3], Selector::default()).unwrap();
+        let judged = |boot: ResultFile| match baseline.judge(vec![boot; 3].into_iter().map(Ok), None, 3).unwrap() {
+            Judgement::Judged { verdict, .. } => Ok(verdict),
+            Judgement::Skipped(reason) => Err(reason),
+        };
+        assert_eq!(judged(probed_boot(0.8, 1.0)), Ok(Verdict::NoChange));
+        assert_eq!(judged(probed_boot(1.2, 1.2)), Ok(Verdict::Slower));
+        let mut on_another_cpu = probed_boot(0.8, 1.0);
+        on_another_cpu.environment.cpu.push('X');
+        assert!(judged(on_another_cpu).unwrap_err().contains("the machine itself changed speed"));
     }
 
     #[test]

@@ -8,6 +8,7 @@ use clap::Args;
 use super::common::{self, SamplingArgs};
 use super::console::{self, Console};
 use super::elsewhere::{BootArgs, CmdlineArgs};
+use super::emitted::{self, CMDLINE_LINE, KERNEL_LINE, KIND_LINE, header};
 use super::exit::Exit;
 use super::subjects::{self, Choice, RUNNING};
 use crate::kernel::replay;
@@ -21,14 +22,10 @@ use crate::results::ResultFile;
 use crate::results::file::to_json;
 use crate::util::files::{self, Destination};
 use crate::util::monitor::Monitor;
-use crate::util::text::{distinct, printable, shell_line};
+use crate::util::text::{distinct, shell_line};
 
 /// Each has about ten chains, and all are timed in one run.
 const MOST_KERNELS: usize = 16;
-/// An emitted file starts with these, so that `--try` finds its original.
-const KERNEL_LINE: &str = "# kernel:";
-const CMDLINE_LINE: &str = "# cmdline:";
-const KIND_LINE: &str = "# kind:";
 
 fn kind(name: &str) -> Result<Kind> {
     match Kind::named(name) {
@@ -53,7 +50,7 @@ pub struct ExplainArgs {
     kind: Option<Kind>,
     #[command(flatten)]
     cmdlines: CmdlineArgs,
-    /// Write one kernel's hop as assembly, and time nothing
+    /// Write one kernel's hop as assembly, and time nothing. The default is running under sudo, and else shipped:7.3
     #[arg(long, value_name = "FILE.s", conflicts_with_all = ["tried", "json", "output"])]
     emit: Option<PathBuf>,
     /// Time your edited version of such a file beside its original
@@ -72,11 +69,6 @@ pub struct ExplainArgs {
     /// The whole command, as the result file is to keep it.
     #[arg(skip)]
     pub command: Vec<String>,
-}
-
-/// The value on one of the lines that an emitted file starts with.
-fn header<'a>(file: &'a SourceFile, line: &str) -> Option<&'a str> {
-    file.text.lines().find_map(|text| text.trim_start().strip_prefix(line)).map(str::trim)
 }
 
 impl ExplainArgs {
@@ -114,13 +106,11 @@ impl ExplainArgs {
 
     fn emit(&self, path: &Path, console: &Console) -> Result<Exit> {
         let destination = Destination::open(path)?;
+        emitted::check_nothing_is_lost(path)?;
         let choice = self.one_choice(|| self.nearest_kernel())?;
         let kind = self.kind.unwrap_or(Kind::Direct);
         let assembly = source::assembly(&choice.subject(&[kind], &self.boot, console)?.chain(kind)?)?;
-        let lines =
-            [(KERNEL_LINE, choice.kernel.as_str()), (CMDLINE_LINE, &choice.cmdline.words), (KIND_LINE, kind.as_str())];
-        let header = lines.map(|(line, value)| format!("{line} {}", printable(value)).trim_end().to_owned()).join("\n");
-        destination.write(format!("{header}\n#\n{}\n{assembly}", source::GUIDE).as_bytes())?;
+        destination.write(emitted::text(&choice, kind, &assembly).as_bytes())?;
         let next_step = shell_line(["tailcost", "explain", "--try", &path.to_string_lossy()]);
         console.note(&format!("wrote the {kind} hop of {}; edit it, and run: {next_step}", choice.label()));
         Ok(Exit::Done)
@@ -135,6 +125,13 @@ impl ExplainArgs {
             },
             None => self.nearest_kernel(),
         })?;
+        if self.kernel.is_empty() && header(&file, KERNEL_LINE).is_none() {
+            console.warning(&format!(
+                "{} has no `{KERNEL_LINE}` line, so it is held against {}; give --kernel for another",
+                path.display(),
+                choice.label()
+            ));
+        }
         let in_file = header(&file, KIND_LINE)
             .map(kind)
             .transpose()

@@ -10,6 +10,7 @@ mod compare;
 mod console;
 mod doctor;
 mod elsewhere;
+mod emitted;
 mod exit;
 mod explain;
 mod export;

@@ -1,6 +1,8 @@
 //! From what `explain --kernel` names to a kernel's code: shipped, of the running kernel, or from a guest.
 
-use anyhow::{Context, Result, bail, ensure};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::console::Console;
 use super::elsewhere::BootArgs;
@@ -11,6 +13,7 @@ use crate::measure::explain::Subject;
 use crate::measure::replay::host_thunks;
 use crate::model::{Kind, WarningCode};
 use crate::remote::guest::captures::CaptureGuest;
+use crate::remote::kernels::source::HOST;
 use crate::remote::matrix::{Cmdline, Mitigations};
 use crate::replay::capture::Request;
 use crate::replay::shipped::SHIPPED;
@@ -92,6 +95,11 @@ impl Choice {
         } else if self.kernel == RUNNING {
             ensure!(self.cmdline.words.is_empty(), "the running kernel's command line cannot be chosen");
             capture::run(&request, console).map(|capture| Subject { label: self.label(), request, capture })
+        } else if !self.kernel.contains(':') && self.kernel != HOST && !Path::new(&self.kernel).exists() {
+            Err(anyhow!(
+                "there is no such file; give an image, a build tree, a .deb, debian:SERIES, {} or `{RUNNING}`",
+                shipped_kernels().join(", ")
+            ))
         } else {
             booted(&self.kernel, &self.cmdline.words, self.label(), request, boot, console)
         };

@@ -110,6 +110,12 @@ impl<'a> Account<'a> {
     pub fn is_clear(&self) -> bool {
         is_above_zero(&self.difference)
     }
+
+    /// Whether the edit leaves the slower hop well ahead of the other.
+    pub fn is_overshot(&self) -> bool {
+        let saved = |hop: Hop| self.edit.and_then(|edit| hop.saving(edit)).map_or(0.0, |saving| saving.value);
+        saved(self.slower) - saved(self.faster) > (1.0 + LITTLE_LEFT) * self.difference.value
+    }
 }
 
 /// Each hop but the first, after the earlier one to hold it against: the nearest with its own thunks, or else the one

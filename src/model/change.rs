@@ -15,7 +15,7 @@ pub enum Change {
     NoLimitTest,
     NoIncrement,
     NoCounter,
-    NoCall,
+    NoCounterOrCall,
     All,
     /// The user's own version, from `--try`.
     Tried,
@@ -43,7 +43,7 @@ impl Change {
             Change::NoLimitTest => "dropping the limit test",
             Change::NoIncrement => "dropping the increment",
             Change::NoCounter => "dropping the whole counter",
-            Change::NoCall => "dropping counter and call",
+            Change::NoCounterOrCall => "dropping counter and call",
             Change::All => "making every edit",
             Change::Tried => "your version",
         }

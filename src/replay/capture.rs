@@ -8,6 +8,7 @@ use super::thunks::{ReturnThunk, Thunks};
 use crate::bpf::prog_type::ProgType;
 use crate::model::{Frame, Hops, Kind};
 use crate::results::ResultFile;
+use crate::util::files;
 use crate::util::text::distinct;
 use crate::workload;
 use crate::workload::spec::{ChainSpec, ProgramIndex};
@@ -99,6 +100,10 @@ pub struct Capture {
 impl Capture {
     pub fn parse(json: &[u8]) -> Result<Capture> {
         serde_json::from_slice(json).context("the captured code is damaged")
+    }
+
+    pub fn parse_gzipped(bytes: &[u8]) -> Result<Capture> {
+        Capture::parse(&files::read_unpacked(flate2::read::GzDecoder::new(bytes))?)
     }
 
     pub fn to_json(&self) -> String {

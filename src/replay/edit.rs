@@ -126,13 +126,13 @@ impl Draft {
                     thunk.replace(RETURN.to_vec(), None);
                 }
             }
-            Change::NoCall => {
+            Change::NoCounterOrCall => {
                 self.apply(Change::NoCounter);
                 self.jump_in_place_of_call();
             }
             Change::All => {
-                use Change::{NoBoundsTest, NoCall, NoLookup, NoPadding, PlainJump, PlainReturn};
-                for change in [NoPadding, NoBoundsTest, NoLookup, PlainJump, PlainReturn, NoCall] {
+                use Change::{NoBoundsTest, NoCounterOrCall, NoLookup, NoPadding, PlainJump, PlainReturn};
+                for change in [NoPadding, NoBoundsTest, NoLookup, PlainJump, PlainReturn, NoCounterOrCall] {
                     self.apply(change);
                 }
             }

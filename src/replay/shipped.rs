@@ -4,7 +4,6 @@ use anyhow::Result;
 
 use super::capture::Capture;
 use super::thunks::JumpThunk;
-use crate::util::files;
 
 /// One of Debian's kernels, booted with one command line.
 pub struct Shipped {
@@ -23,6 +22,6 @@ pub static SHIPPED: [Shipped; 4] = [
 impl Shipped {
     /// It is of [`Request::usual`](super::capture::Request::usual).
     pub fn capture(&self) -> Result<Capture> {
-        Capture::parse(&files::read_unpacked(flate2::read::GzDecoder::new(self.gzipped))?)
+        Capture::parse_gzipped(self.gzipped)
     }
 }

@@ -118,7 +118,7 @@ fn a_hop_is_offered_the_edits_that_its_instructions_allow() {
     };
     let of_counter = "no-limit-test no-increment no-counter";
     assert_eq!(edits("6.1", JumpThunk::Retpoline, Kind::Direct), format!("wide-store no-padding {of_counter} all"));
-    assert_eq!(edits("7.3", JumpThunk::None, Kind::Subprog), format!("no-padding {of_counter} no-call all"));
+    assert_eq!(edits("7.3", JumpThunk::None, Kind::Subprog), format!("no-padding {of_counter} no-counter-or-call all"));
     assert_eq!(
         edits("6.1", JumpThunk::None, Kind::Indirect),
         format!("wide-store no-bounds-test no-lookup {of_counter} all")

@@ -154,6 +154,9 @@ pub(crate) struct Proof {
     /// From `explain`, the instructions that a hop runs.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hop: Vec<HopLine>,
+    /// From `explain --try`, the lines in which the user's version differs, each after `-` or `+`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tried: Vec<String>,
     /// For a replayed kind, how many percent replay was from the kernel when it last checked itself on that CPU.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replay_error: Option<f64>,

@@ -208,6 +208,10 @@ impl MeasurementBuilder {
         &self.params
     }
 
+    pub fn clock(&self) -> Clock {
+        self.clock
+    }
+
     pub fn with_form(self, form: Option<Form>) -> MeasurementBuilder {
         MeasurementBuilder { form, ..self }
     }

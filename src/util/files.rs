@@ -50,6 +50,12 @@ pub fn read_unpacked(reader: impl Read) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// Compresses quickly. gzip has a checksum, so later damage shows too.
+pub fn gzipped(bytes: &[u8]) -> Vec<u8> {
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all(bytes).and_then(|()| gzip.finish()).expect("it writes to memory")
+}
+
 /// Reads a text file in any encoding that [`encoding::decode`] takes.
 pub fn read_text(path: &Path) -> Result<String> {
     encoding::decode(&read(path)?).with_context(|| format!("cannot read {}", path.display()))

@@ -71,7 +71,20 @@ fn a_version_with_far_more_work_is_slower_however_its_file_was_saved() {
     sandbox.write("edited.s", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>());
     let result = sandbox.result(&format!("explain --try edited.s {QUICK}"));
     assert_eq!(changes(&result, "direct"), ["tried"]);
+    assert_eq!(list(&result["proofs"][0]["tried"]), &["+ .rept 300", "+ imul r8, r8", "+ .endr"]);
     assert!(value(&result, "saving", "direct") < -value(&result, "per_hop", "direct"), "{result}");
+}
+
+#[test]
+fn emit_replaces_only_what_can_be_emitted_again() {
+    let sandbox = with_hop("direct");
+    edit(&sandbox, INCREMENT, "nop");
+    let edited = sandbox.read("edited.s");
+    sandbox.run("tailcost explain --kernel shipped:6.1 --emit edited.s").refuses("would be lost");
+    assert_eq!(sandbox.read("edited.s"), edited);
+    sandbox.run("tailcost explain --kernel shipped:6.1 --emit hop.s").exits(0);
+    assert!(sandbox.read("hop.s").contains("# kernel: shipped:6.1"));
+    sandbox.run("tailcost explain --kernel 6.1").refuses("shipped:6.1, shipped:7.3 or `running`");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use crate::measure::engine::{Readings, Summary};
 use crate::measure::per_hop::per_hop_in;
-use crate::model::{Hops, Metric};
+use crate::model::{Clock, Hops, Metric};
 use crate::results::{Measurement, MeasurementBuilder};
 use crate::stats;
 
@@ -36,9 +36,11 @@ pub fn figures<C: Copy + Ord>(
         figures.extend(figure(Metric::ShortChainHop, hops));
     }
     let longest = headline.unwrap_or(Hops::ZERO);
-    let means = readings.costs(cell_at(longest), Summary::Mean);
-    if means.len() > 1 {
-        figures.push(builder.at_length(longest).of_estimate(Metric::ReplicateSd, stats::deviation(&means)));
+    // A replayed batch is short, so one interrupt in it would pass for a difference between placements.
+    let summary = if builder.clock() == Clock::Replay { Summary::Median } else { Summary::Mean };
+    let costs = readings.costs(cell_at(longest), summary);
+    if costs.len() > 1 {
+        figures.push(builder.at_length(longest).of_estimate(Metric::ReplicateSd, stats::deviation(&costs)));
     }
     for &hops in lengths {
         figures.extend(figure(Metric::PerRun, hops));

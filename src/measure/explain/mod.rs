@@ -207,6 +207,7 @@ pub fn run_tried(
     plan.add(0, original.clone(), vec![(Change::Tried, version.clone())])?;
     tried::check_none_is_skipped(&version, &original)?;
     let mut results = carry_out(plan, &[subject], sampling, monitor)?;
+    results[0].proofs[0].tried = file.changes_from(&source::assembly(&original)?);
     results[0]
         .add_check(&format!("the version that was tried entered every program, and its digest is {}", file.digest()));
     Ok(results)

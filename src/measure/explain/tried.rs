@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::resource::Resource;
+use similar::{Algorithm, ChangeTag};
 
 use crate::kernel::child;
 use crate::kernel::external::ASSEMBLER;
@@ -33,6 +34,10 @@ const ASSEMBLER_LIMITS: [(Resource, u64); 4] = [
 /// For all the programs of a chain.
 const LONGEST_ASSEMBLY: Duration = Duration::from_secs(20);
 const MOST_COMPLAINTS: usize = 5;
+/// This much of a file is held against the original, and this many of the differences are kept.
+const MOST_STATEMENTS: usize = 1000;
+const LONGEST_STATEMENT: usize = 96;
+const MOST_CHANGES: usize = 40;
 /// The names of the assembler's files in its scratch folder.
 const SOURCE: &str = "tailcost-source.s";
 const OBJECT: &str = "object.o";
@@ -41,6 +46,13 @@ const COMPLAINTS: &str = "complaints.txt";
 pub struct SourceFile {
     name: String,
     pub text: String,
+}
+
+fn statements(text: &str) -> Vec<String> {
+    let without_comments = text.lines().map(|line| line.split_once('#').map_or(line, |(statement, _)| statement));
+    let spaced = without_comments.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
+    let short = spaced.map(|line| line.chars().take(LONGEST_STATEMENT).collect::<String>());
+    short.filter(|line| !line.is_empty()).take(MOST_STATEMENTS).collect()
 }
 
 impl SourceFile {
@@ -55,6 +67,20 @@ impl SourceFile {
 
     pub(super) fn digest(&self) -> String {
         short_digest([&self.text])
+    }
+
+    /// The first lines that the file drops from `original` or adds to it. Comments and spacing do not count.
+    pub(super) fn changes_from(&self, original: &str) -> Vec<String> {
+        let (original, own) = (statements(original), statements(&self.text));
+        let operations = similar::capture_diff_slices(Algorithm::Myers, &original, &own);
+        let changes = operations.iter().flat_map(|operation| operation.iter_changes(&original, &own));
+        let changed = changes.filter(|change| change.tag() != ChangeTag::Equal);
+        let mut lines: Vec<String> = changed.map(|change| format!("{} {}", change.tag(), change.value())).collect();
+        if lines.len() > MOST_CHANGES || own.len() == MOST_STATEMENTS {
+            lines.truncate(MOST_CHANGES);
+            lines.push("and more".to_owned());
+        }
+        lines
     }
 
     /// The assembler's errors, in the form that all others have.

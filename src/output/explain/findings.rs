@@ -71,8 +71,9 @@ pub fn of_pair(earlier: Hop, later: Hop) -> Option<String> {
         None => "has nothing to change in the other".to_owned(),
     };
     let saved = figure_with_unit(slower.saving(edit)?);
+    let accounts = if account.is_overshot() { "more than accounts" } else { "accounts" };
     Some(format!(
         "{gap} {}",
-        sentence(&format!("{} accounts for that: it saves {saved} there, and {in_faster}", edit.label()))
+        sentence(&format!("{} {accounts} for that: it saves {saved} there, and {in_faster}", edit.label()))
     ))
 }

@@ -8,7 +8,7 @@ use super::prose::{WIDTH, join_blocks, paragraph, paragraphs};
 use super::table::Table;
 use super::{core, replay, terminal};
 use crate::compare::explanation::{self, Hop};
-use crate::model::{CoreState, Param};
+use crate::model::{Change, CoreState, Param};
 use crate::results::ResultFile;
 use crate::util::text::distinct;
 
@@ -16,6 +16,8 @@ pub use self::savings::edit_label;
 
 /// This goes with every table of savings.
 pub const KEY: &str = "* is the smallest edit that saves about as much as any. Savings need not add up: the parts of a hop overlap in the CPU.";
+/// The one edit whose name does not say what it does.
+const WIDE_STORE: &str = "The counter is stored as 4 bytes and popped as 8; \"wide store\" stores all 8.";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
@@ -69,6 +71,9 @@ fn notes(results: &[&ResultFile]) -> Vec<String> {
     if hops.iter().any(|hop| hop.savings().count() > 1) {
         notes.push(KEY.to_owned());
     }
+    if hops.iter().any(|hop| hop.saving(Change::WideStore).is_some()) {
+        notes.push(WIDE_STORE.to_owned());
+    }
     notes.extend(replay::notes(results));
     // All results are of one run.
     let first = &results[0];
@@ -85,9 +90,11 @@ fn notes(results: &[&ResultFile]) -> Vec<String> {
 /// `results` are those of one run, and there is at least one.
 pub fn text(results: &[&ResultFile], extent: Extent) -> String {
     let first = &results[0];
-    let clock = first.core().map(|core| format!(" at {}", core.ghz)).unwrap_or_default();
-    let mut blocks =
-        vec![paragraph(&format!("Replayed on {}{clock}; ± is a 95% interval.", first.environment.cpu), WIDTH)];
+    let clock = match first.core() {
+        Some(core) => format!(" at {}; ± is a 95% interval, and allows for that clock to wander.", core.ghz),
+        None => "; ± is a 95% interval.".to_owned(),
+    };
+    let mut blocks = vec![paragraph(&format!("Replayed on {}{clock}", first.environment.cpu), WIDTH)];
     for section in sections(results, extent) {
         blocks.extend(section.listings.iter().map(Table::text));
         blocks.push(section.savings.text() + &paragraphs(&section.findings));

@@ -81,19 +81,19 @@ impl CaptureGuest {
     fn cached_at(&self, cmdline: &str) -> Result<PathBuf> {
         let folder = files::cache_folder()?.join("captures");
         files::make_folder(&folder)?;
-        Ok(folder.join(digest([self.fingerprint(cmdline)])).with_extension("json"))
+        Ok(folder.join(digest([self.fingerprint(cmdline)])).with_extension("json.gz"))
     }
 
     /// Boots, unless the cache has the capture. A damaged one there is made again. `name` is for a line of progress.
     pub fn capture(&self, name: &str, cmdline: &str, log: &Path, monitor: &dyn Monitor) -> Result<Capture> {
         let path = self.cached_at(cmdline)?;
-        let mut capture = match files::read(&path).and_then(|json| Capture::parse(&json)) {
+        let mut capture = match files::read(&path).and_then(|bytes| Capture::parse_gzipped(&bytes)) {
             Ok(capture) => capture,
             Err(_) => {
                 monitor.note(&format!("booting {name}"));
                 let json = self.guest.output(&with_thunks_chosen(cmdline), log, monitor)?;
                 let capture = Capture::parse(json.as_bytes())?;
-                files::write(&path, json.as_bytes())?;
+                files::write(&path, &files::gzipped(json.as_bytes()))?;
                 capture
             }
         };

@@ -1,7 +1,5 @@
 //! What host and guest tell each other. Orders travel in the initramfs, and replies over the serial console.
 
-use std::io::Write;
-
 use anyhow::{Context, Result};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -9,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::Clock;
 use crate::remote::kernels::compression::decompress;
+use crate::util::files;
 
 /// The kernel passes this from its command line to init's environment. A container's first process lacks it.
 pub const INIT_VARIABLE: &str = "TAILCOST_INIT";
@@ -64,10 +63,8 @@ impl Reply {
 
 /// An emulated serial port is slow, so replies are compressed. gzip's checksum also shows any damage.
 pub fn encode(replies: &[Reply]) -> Result<String> {
-    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    gzip.write_all(&serde_json::to_vec(replies)?)?;
     let mut lines = String::new();
-    for chunk in gzip.finish()?.chunks(BYTES_PER_LINE) {
+    for chunk in files::gzipped(&serde_json::to_vec(replies)?).chunks(BYTES_PER_LINE) {
         lines += &format!("{LINE}{}\n", BASE64_STANDARD.encode(chunk));
     }
     Ok(format!("\n{lines}{END}\n"))

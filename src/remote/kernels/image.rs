@@ -113,8 +113,6 @@ fn vmlinux_arch(bytes: &[u8]) -> Result<Arch> {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
-
     use proptest::prelude::*;
 
     use super::*;
@@ -122,9 +120,7 @@ mod tests {
     #[test]
     fn an_arm64_image_is_found_plain_compressed_and_efi_wrapped() {
         let plain = [&[0; 0x38][..], b"ARM\x64", &[7; 100]].concat();
-        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        gzip.write_all(&plain).unwrap();
-        let gzip = gzip.finish().unwrap();
+        let gzip = crate::util::files::gzipped(&plain);
         let wrapped =
             [b"MZ\0\0zimg", &64u32.to_le_bytes()[..], &(gzip.len() as u32).to_le_bytes(), &[0; 48], &gzip].concat();
         for bytes in [plain.clone(), gzip, wrapped] {

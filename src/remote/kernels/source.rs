@@ -15,6 +15,9 @@ use crate::remote::named_file::NamedFile;
 use crate::remote::settings;
 use crate::util::monitor::Monitor;
 
+/// The name of the image that this machine booted.
+pub const HOST: &str = "host";
+
 pub struct Kernel {
     pub image: Image,
     /// The modules are uncompressed.
@@ -65,7 +68,7 @@ impl Kernel {
         let path = Path::new(name);
         let parts = if let Some(series) = name.strip_prefix(debian::KERNEL_PREFIX) {
             debian.fetch(series, arch.unwrap_or(Arch::host()), !wanted_modules.is_empty(), monitor)?
-        } else if name == "host" {
+        } else if name == HOST {
             running_kernel()?
         } else if path.is_dir() {
             build_tree(path, arch)?

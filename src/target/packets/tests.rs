@@ -1,7 +1,5 @@
 //! Packet files as people bring them.
 
-use std::io::Write;
-
 use proptest::prelude::*;
 
 use super::*;
@@ -193,12 +191,7 @@ fn every_way_to_save_a_capture_gives_its_frame() {
         files.push(pcapng(big_endian, (2, b"eth0"), 2, FRAME));
         files.extend([4, 32].map(|length| pcapng(big_endian, (13, &[length]), 6, &checked)));
     }
-    let gzip = |bytes: &[u8]| {
-        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        encoder.write_all(bytes).unwrap();
-        encoder.finish().unwrap()
-    };
-    files.push(pcap(1, &[(FRAME, 18)]).chunks(24).flat_map(gzip).collect());
+    files.push(pcap(1, &[(FRAME, 18)]).chunks(24).flat_map(crate::util::files::gzipped).collect());
     for file in files {
         assert_eq!(frames(&file), [FRAME], "{file:x?}");
     }
