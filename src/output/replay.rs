@@ -20,7 +20,7 @@ pub fn thunks(machine: &Environment) -> String {
     }
     let thunks = [Setting::JumpThunk, Setting::ReturnThunk].into_iter().filter_map(|setting| machine.setting(setting));
     let in_use: Vec<String> = thunks.filter(|thunk| thunk != NO_THUNK).collect();
-    if in_use.is_empty() { NO_THUNK.to_owned() } else { in_use.join(" + ") }
+    if in_use.is_empty() { NO_THUNK.to_owned() } else { in_use.join(", ") }
 }
 
 /// What follows a figure whose kind replays badly on that CPU. A warning explains it.

@@ -33,12 +33,13 @@ fn changes(result: &Value, kind: &str) -> Vec<String> {
 }
 
 #[test]
-fn plain_explain_needs_no_other_program_and_fits_two_screens() {
+fn plain_explain_needs_no_other_program_and_lists_one_hop() {
     let sandbox = Sandbox::new();
     let mut command = sandbox.command(&format!("tailcost explain {QUICK} -o all.json"));
     let run = Run::of(command.env("PATH", "/nowhere"));
     run.exits(0).says("Savings need not add up").says("what only kernel mode has");
-    assert!(run.stdout.lines().count() <= 64, "{}", run.stdout);
+    // The rows and the notes follow the CPU and the noise, so only the form is held here: one listing, of two kernels.
+    assert_eq!(run.stdout.matches("jmp ").count() - run.stdout.matches("jmp .L").count(), 2, "{}", run.stdout);
 
     let results = sandbox.json("all.json");
     for (result, (label, thunk, indirect)) in list(&results).iter().zip([

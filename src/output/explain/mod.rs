@@ -90,11 +90,9 @@ fn notes(results: &[&ResultFile]) -> Vec<String> {
 /// `results` are those of one run, and there is at least one.
 pub fn text(results: &[&ResultFile], extent: Extent) -> String {
     let first = &results[0];
-    let clock = match first.core() {
-        Some(core) => format!(" at {}; ± is a 95% interval, and allows for that clock to wander.", core.ghz),
-        None => "; ± is a 95% interval.".to_owned(),
-    };
-    let mut blocks = vec![paragraph(&format!("Replayed on {}{clock}", first.environment.cpu), WIDTH)];
+    let clock = first.core().map(|core| format!(" at {}", core.ghz)).unwrap_or_default();
+    let mut blocks =
+        vec![paragraph(&format!("Replayed on {}{clock}; ± is a 95% interval.", first.environment.cpu), WIDTH)];
     for section in sections(results, extent) {
         blocks.extend(section.listings.iter().map(Table::text));
         blocks.push(section.savings.text() + &paragraphs(&section.findings));
