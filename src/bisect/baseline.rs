@@ -8,9 +8,8 @@ use crate::compare::change::{self, Basis, Threshold, Verdict};
 use crate::compare::drift::drift;
 use crate::compare::footing::Footing;
 use crate::compare::pool::{pool, replicates};
-use crate::compare::row::with_probe_error;
 use crate::model::Clock;
-use crate::results::{Measurement, ResultFile};
+use crate::results::{Cycles, Measurement, ResultFile};
 use crate::stats::Estimate;
 
 pub struct Baseline<'a> {
@@ -60,7 +59,7 @@ impl<'a> Baseline<'a> {
             _ => return test.difference(&self.boots, boots),
         };
         let at_one_clock: Vec<f64> = boots.iter().map(|figure| figure * factor).collect();
-        with_probe_error(test.difference(&self.boots, &at_one_clock), &self.figure)
+        test.difference(&self.boots, &at_one_clock).widened_by(Cycles::probe_error_at(self.figure.value))
     }
 
     /// Takes the results of a kernel's boots until the sequential test stops. A boot that failed skips the kernel.
@@ -132,6 +131,7 @@ mod tests {
     use crate::model::{BenchmarkName, Metric};
     use crate::results::{Environment, MeasurementBuilder, Params};
     use crate::stats::seeded::Noise;
+    use crate::util::testing::result_fixture;
 
     const TRIALS: usize = 500;
 
@@ -200,8 +200,7 @@ mod tests {
 
     /// A boot on a quiet core whose clock is `speed` times the usual one, and whose hop takes `work` times the cycles.
     fn probed_boot(speed: f64, work: f64) -> ResultFile {
-        let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/results/chain-cycles.json");
-        let mut result = ResultFile::read(fixture).unwrap().remove(0);
+        let mut result = ResultFile::read(result_fixture("chain-cycles")).unwrap().remove(0);
         let figure = result.figures(Metric::PerHop).next().unwrap();
         result.measurements = vec![Measurement { value: figure.value * work / speed, ..figure.clone() }];
         result.method.as_mut().unwrap().core.as_mut().unwrap().ghz.0 *= speed;

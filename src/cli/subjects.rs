@@ -1,8 +1,6 @@
 //! From what `explain --kernel` names to a kernel's code: shipped, of the running kernel, or from a guest.
 
-use std::path::Path;
-
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 
 use super::console::Console;
 use super::elsewhere::BootArgs;
@@ -13,7 +11,7 @@ use crate::measure::explain::Subject;
 use crate::measure::replay::host_thunks;
 use crate::model::{Kind, WarningCode};
 use crate::remote::guest::captures::CaptureGuest;
-use crate::remote::kernels::source::HOST;
+use crate::remote::kernels::source::NoSuchKernel;
 use crate::remote::matrix::{Cmdline, Mitigations};
 use crate::replay::capture::Request;
 use crate::replay::shipped::SHIPPED;
@@ -58,6 +56,15 @@ pub fn booted(
     Ok(Subject { label, request: guest.request, capture: capture? })
 }
 
+/// `explain` takes more names of kernels than `matrix` does.
+fn with_own_kernels(error: Error) -> Error {
+    if !error.is::<NoSuchKernel>() {
+        return error;
+    }
+    let shipped = shipped_kernels().join(", ");
+    anyhow!("there is no such file; give an image, a build tree, a .deb, debian:SERIES, {shipped} or `{RUNNING}`")
+}
+
 impl Choice {
     pub fn label(&self) -> String {
         format!("{} {}", self.kernel, self.cmdline.name).trim_end().to_owned()
@@ -95,13 +102,8 @@ impl Choice {
         } else if self.kernel == RUNNING {
             ensure!(self.cmdline.words.is_empty(), "the running kernel's command line cannot be chosen");
             capture::run(&request, console).map(|capture| Subject { label: self.label(), request, capture })
-        } else if !self.kernel.contains(':') && self.kernel != HOST && !Path::new(&self.kernel).exists() {
-            Err(anyhow!(
-                "there is no such file; give an image, a build tree, a .deb, debian:SERIES, {} or `{RUNNING}`",
-                shipped_kernels().join(", ")
-            ))
         } else {
-            booted(&self.kernel, &self.cmdline.words, self.label(), request, boot, console)
+            booted(&self.kernel, &self.cmdline.words, self.label(), request, boot, console).map_err(with_own_kernels)
         };
         subject.with_context(|| self.label())
     }

@@ -38,6 +38,11 @@ impl<'a> Hop<'a> {
         results.iter().copied().filter_map(of_result).collect()
     }
 
+    /// What it is called in words, such as "direct hop".
+    pub fn name(self) -> String {
+        format!("{} hop", self.cost.params.get(Param::Kind).unwrap_or_default())
+    }
+
     /// Each saving, with the name of its edit. A later release may have edits that this one does not know.
     pub fn savings(self) -> impl Iterator<Item = (String, &'a Measurement)> {
         let savings = self.result.figures(Metric::Saving);

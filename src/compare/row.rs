@@ -90,13 +90,7 @@ fn difference_at_one_clock(old: &Measurement, new: &Measurement, clock_ratio: f6
         let (change, basis) = change::difference(&old_cycles, &new.in_cycles()?, Clock::Hardware);
         (change.scaled(old.value / old_cycles.value), basis)
     };
-    Some((with_probe_error(change, old), basis))
-}
-
-/// A change from `old` that was taken at one clock is known no better than the two clocks are.
-pub fn with_probe_error(change: Estimate, old: &Measurement) -> Estimate {
-    let probe_error = Cycles::PROBE_ERROR.fraction() * old.value;
-    change.widened_to(change.value - probe_error, change.value + probe_error)
+    Some((change.widened_by(Cycles::probe_error_at(old.value)), basis))
 }
 
 impl Row {

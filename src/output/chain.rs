@@ -91,12 +91,13 @@ fn short_chain_heading(result: &ResultFile) -> String {
 
 /// The cells that a kind's row starts with, in the overview and in the ranking.
 fn hop_cells(result: &ResultFile, kind: &str) -> Vec<Cell> {
-    let mark = find(result, Metric::PerHop, kind, None).map_or("", |figure| replay::mark(result, figure));
+    let per_hop = find(result, Metric::PerHop, kind, None);
+    let mark = per_hop.map_or("", |figure| replay::mark(result, figure));
     vec![
         format!("{kind}{mark}").into(),
         form::cell(result, kind),
-        number::cell(find(result, Metric::PerHop, kind, None)),
-        number::cycles_cell(find(result, Metric::PerHop, kind, None)),
+        number::cell(per_hop),
+        number::cycles_cell(per_hop),
         number::cell(find(result, Metric::ShortChainHop, kind, None)),
         number::cell(find(result, Metric::FirstHop, kind, None)),
     ]

@@ -11,12 +11,16 @@ use crate::compare::builds;
 use crate::compare::code::code_changes;
 use crate::results::{Clock, OtherBuild, ResultFile, Unit};
 use crate::stats::Estimate;
-use crate::util::testing::assert_snapshot;
+use crate::util::testing::{assert_snapshot, result_fixture};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
+fn results(name: &str) -> Vec<ResultFile> {
+    ResultFile::read(result_fixture(name)).unwrap()
+}
+
 fn fixture(name: &str) -> ResultFile {
-    ResultFile::read(format!("{ROOT}/tests/fixtures/results/{name}.json")).unwrap().remove(0)
+    results(name).remove(0)
 }
 
 #[test]
@@ -208,10 +212,6 @@ fn a_bisection_says_that_its_result_is_unconfirmed() {
     unconfirmed.several_changes = true;
     unconfirmed.boots = 12;
     assert_answer("unconfirmed", &unconfirmed);
-}
-
-fn results(name: &str) -> Vec<ResultFile> {
-    ResultFile::read(format!("{ROOT}/tests/fixtures/results/{name}.json")).unwrap()
 }
 
 fn explained(results: &[ResultFile], extent: Extent) -> String {

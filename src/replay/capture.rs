@@ -7,7 +7,7 @@ use super::function::{Program, Referent};
 use super::thunks::{ReturnThunk, Thunks};
 use crate::bpf::prog_type::ProgType;
 use crate::model::{Frame, Hops, Kind};
-use crate::results::ResultFile;
+use crate::results::{ResultFile, Skipped};
 use crate::util::files;
 use crate::util::text::distinct;
 use crate::workload;
@@ -112,6 +112,10 @@ impl Capture {
 
     pub fn code_of(&self, kind: Kind) -> Option<&ChainCode> {
         self.chains.iter().find(|code| code.kind == kind.as_str())
+    }
+
+    pub fn skip_of(&self, kind: Kind) -> Option<&Skipped> {
+        self.origin.skipped.iter().find(|skipped| skipped.kind == kind.as_str())
     }
 
     /// The thunks that any of its code has.

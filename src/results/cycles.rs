@@ -28,6 +28,11 @@ impl Cycles {
     /// that error, so their spread does not show it.
     pub(crate) const PROBE_ERROR: Percent = Percent(0.5);
 
+    /// The error that the probes leave in the difference of two figures near `size`.
+    pub(crate) fn probe_error_at(size: f64) -> f64 {
+        Cycles::PROBE_ERROR.fraction() * size.abs()
+    }
+
     pub(crate) fn unit() -> Unit {
         Unit::Other("cycles".to_owned())
     }

@@ -95,12 +95,12 @@ impl Measurement {
 
     /// For the difference of two figures near `size`. It has the error that the probes leave in either.
     pub(crate) fn widened_for_difference(self, size: f64) -> Measurement {
-        self.with_shared_error(Cycles::PROBE_ERROR.fraction() * size.abs())
+        self.with_shared_error(Cycles::probe_error_at(size))
     }
 
     /// Widens the interval for an error of this size that all the replicates share.
     pub(crate) fn with_shared_error(self, half_width: f64) -> Measurement {
-        let estimate = self.estimate().widened_to(self.value - half_width, self.value + half_width);
+        let estimate = self.estimate().widened_by(half_width);
         self.with_estimate(estimate)
     }
 

@@ -89,6 +89,11 @@ impl Estimate {
         Estimate { value, interval: self.interval.map(widen) }
     }
 
+    /// The same for an error that is as large on both sides.
+    pub fn widened_by(self, half_width: f64) -> Estimate {
+        self.widened_to(self.value - half_width, self.value + half_width)
+    }
+
     /// Makes each side of the interval at least this share of the value.
     pub fn no_narrower_than(self, share: f64) -> Estimate {
         let (value, least) = (self.value, share * self.value.abs());

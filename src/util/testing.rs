@@ -7,6 +7,10 @@ pub fn seeded_cases() -> Config {
     Config { rng_seed: RngSeed::Fixed(33), failure_persistence: None, ..Config::default() }
 }
 
+pub fn result_fixture(name: &str) -> String {
+    format!("{}/tests/fixtures/results/{name}.json", env!("CARGO_MANIFEST_DIR"))
+}
+
 /// Holds `text` against `tests/snapshots/render/NAME.snap`.
 pub fn assert_snapshot(name: &str, text: &str) {
     let mut settings = insta::Settings::clone_current();

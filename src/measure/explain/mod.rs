@@ -39,7 +39,7 @@ impl Subject {
         match self.capture.code_of(kind) {
             Some(code) => Chain::new(kind, &self.request, code),
             None => {
-                let skipped = self.capture.origin.skipped.iter().find(|skipped| skipped.kind == kind.as_str());
+                let skipped = self.capture.skip_of(kind);
                 let not_shipped = "only direct, indirect and subprog ship with tailcost; name a kernel with --kernel";
                 bail!(
                     "{} has no {kind} hop to explain: {}",

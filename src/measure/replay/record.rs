@@ -101,8 +101,7 @@ pub fn start_result(
         .extend(capture.origin.warnings.iter().filter(|warning| warning.is(WarningCode::ThunksDiffer)).cloned());
 
     for kind in kinds {
-        let skipped = capture.origin.skipped.iter().find(|skipped| skipped.kind == kind.as_str());
-        result.skipped.extend(skipped.map(|skipped| with_count(skipped, capture)));
+        result.skipped.extend(capture.skip_of(*kind).map(|skipped| with_count(skipped, capture)));
         let Some((proof, code)) = capture.origin.proof_of_kind(kind.as_str()).zip(capture.code_of(*kind)) else {
             continue;
         };

@@ -2,11 +2,11 @@
 
 use super::listing;
 use crate::compare::explanation::{Account, Hop};
-use crate::model::{Change, Param, Percent};
+use crate::model::{Change, Percent};
 use crate::output::number::{self, figure_with_unit};
 
 fn name(hop: Hop) -> String {
-    format!("the {} hop of {}", hop.cost.params.get(Param::Kind).unwrap_or_default(), hop.result.label)
+    format!("the {} of {}", hop.name(), hop.result.label)
 }
 
 fn sentence(text: &str) -> String {
@@ -50,7 +50,8 @@ pub fn of_pair(earlier: Hop, later: Hop) -> Option<String> {
     let account = Account::of(earlier, later)?;
     let Account { slower, faster, difference, edit } = &account;
     let faster_label = &faster.result.label;
-    if listing::lines(earlier) == listing::lines(later) && !account.is_clear() {
+    let has_same_code = listing::lines(earlier) == listing::lines(later);
+    if has_same_code && !account.is_clear() {
         return Some(sentence(&format!(
             "{} has the same instructions as that of {}",
             name(later),
@@ -62,7 +63,7 @@ pub fn of_pair(earlier: Hop, later: Hop) -> Option<String> {
     }
     let gap =
         sentence(&format!("{} costs {} more than that of {faster_label}", name(*slower), figure_with_unit(difference)));
-    if listing::lines(earlier) == listing::lines(later) {
+    if has_same_code {
         return Some(format!("{gap} Their instructions are the same."));
     }
     let Some(edit) = *edit else { return Some(format!("{gap} No single edit accounts for that.")) };

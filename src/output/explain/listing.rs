@@ -3,7 +3,6 @@
 use similar::{Algorithm, DiffTag};
 
 use crate::compare::explanation::Hop;
-use crate::model::Param;
 use crate::output::table::Table;
 use crate::results::HopLine;
 
@@ -15,12 +14,8 @@ pub fn lines<'a>(hop: Hop<'a>) -> &'a [HopLine] {
     &lines[..lines.len().min(MOST_LINES)]
 }
 
-fn heading(hop: Hop) -> String {
-    format!("{} hop", hop.cost.params.get(Param::Kind).unwrap_or_default())
-}
-
 fn alone(hop: Hop) -> Table {
-    let mut table = Table::new([&heading(hop), &hop.result.label]);
+    let mut table = Table::new([&hop.name(), &hop.result.label]);
     for line in lines(hop) {
         table.row([&line.purpose, &line.instruction]);
     }
@@ -30,7 +25,7 @@ fn alone(hop: Hop) -> Table {
 /// What a user's version changed, if it changed anything.
 fn tried(hop: Hop) -> Option<Table> {
     let changes = &hop.result.proof_of(hop.cost)?.tried;
-    let mut table = Table::new([format!("your version of the {} of {}", heading(hop), hop.result.label)]);
+    let mut table = Table::new([format!("your version of the {} of {}", hop.name(), hop.result.label)]);
     for line in changes.iter().take(MOST_LINES) {
         table.row([line]);
     }
@@ -58,7 +53,7 @@ fn rows<'a>(earlier: &'a [HopLine], later: &'a [HopLine]) -> Vec<(Option<&'a Hop
 
 /// The marks are those of `diff --side-by-side`.
 fn side_by_side(earlier: Hop, later: Hop, shows_all: bool) -> Table {
-    let mut table = Table::new([&heading(earlier), &earlier.result.label, "", &later.result.label]);
+    let mut table = Table::new([&earlier.name(), &earlier.result.label, "", &later.result.label]);
     for (left, right) in rows(lines(earlier), lines(later)) {
         let mark = match (left, right) {
             _ if left == right => "",

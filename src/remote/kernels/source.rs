@@ -15,8 +15,15 @@ use crate::remote::named_file::NamedFile;
 use crate::remote::settings;
 use crate::util::monitor::Monitor;
 
-/// The name of the image that this machine booted.
-pub const HOST: &str = "host";
+/// The error for a name that is no kind of kernel, and no file.
+#[derive(Debug)]
+pub struct NoSuchKernel;
+
+impl std::fmt::Display for NoSuchKernel {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("there is no such file; give an image, a build tree, a .deb, `host` or debian:SERIES")
+    }
+}
 
 pub struct Kernel {
     pub image: Image,
@@ -68,7 +75,7 @@ impl Kernel {
         let path = Path::new(name);
         let parts = if let Some(series) = name.strip_prefix(debian::KERNEL_PREFIX) {
             debian.fetch(series, arch.unwrap_or(Arch::host()), !wanted_modules.is_empty(), monitor)?
-        } else if name == HOST {
+        } else if name == "host" {
             running_kernel()?
         } else if path.is_dir() {
             build_tree(path, arch)?
@@ -77,7 +84,7 @@ impl Kernel {
         } else if path.exists() {
             vec![NamedFile::read(IMAGE, path)?]
         } else {
-            bail!("there is no such file; give an image, a build tree, a .deb, `host` or debian:SERIES")
+            bail!(NoSuchKernel)
         };
 
         let mut image = None;
