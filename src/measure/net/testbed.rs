@@ -164,6 +164,8 @@ impl<'a> Testbed<'a> {
             seed: options.seed,
         };
         flank(&hook)?;
+        // A chain that drops must not stay on until the first window, or TCP backs off for so long that any would stall.
+        hook.set(&idle)?;
         let mut windows = Windows { target, entries, may_drop, hook: &hook, timer, traffic, attached: None };
         let (readings, log) =
             engine::sample(&mut windows, schedule.for_clock(host::clock(), COUNTED_WINDOWS), core, monitor)?;
