@@ -99,6 +99,11 @@ impl Asm {
         self.store(Width::Double, base, off, R5)
     }
 
+    /// Adds to the 64-bit counter at `base`, which other CPUs may do at once.
+    pub fn atomic_add(&mut self, base: Reg, addend: Reg) -> &mut Asm {
+        self.push(Insn { dst: base, src: addend, ..bare(Opcode::ATOMIC) })
+    }
+
     /// Loads a map, for use as a helper's argument.
     pub fn map(&mut self, dst: Reg, map: MapIndex) -> &mut Asm {
         self.load_imm64(dst, Some(Pseudo::MapFd), map.0 as u64)

@@ -8,6 +8,8 @@ use strum::FromRepr;
 #[repr(u32)]
 pub enum Helper {
     MapLookupElem = bpf::BPF_FUNC_map_lookup_elem,
+    MapUpdateElem = bpf::BPF_FUNC_map_update_elem,
+    MapDeleteElem = bpf::BPF_FUNC_map_delete_elem,
     ProbeRead = bpf::BPF_FUNC_probe_read,
     KtimeGetNs = bpf::BPF_FUNC_ktime_get_ns,
     GetPrandomU32 = bpf::BPF_FUNC_get_prandom_u32,
@@ -17,6 +19,7 @@ pub enum Helper {
     GetCurrentPidTgid = bpf::BPF_FUNC_get_current_pid_tgid,
     SkbLoadBytes = bpf::BPF_FUNC_skb_load_bytes,
     GetHashRecalc = bpf::BPF_FUNC_get_hash_recalc,
+    GetCurrentTask = bpf::BPF_FUNC_get_current_task,
     GetNumaNodeId = bpf::BPF_FUNC_get_numa_node_id,
     ProbeReadStr = bpf::BPF_FUNC_probe_read_str,
     GetSocketCookie = bpf::BPF_FUNC_get_socket_cookie,

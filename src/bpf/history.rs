@@ -55,8 +55,21 @@ const FIRST_HELPERS: [(u32, Series); 24] = [
     (bpf::BPF_FUNC_cgrp_storage_get, Series(6, 2)),
 ];
 
-/// The names of the helpers, in order from the first of those. No more will be added.
+/// The names of the helpers, in the order of their numbers. No more will be added.
 const HELPER_NAMES: &str = "\
+    unspec map_lookup_elem map_update_elem map_delete_elem probe_read ktime_get_ns trace_printk get_prandom_u32 \
+    get_smp_processor_id skb_store_bytes l3_csum_replace l4_csum_replace tail_call clone_redirect \
+    get_current_pid_tgid get_current_uid_gid get_current_comm get_cgroup_classid skb_vlan_push skb_vlan_pop \
+    skb_get_tunnel_key skb_set_tunnel_key perf_event_read redirect get_route_realm perf_event_output skb_load_bytes \
+    get_stackid csum_diff skb_get_tunnel_opt skb_set_tunnel_opt skb_change_proto skb_change_type skb_under_cgroup \
+    get_hash_recalc get_current_task probe_write_user current_task_under_cgroup skb_change_tail skb_pull_data \
+    csum_update set_hash_invalid get_numa_node_id skb_change_head xdp_adjust_head probe_read_str get_socket_cookie \
+    get_socket_uid set_hash setsockopt skb_adjust_room redirect_map sk_redirect_map sock_map_update xdp_adjust_meta \
+    perf_event_read_value perf_prog_read_value getsockopt override_return sock_ops_cb_flags_set msg_redirect_map \
+    msg_apply_bytes msg_cork_bytes msg_pull_data bind xdp_adjust_tail skb_get_xfrm_state get_stack \
+    skb_load_bytes_relative fib_lookup sock_hash_update msg_redirect_hash sk_redirect_hash lwt_push_encap \
+    lwt_seg6_store_bytes lwt_seg6_adjust_srh lwt_seg6_action rc_repeat rc_keydown skb_cgroup_id \
+    get_current_cgroup_id get_local_storage sk_select_reuseport skb_ancestor_cgroup_id \
     sk_lookup_tcp sk_lookup_udp sk_release map_push_elem map_pop_elem map_peek_elem msg_push_data msg_pop_data \
     rc_pointer_rel spin_lock spin_unlock sk_fullsock tcp_sock skb_ecn_set_ce get_listener_sock skc_lookup_tcp \
     tcp_check_syncookie sysctl_get_name sysctl_get_current_value sysctl_get_new_value sysctl_set_new_value strtol \
@@ -105,6 +118,11 @@ const MAP_FLAGS: [(u32, &str, Series); 4] = [
     (bpf::BPF_F_INNER_MAP, "BPF_F_INNER_MAP", Series(5, 10)),
 ];
 
+/// A helper's name, without `bpf_`.
+pub fn helper_name(number: u32) -> Option<&'static str> {
+    HELPER_NAMES.split(' ').nth(number as usize)
+}
+
 pub fn of_map(shape: MapShape) -> Vec<Feature> {
     let of_type = MAP_TYPES.iter().filter(|(map_type, ..)| *map_type == shape.map_type);
     let of_flags = MAP_FLAGS.iter().filter(|(flags, ..)| shape.flags & flags != 0);
@@ -121,8 +139,7 @@ pub fn of_context_field(prog_type: BpfProgType, offset: u32) -> Option<Feature> 
 pub fn of_instruction(insn: &Insn) -> Option<Feature> {
     if let Some(helper) = insn.helper_number() {
         let (_, since) = FIRST_HELPERS.iter().rfind(|(first, _)| *first <= helper)?;
-        let name = HELPER_NAMES.split(' ').nth((helper - FIRST_HELPERS[0].0) as usize)?;
-        return Some(Feature::new(format!("bpf_{name}"), *since));
+        return Some(Feature::new(format!("bpf_{}", helper_name(helper)?), *since));
     }
     let version_4 = ("the instructions of -mcpu=v4", Series(6, 6));
     let (name, since) = match insn.operation() {

@@ -1,5 +1,21 @@
 //! The shapes of maps.
 
+use libbpf_sys as bpf;
+
+/// The size of a ring buffer whose file gives none. The kernel wants a power of two, and whole pages of up to 64 KB.
+const DEFAULT_RING_BYTES: u32 = 1 << 18;
+/// The entries of any other map whose file gives no number.
+const DEFAULT_ENTRIES: u32 = 1024;
+/// These maps hold a value for each socket, cgroup, inode or task, and the kernel wants a size of 0 for them.
+const LOCAL_STORAGE: [u32; 6] = [
+    bpf::BPF_MAP_TYPE_CGROUP_STORAGE,
+    bpf::BPF_MAP_TYPE_PERCPU_CGROUP_STORAGE,
+    bpf::BPF_MAP_TYPE_SK_STORAGE,
+    bpf::BPF_MAP_TYPE_INODE_STORAGE,
+    bpf::BPF_MAP_TYPE_TASK_STORAGE,
+    bpf::BPF_MAP_TYPE_CGRP_STORAGE,
+];
+
 /// What the kernel needs to make a map.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MapShape {
@@ -12,7 +28,44 @@ pub struct MapShape {
 
 impl MapShape {
     pub fn is_prog_array(&self) -> bool {
-        self.map_type == libbpf_sys::BPF_MAP_TYPE_PROG_ARRAY
+        self.map_type == bpf::BPF_MAP_TYPE_PROG_ARRAY
+    }
+
+    pub fn is_map_of_maps(&self) -> bool {
+        [bpf::BPF_MAP_TYPE_ARRAY_OF_MAPS, bpf::BPF_MAP_TYPE_HASH_OF_MAPS].contains(&self.map_type)
+    }
+
+    /// Whether every key is there from the start, with zeros for its value.
+    pub fn is_array(&self) -> bool {
+        [bpf::BPF_MAP_TYPE_ARRAY, bpf::BPF_MAP_TYPE_PERCPU_ARRAY].contains(&self.map_type)
+    }
+
+    /// Whether its keys are the numbers below its size.
+    pub fn is_indexed(&self) -> bool {
+        self.is_array() || self.map_type == bpf::BPF_MAP_TYPE_ARRAY_OF_MAPS
+    }
+
+    pub fn is_per_cpu(&self) -> bool {
+        [
+            bpf::BPF_MAP_TYPE_PERCPU_ARRAY,
+            bpf::BPF_MAP_TYPE_PERCPU_HASH,
+            bpf::BPF_MAP_TYPE_LRU_PERCPU_HASH,
+            bpf::BPF_MAP_TYPE_PERCPU_CGROUP_STORAGE,
+        ]
+        .contains(&self.map_type)
+    }
+
+    /// The same shape, with a size where its file leaves that to the loader.
+    pub fn with_default_size(self) -> MapShape {
+        match self.map_type {
+            _ if self.max_entries > 0 || LOCAL_STORAGE.contains(&self.map_type) => self,
+            bpf::BPF_MAP_TYPE_RINGBUF => self.with_entries(DEFAULT_RING_BYTES),
+            _ => self.with_entries(DEFAULT_ENTRIES),
+        }
+    }
+
+    pub fn with_entries(self, max_entries: u32) -> MapShape {
+        MapShape { max_entries, ..self }
     }
 
     /// Whether `index` is known to be past the end of the array. A size of 0 is left for the loader to fill in.

@@ -8,4 +8,6 @@ pub mod map;
 pub mod opcode;
 pub mod patch;
 pub mod prog_type;
+pub mod registers;
+pub mod rows;
 pub mod verdict;

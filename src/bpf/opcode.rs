@@ -194,6 +194,8 @@ impl Opcode {
     pub const CALL: Opcode = Opcode(Class::Jmp as u8 | bpf::BPF_CALL as u8);
     /// `callx`, a call through a register.
     pub const INDIRECT_CALL: Opcode = Opcode(Opcode::CALL.0 | bpf::BPF_X as u8);
+    /// The immediate says which operation, and 0 is a plain add.
+    pub const ATOMIC: Opcode = Opcode(Class::Stx as u8 | Mode::Atomic as u8 | Width::Double as u8);
     pub const EXIT: Opcode = Opcode(Class::Jmp as u8 | bpf::BPF_EXIT as u8);
 
     /// Arithmetic on 64 bits.

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
+use anyhow::Result;
 use libbpf_sys as bpf;
+
+use crate::util::text::no_such;
 
 /// A program type that the kernel can test-run many times over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,6 +84,8 @@ impl BpfProgType {
     pub const SOCK_OPS: BpfProgType = BpfProgType(bpf::BPF_PROG_TYPE_SOCK_OPS);
     pub const RAW_TRACEPOINT: BpfProgType = BpfProgType(bpf::BPF_PROG_TYPE_RAW_TRACEPOINT);
     pub const TRACING: BpfProgType = BpfProgType(bpf::BPF_PROG_TYPE_TRACING);
+    pub const PERF_EVENT: BpfProgType = BpfProgType(bpf::BPF_PROG_TYPE_PERF_EVENT);
+    pub const LSM: BpfProgType = BpfProgType(bpf::BPF_PROG_TYPE_LSM);
     pub const EXTENSION: BpfProgType = BpfProgType(bpf::BPF_PROG_TYPE_EXT);
 
     /// Whether the kernel can test-run it on a packet, many times over.
@@ -96,6 +101,33 @@ impl BpfProgType {
                 | BpfProgType::LWT_OUT
                 | BpfProgType::LWT_XMIT
         )
+    }
+
+    /// Whether the kernel can test-run it at all.
+    pub fn has_test_run(self) -> bool {
+        self.takes_packets() || self == BpfProgType::RAW_TRACEPOINT
+    }
+
+    pub fn is_cgroup_hook(self) -> bool {
+        self == BpfProgType::SOCK_OPS || self.to_string().starts_with("cgroup_")
+    }
+
+    /// Whether tailcost can attach it to what a process does.
+    pub fn is_attached(self) -> bool {
+        let tracing = [BpfProgType::TRACEPOINT, BpfProgType::RAW_TRACEPOINT, BpfProgType::KPROBE, BpfProgType::TRACING];
+        tracing.contains(&self) || [BpfProgType::PERF_EVENT, BpfProgType::LSM].contains(&self) || self.is_cgroup_hook()
+    }
+
+    /// A type that a user names. It must be one that can be measured.
+    pub fn parse(name: &str) -> Result<BpfProgType> {
+        let measured = || {
+            NAMES
+                .iter()
+                .map(|(number, name)| (BpfProgType(*number), *name))
+                .filter(|(known, _)| known.has_test_run() || known.is_attached())
+        };
+        let found = measured().find(|(_, known)| *known == name).map(|(prog_type, _)| prog_type);
+        found.ok_or_else(|| no_such("program type", name, measured().map(|(_, name)| name)))
     }
 
     pub fn named(name: &str) -> Option<BpfProgType> {

@@ -66,7 +66,8 @@ fn verdicts(prog_type: BpfProgType) -> &'static [Verdict] {
         BpfProgType::TC | BpfProgType::ACTION => TC_ACTIONS,
         BpfProgType::SOCKET => SOCKET_VERDICTS,
         BpfProgType::CGROUP_SKB => CGROUP_SKB_VERDICTS,
-        _ => GENERIC_VERDICTS,
+        BpfProgType::LWT_IN | BpfProgType::LWT_OUT | BpfProgType::LWT_XMIT => GENERIC_VERDICTS,
+        _ => &[],
     }
 }
 
@@ -78,6 +79,12 @@ pub fn verdict_name(prog_type: BpfProgType, returned: u32) -> String {
     }
 }
 
+/// Whether the kernel throws the packet away.
+pub fn is_drop(prog_type: BpfProgType, returned: u32) -> bool {
+    let verdict = verdicts(prog_type).iter().find(|verdict| verdict.value == returned as i32);
+    verdict.is_some_and(|verdict| ["drop", "shot", "aborted"].iter().any(|word| verdict.is_named(word)))
+}
+
 /// A return value from its number or its name, which may lack its prefix.
 pub fn verdict_value(prog_type: BpfProgType, text: &str) -> Result<u32> {
     let known = verdicts(prog_type);
@@ -86,10 +93,14 @@ pub fn verdict_value(prog_type: BpfProgType, text: &str) -> Result<u32> {
     }
     let value = integer(text).with_context(|| {
         let names: Vec<&str> = known.iter().map(|verdict| verdict.name).collect();
-        format!("--expect-return {text}: expected a number or one of {}", names.join(", "))
+        if names.is_empty() {
+            "expected a number".to_owned()
+        } else {
+            format!("expected a number or one of {}", names.join(", "))
+        }
     })?;
     let fits = i32::try_from(value).is_ok() || u32::try_from(value).is_ok();
-    ensure!(fits, "--expect-return {text} does not fit in 32 bits");
+    ensure!(fits, "{text} does not fit in 32 bits");
     Ok(value as u32)
 }
 

@@ -56,6 +56,11 @@ pub fn error(error: &anyhow::Error) {
     }
 }
 
+/// Tells of something that was done beside the result.
+pub fn note(text: &str) {
+    print_to_stderr(&printable_lines(text));
+}
+
 pub fn warning(text: &str) {
     print_tagged("warning", Colour::Yellow, text);
 }

@@ -60,7 +60,7 @@ pub fn job(words: &[String], parse: ParseInner) -> Result<Job> {
         "--label after -- would give every result one name; they are labelled by kernel or host"
     );
     if !output.json {
-        job.arguments.push("--json".to_owned());
+        job.add_flag("--json");
     }
     Ok(job)
 }
@@ -170,7 +170,7 @@ impl GuestArgs {
             "--clock replay times only `chain`, with no --repeat, --rounds or --clock after the --; for the rest, use \
              --clock instructions"
         );
-        Ok(job)
+        job.for_guest(&self.helper)
     }
 
     /// Fails at once on what would fail for every kernel.

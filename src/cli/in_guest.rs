@@ -20,7 +20,7 @@ pub struct InGuestArgs {
     cmdline: String,
     #[arg(long)]
     log: PathBuf,
-    /// The commands, with `--` between them
+    /// The commands, with `--` between them, and `---` for a `--` of their own
     #[arg(last = true)]
     commands: Vec<String>,
     #[command(flatten)]
@@ -32,7 +32,9 @@ impl InGuestArgs {
         let mut jobs = Vec::new();
         for words in self.commands.split(|word| word == "--") {
             if !words.is_empty() {
-                jobs.push(parse(words)?.job);
+                let words: Vec<String> =
+                    words.iter().map(|word| if word == "---" { "--" } else { word }.to_owned()).collect();
+                jobs.push(parse(&words)?.job.for_guest(&[])?);
             }
         }
         let guest = Guest::prepare(&self.kernel, &jobs, &self.guests.options()?, console)?;

@@ -2,25 +2,27 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use clap::{ArgGroup, Args, ValueEnum};
 
 use super::console;
 use super::exit::Exit;
 use super::live::LiveArgs;
+use super::object::request_for;
+use super::setup_file::SetupFileArgs;
 use crate::inspect::advice;
 use crate::inspect::analysis::Analysis;
 use crate::inspect::costs::Costs;
 use crate::inspect::denial::Denial;
 use crate::inspect::description::Description;
 use crate::model::{Arch, Kind};
-use crate::object::elf;
 use crate::output::inspect;
 use crate::results::ResultFile;
 use crate::results::file::to_json;
 use crate::target::form_proof::HIDDEN_IMAGE;
 use crate::target::live::{self, Selector};
-use crate::target::setup::{self, SlotSetting};
+use crate::target::settings::apply;
+use crate::target::settings::request::{Request, SlotSetting};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum Format {
@@ -31,14 +33,16 @@ enum Format {
 }
 
 #[derive(Args, Debug)]
-#[command(group = ArgGroup::new("target").required(true), after_help = "Examples:
+#[command(group = ArgGroup::new("target").conflicts_with_all(["objects", "setup"]), after_help = "Examples:
   tailcost inspect pipeline.o
   tailcost inspect pipeline.o --deny indirect-site:dispatch
   sudo tailcost inspect --name cil_from_container --costs chain.json")]
 pub struct InspectArgs {
-    /// A compiled BPF object; nothing is loaded
-    #[arg(group = "target")]
-    pub file: Option<PathBuf>,
+    /// Compiled BPF objects, which make one chain; nothing is loaded
+    #[arg(value_name = "FILE", required_unless_present_any = ["setup", "target"])]
+    objects: Vec<PathBuf>,
+    #[command(flatten)]
+    setup: SetupFileArgs,
     /// Say what the loader puts in a slot
     #[arg(long, value_name = "MAP:INDEX=PROGRAM", conflicts_with_all = ["id", "pinned", "name"])]
     slot: Vec<SlotSetting>,
@@ -88,8 +92,14 @@ impl InspectArgs {
     }
 
     fn analyse_file(&self) -> Result<Analysis> {
-        let (mut object, _) = elf::read(self.file.as_deref().context("name a file or a running program")?)?;
-        setup::fill_slots(&mut object, &self.slot)?;
+        let plan = self.setup.plan(Request { slots: self.slot.clone(), ..request_for(&self.objects) })?;
+        let scenario = match &self.setup.scenario[..] {
+            [] => &Request::default(),
+            [_] => &plan.scenarios[0],
+            _ => bail!("inspect shows one chain; give one --scenario"),
+        };
+        let object = apply::object_of(&plan.request(scenario))?;
+        apply::maps_kept_apart(&object).inspect(|warning| console::warning(warning));
         Ok(Analysis::of(object, self.arch.unwrap_or(Arch::host())))
     }
 

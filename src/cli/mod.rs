@@ -23,12 +23,15 @@ mod manual;
 mod matrix;
 mod net;
 mod object;
+mod other_build;
 mod profile;
 mod report;
+mod setup_file;
 mod spread;
 mod stored_command;
 mod subjects;
 mod syscall;
+mod trace;
 mod values;
 
 use std::ffi::OsString;
@@ -41,8 +44,6 @@ use clap::{CommandFactory, Parser, Subcommand};
 use self::console::Console;
 use self::elsewhere::InnerCommand;
 use self::exit::Exit;
-use crate::kernel::external::IPERF3;
-use crate::measure::net::MODULES;
 use crate::remote::guest::init;
 use crate::remote::job::Job;
 use crate::target::no_figure::NoFigure;
@@ -112,6 +113,7 @@ enum Command {
 impl Command {
     /// `words` are what this command was parsed from.
     fn run(&mut self, words: &[OsString], console: &Console) -> Result<Exit> {
+        self.settle();
         let inputs = self.inputs();
         if let Some(output) = self.output() {
             output.command = stored_command::of(words, Cli::command());
@@ -145,6 +147,13 @@ impl Command {
         }
     }
 
+    /// Decides what clap cannot.
+    fn settle(&mut self) {
+        if let Command::Profile(args) = self {
+            args.settle();
+        }
+    }
+
     /// The output flags of a benchmark. The other commands have none.
     fn output(&mut self) -> Option<&mut common::OutputArgs> {
         match self {
@@ -162,26 +171,22 @@ impl Command {
         match self {
             Command::Profile(args) => args.inputs(),
             Command::Spread(args) => args.inputs(),
-            Command::Net(args) => args.object.iter().cloned().collect(),
+            Command::Net(args) => args.inputs(),
+            Command::Syscall(args) => args.inputs(),
             _ => Vec::new(),
         }
     }
 
     /// What must travel for this command, which was parsed from `words`, to run elsewhere.
     fn job(&self, words: &[String]) -> Result<Job> {
-        let mut job = Job::new(words, &self.inputs())?;
         match self {
-            Command::Profile(args) => job.max_memory = args.setup.max_memory,
-            Command::Spread(args) => job.max_memory = args.setup.max_memory,
-            Command::Net(args) => {
-                job.max_memory = args.setup.max_memory;
-                job.helpers = vec![IPERF3];
-                job.modules = MODULES;
-            }
-            Command::Chain(args) => job.chain = args.replayable(),
-            _ => {}
+            Command::Profile(args) => args.job(words),
+            Command::Spread(args) => args.job(words),
+            Command::Syscall(args) => args.job(words),
+            Command::Net(args) => args.job(words),
+            Command::Chain(args) => Ok(Job { chain: args.replayable(), ..Job::new(words, &[])? }),
+            _ => Job::new(words, &[]),
         }
-        Ok(job)
     }
 }
 
@@ -190,6 +195,7 @@ fn parse_inner(words: &[String]) -> Result<InnerCommand> {
     let mut cli = cli.map_err(|error| {
         anyhow!("in the command after --: {}", error.to_string().trim().trim_start_matches("error: "))
     })?;
+    cli.command.settle();
     Ok(InnerCommand { job: cli.command.job(words)?, output: cli.command.output().cloned() })
 }
 

@@ -7,21 +7,25 @@ use anyhow::Result;
 use clap::Args;
 
 use super::common::{self, FrameArgs, Kinds, Lengths, OutputArgs};
-use super::console::Console;
+use super::console::{self, Console};
 use super::exit::Exit;
-use super::object::{InputArgs, SetupArgs};
+use super::object::{InputArgs, SetupArgs, own_chain};
+use super::setup_file::with_named_files;
 use crate::bpf::prog_type::ProgType;
+use crate::kernel::external::IPERF3;
 use crate::measure::driver::packet_timer::TimerKind;
 use crate::measure::driver::traffic::{Flow, Protocol};
-use crate::measure::net::{self, BuiltInOptions, Options};
+use crate::measure::net::{self, BuiltInOptions, MODULES, Options};
 use crate::measure::sampling::fresh_seed;
 use crate::model::Kind;
 use crate::output::terminal::{self, Detail};
+use crate::remote::job::Job;
 use crate::results::ResultFile;
+use crate::target::settings::request::Request;
 use crate::target::user_chain::UserChain;
 
 #[derive(Args, Debug)]
-#[command(after_help = "Examples:
+#[command(group = own_chain(&["kind", "hops", "stack", "saved_regs", "work"]), after_help = "Examples:
   sudo tailcost net
   sudo tailcost net --prog-type xdp --traffic tcp
   sudo tailcost net --object pipeline.o --traffic tcp")]
@@ -32,9 +36,9 @@ pub struct NetArgs {
     /// Lengths; 0 is always measured
     #[arg(long, value_name = "LIST", default_value = "0,32", value_parser = common::lengths)]
     hops: Lengths,
-    /// A compiled BPF object, in place of the built-in chains
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["kind", "hops", "stack", "saved_regs", "work"])]
-    pub object: Option<PathBuf>,
+    /// A compiled BPF object, in place of the built-in chains; repeat it for more
+    #[arg(long = "object", value_name = "FILE")]
+    objects: Vec<PathBuf>,
     /// tc or xdp [default: tc, or what the object's entry says]
     #[arg(long, value_name = "TYPE", hide_possible_values = true)]
     prog_type: Option<ProgType>,
@@ -59,12 +63,37 @@ pub struct NetArgs {
     #[command(flatten)]
     frame: FrameArgs,
     #[command(flatten)]
-    pub setup: SetupArgs,
+    setup: SetupArgs,
     #[command(flatten)]
     pub output: OutputArgs,
 }
 
 impl NetArgs {
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        [self.objects.clone(), with_named_files(self.setup.file.setup.as_deref())].concat()
+    }
+
+    pub fn job(&self, words: &[String]) -> Result<Job> {
+        Ok(Job { helpers: vec![IPERF3], modules: MODULES, ..self.setup.job(words, &self.objects)? })
+    }
+
+    fn measure_own_chain(&self, options: &Options, console: &Console) -> Result<ResultFile> {
+        let flags = Request {
+            prog_type: self.prog_type.map(Into::into),
+            ..self.setup.request(&self.objects, &InputArgs::default())?
+        };
+        let (plan, running) = (self.setup.file.plan(flags)?, self.setup.running_state()?);
+        if plan.scenarios.iter().any(|scenario| plan.request(scenario).has_input()) {
+            console::warning(
+                "iperf3 makes the traffic, so the set-up file's packet, ctx, state and expect_return are not used",
+            );
+        }
+        let read = |scenario: &Request| UserChain::read(&plan.request(scenario).without_input(), running.as_ref());
+        plan.measure(console, read, |chain| {
+            self.setup.with_venue(&[&chain], None, console, |venue| net::of_object(&chain, options, venue))
+        })
+    }
+
     fn measure(&self, console: &Console) -> Result<ResultFile> {
         let options = Options {
             flow: Flow::new(self.traffic, self.packet_size)?,
@@ -73,10 +102,8 @@ impl NetArgs {
             max_time: self.max_time,
             seed: self.seed.unwrap_or_else(fresh_seed),
         };
-        if let Some(path) = &self.object {
-            let input = InputArgs::default();
-            let chain = UserChain::read(path, &self.setup.options(self.prog_type, &input))?;
-            return self.setup.with_venue(&[&chain], &input, console, |venue| net::of_object(&chain, &options, venue));
+        if self.setup.has_chain(&self.objects, &InputArgs::default(), "--object")? {
+            return self.measure_own_chain(&options, console);
         }
         let built_in = BuiltInOptions {
             kinds: self.kind.list.clone(),

@@ -1,132 +1,215 @@
 //! `tailcost profile`
 
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args};
 
 use super::common::{self, OutputArgs, SamplingArgs};
-use super::console::Console;
+use super::console::{self, Console};
 use super::exit::Exit;
 use super::live::LiveArgs;
-use super::object::{InputArgs, SetupArgs};
-use crate::bpf::prog_type::ProgType;
-use crate::compare::builds::{self, BuildComparison};
-use crate::compare::change::Threshold;
-use crate::kernel::host;
+use super::object::{InputArgs, SetupArgs, typed};
+use super::other_build::OtherBuildArgs;
+use super::setup_file::{Plan, with_named_files};
+use super::trace::TraceArgs;
+use crate::bpf::prog_type::BpfProgType;
+use crate::compare::builds;
+use crate::measure::agent;
+use crate::measure::driver::command::UsersCommand;
 use crate::measure::profile::{self, live};
-use crate::output;
 use crate::output::terminal::{self, Detail};
+use crate::remote::job::Job;
 use crate::results::ResultFile;
-use crate::target::setup::SlotSetting;
+use crate::target::agent::Agent;
+use crate::target::live::Selector;
+use crate::target::settings::request::Request;
+use crate::target::settings::running::RunningState;
+use crate::target::trace;
 use crate::target::user_chain::UserChain;
 
+const IN_OTHER_BUILD: &str = "in the other build (see --vs-entry, --vs-slot)";
+const FOR_OBJECTS: [&str; 2] = ["objects", "setup"];
+
 #[derive(Args, Debug)]
-#[command(group = ArgGroup::new("target").required(true), after_help = "Examples:
+#[command(group = ArgGroup::new("target").conflicts_with_all(FOR_OBJECTS), after_help = "Examples:
   sudo tailcost profile pipeline.o --entry ingress --packet traffic.pcap
+  sudo tailcost profile --setup balancer.toml --trace
   sudo tailcost profile before.o --vs after.o
+  sudo tailcost profile agent.o -- find /usr/include -name bpf.h
   sudo tailcost profile --name ingress --duration 10")]
 pub struct ProfileArgs {
-    /// A compiled BPF object, to run on test packets with fresh maps
-    #[arg(value_name = "FILE", group = "target")]
-    object: Option<PathBuf>,
-    /// The programs' type [default: what the entry's section says]
-    #[arg(long, value_name = "TYPE", requires = "object")]
-    prog_type: Option<ProgType>,
-    /// Interleave another build, and exit 1 if it is slower or changes a verdict or packet, or 3 if unsure
-    #[arg(long, value_name = "OTHER", requires = "object")]
-    vs: Option<PathBuf>,
-    /// The other build's entry [default: --entry]
-    #[arg(long, value_name = "NAME", requires = "vs")]
-    vs_entry: Option<String>,
-    /// The other build's slots [default: --slot]
-    #[arg(long, value_name = "MAP:INDEX=PROGRAM", requires = "vs")]
-    vs_slot: Vec<SlotSetting>,
-    /// The smallest difference that counts: 2% or 2ns [default: 5%]
-    #[arg(long, value_name = "SIZE", requires = "vs")]
-    threshold: Option<Threshold>,
-    /// Let the other build return another verdict, or leave another packet
-    #[arg(long, requires = "vs")]
-    allow_changed_verdict: bool,
+    /// Compiled BPF objects, which make one chain with fresh maps
+    #[arg(value_name = "FILE", required_unless_present_any = ["setup", "target", "command"])]
+    objects: Vec<PathBuf>,
+    /// A command whose events run a tracing chain; or for which a running chain is sampled
+    #[arg(value_name = "COMMAND", last = true)]
+    command: Vec<OsString>,
+    /// The programs' type, such as tc, xdp, socket or kprobe [default: what the entry's section says]
+    #[arg(long, value_name = "TYPE", value_parser = BpfProgType::parse)]
+    prog_type: Option<BpfProgType>,
+    /// Where to attach a tracing entry, such as kprobe/vfs_read [default: what its section says]
+    #[arg(long, value_name = "HOOK")]
+    attach_to: Option<String>,
     #[command(flatten)]
-    pub setup: SetupArgs,
+    trace: TraceArgs,
+    #[command(flatten)]
+    setup: SetupArgs,
     #[command(flatten)]
     input: InputArgs,
+    #[command(flatten)]
+    other: OtherBuildArgs,
     #[command(flatten)]
     sampling: SamplingArgs,
     #[command(flatten)]
     live: LiveArgs,
     /// How long to sample it
-    #[arg(short, long, value_name = "SECS", default_value = "5", value_parser = common::seconds, conflicts_with = "object")]
+    #[arg(short, long, value_name = "SECS", default_value = "5", value_parser = common::seconds, conflicts_with_all = ["objects", "setup", "command"])]
     duration: Duration,
     /// Samples a second on each CPU
-    #[arg(long, value_name = "HZ", default_value_t = 1999, value_parser = clap::value_parser!(u64).range(1..=50_000), conflicts_with = "object")]
+    #[arg(long, value_name = "HZ", default_value_t = 1999, value_parser = clap::value_parser!(u64).range(1..=50_000), conflicts_with_all = FOR_OBJECTS)]
     frequency: u64,
     /// Switch on run-time statistics, for ns per run; they slow every BPF program on the machine
-    #[arg(long, conflicts_with = "object")]
+    #[arg(long, conflicts_with_all = FOR_OBJECTS)]
     stats: bool,
     #[command(flatten)]
     pub output: OutputArgs,
 }
 
 impl ProfileArgs {
-    pub fn inputs(&self) -> Vec<PathBuf> {
-        [&self.object, &self.vs, &self.input.packet].into_iter().flatten().cloned().collect()
+    /// With nothing else to measure, what follows `--` names objects.
+    pub fn settle(&mut self) {
+        if self.objects.is_empty() && self.setup.file.setup.is_none() && self.live.selector().is_none() {
+            self.objects = self.command.drain(..).map(PathBuf::from).collect();
+        }
     }
 
-    fn read_other_build(&self, path: &Path) -> Result<UserChain> {
-        let mut options = self.setup.options(self.prog_type, &self.input);
-        if self.vs_entry.is_some() {
-            options.entry.clone_from(&self.vs_entry);
+    fn named_files(&self) -> Vec<PathBuf> {
+        self.objects.iter().chain(&self.other.vs).chain(&self.input.packet).cloned().collect()
+    }
+
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        let setups = [&self.setup.file.setup, &self.other.vs_setup].map(|path| with_named_files(path.as_deref()));
+        [self.named_files(), setups.concat()].concat()
+    }
+
+    pub fn job(&self, words: &[String]) -> Result<Job> {
+        ensure!(
+            self.trace.write_setup.is_none(),
+            "--write-setup would write on the other machine; --trace shows the same keys"
+        );
+        let mut job = self.setup.job(words, &self.named_files())?;
+        self.other.vs_setup.iter().try_for_each(|path| job.add_setup_file(path))?;
+        job.command_words = self.command.len();
+        Ok(job)
+    }
+
+    fn command(&self) -> Option<UsersCommand> {
+        let command =
+            UsersCommand { words: self.command.clone(), is_diverted: self.output.json, cpu: self.sampling.cpu };
+        (!command.words.is_empty()).then_some(command)
+    }
+
+    fn watch(&self, selector: &Selector, console: &Console) -> Result<ResultFile> {
+        let mut unused = self.setup.given(&self.input);
+        let others = [
+            ("--prog-type", self.prog_type.is_some()),
+            ("--attach-to", self.attach_to.is_some()),
+            ("--vs", self.other.is_given()),
+        ];
+        unused.extend(others.into_iter().filter(|(_, is_given)| *is_given).map(|(flag, _)| flag));
+        let remedy = format!(
+            "to run packets of your own on a copy of its state, use: tailcost profile FILE --maps-from {selector}"
+        );
+        if self.trace.is_given() {
+            bail!("a running chain is never changed, so it cannot be traced; {remedy} --trace");
         }
-        if !self.vs_slot.is_empty() {
-            options.slots.clone_from(&self.vs_slot);
+        if !unused.is_empty() {
+            console::warning(&format!(
+                "a running chain is sampled under its own traffic, so this ignores {}; {remedy}",
+                unused.join(", ")
+            ));
         }
-        UserChain::read(path, &options).context("in the other build (see --vs-entry, --vs-slot)")
+        let length = self.command().map_or(live::Length::Time(self.duration), live::Length::Command);
+        live::run(selector, &live::Options { length, hertz: self.frequency, statistics: self.stats }, console)
+    }
+
+    /// Reads both sides of a scenario.
+    fn read<T>(&self, plan: &Plan, scenario: &Request, read: impl Fn(&Request) -> Result<T>) -> Result<(T, Option<T>)> {
+        let this = read(&plan.request(scenario))?;
+        let other =
+            self.other.request(plan, scenario)?.map(|request| read(&request).context(IN_OTHER_BUILD)).transpose()?;
+        Ok((this, other))
+    }
+
+    fn on_packets(&self, plan: &Plan, running: Option<&RunningState>, console: &Console) -> Result<ResultFile> {
+        let read = |scenario: &Request| self.read(plan, scenario, |request| UserChain::read(request, running));
+        plan.measure(console, read, |(chain, other)| {
+            let chains: Vec<&UserChain> = std::iter::once(&chain).chain(&other).collect();
+            self.setup.with_venue(&chains, self.input.netns.as_deref(), console, |venue| {
+                if self.trace.is_given() {
+                    let traces = trace::packet::follow(&chain, self.trace.number().unwrap_or(1), venue)?;
+                    return self.trace.conclude(plan, &chain.setup, &traces);
+                }
+                let mut result = profile::run(&chain, other.as_ref(), &self.sampling.sampling(), venue)?;
+                if let Some(other) = &other {
+                    self.other.warn(&chain.setup, &other.setup, chain.params() == other.params(), &mut result);
+                }
+                self.other.judge(&mut result);
+                Ok(result)
+            })
+        })
+    }
+
+    fn on_events(
+        &self,
+        plan: &Plan,
+        running: Option<&RunningState>,
+        command: &UsersCommand,
+        console: &Console,
+    ) -> Result<ResultFile> {
+        ensure!(self.input.netns.is_none(), "--netns is for test runs; put `ip netns exec NAME` before the command");
+        let read = |scenario: &Request| self.read(plan, scenario, |request| Agent::read(request, running));
+        plan.measure(console, read, |(this, other)| {
+            let agents: Vec<&Agent> = std::iter::once(&this).chain(&other).collect();
+            self.setup.with_agents_venue(&agents, console, |venue| {
+                if self.trace.is_given() {
+                    let traces = agent::trace::follow(&this, command, self.trace.number(), venue)?;
+                    return self.trace.conclude(plan, &this.setup, &traces);
+                }
+                let mut result =
+                    agent::command::run(&this, other.as_ref(), command, self.sampling.sampling().seed(), venue)?;
+                if let Some(other) = &other {
+                    self.other.warn(&this.setup, &other.setup, true, &mut result);
+                }
+                self.other.judge(&mut result);
+                Ok(result)
+            })
+        })
     }
 
     fn measure(&self, console: &Console) -> Result<ResultFile> {
         if let Some(selector) = self.live.selector() {
-            let options = live::Options { duration: self.duration, hertz: self.frequency, statistics: self.stats };
-            return live::run(&selector, &options, console);
+            return self.watch(&selector, console);
         }
-        if let Some(threshold) = &self.threshold {
-            let unit = host::clock().unit();
-            ensure!(threshold.applies_to(&unit), "--threshold must be in % or in {unit}");
+        let attach_to = self.attach_to.as_deref().map(|hook| typed("--attach-to", hook));
+        let flags = Request { prog_type: self.prog_type, attach_to, ..self.setup.request(&self.objects, &self.input)? };
+        let plan = self.setup.file.plan(flags)?;
+        self.trace.check(&plan, self.setup.file.setup.as_deref())?;
+        let running = self.setup.running_state()?;
+        match self.command() {
+            Some(command) => self.on_events(&plan, running.as_ref(), &command, console),
+            None => self.on_packets(&plan, running.as_ref(), console),
         }
-        let path = self.object.as_deref().context("name a file or a running program")?;
-        let chain = UserChain::read(path, &self.setup.options(self.prog_type, &self.input))?;
-        let other_build = self.vs.as_deref().map(|path| self.read_other_build(path)).transpose()?;
-        let chains: Vec<&UserChain> = std::iter::once(&chain).chain(&other_build).collect();
-        self.setup.with_venue(&chains, &self.input, console, |venue| {
-            profile::run(&chain, other_build.as_ref(), &self.sampling.sampling(), venue)
-        })
-    }
-
-    /// Judges the other build. The terms are saved too, so that pooled boots can be judged again.
-    fn judge(&self, result: &mut ResultFile) {
-        if let Some(other) = &mut result.vs {
-            other.threshold = self.threshold.as_ref().map(Threshold::to_string);
-            other.allow_changed_verdict = self.allow_changed_verdict;
-        }
-        builds::store_verdict(result);
     }
 
     pub fn run(&self, console: &Console) -> Result<Exit> {
         let delivery = self.output.prepare(console)?;
-        let mut result = self.measure(console)?;
-        self.judge(&mut result);
+        let result = self.measure(console)?;
         let verdict = builds::verdict(&result);
-        let exit = delivery.finish(result, text)?;
+        let exit = delivery.finish(result, |result| terminal::result(result, Detail::default()))?;
         Ok(if exit == Exit::Done { verdict.into() } else { exit })
     }
-}
-
-fn text(result: &ResultFile) -> String {
-    let mut text = terminal::result(result, Detail::default());
-    if let Some(comparison) = BuildComparison::of(result) {
-        text += &format!("\n{}", output::builds::text(&comparison));
-    }
-    text
 }

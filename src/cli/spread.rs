@@ -8,24 +8,27 @@ use clap::Args;
 use super::common::{self, FrameArgs, Kinds, Lengths, OutputArgs, SamplingArgs};
 use super::console::Console;
 use super::exit::Exit;
-use super::object::{InputArgs, SetupArgs};
+use super::object::{InputArgs, SetupArgs, own_chain};
+use super::setup_file::with_named_files;
 use crate::bpf::prog_type::ProgType;
 use crate::measure::spread::{self, BuiltInOptions};
 use crate::model::{Hops, Kind, Percent};
 use crate::output::terminal::{self, Detail};
+use crate::remote::job::Job;
 use crate::results::ResultFile;
+use crate::target::settings::request::Request;
 use crate::target::user_chain::UserChain;
 use crate::workload::chain::Shortcut;
 
 #[derive(Args, Debug)]
-#[command(after_help = "Examples:
+#[command(group = own_chain(&["kind", "hops", "long_share", "stack", "saved_regs", "work"]), after_help = "Examples:
   sudo tailcost spread
   sudo tailcost spread --kind direct --long-share 2
   sudo tailcost spread pipeline.o --packet traffic.pcap")]
 pub struct SpreadArgs {
-    /// A compiled BPF object, in place of the built-in chains
-    #[arg(value_name = "FILE", conflicts_with_all = ["kind", "hops", "long_share", "stack", "saved_regs", "work"])]
-    object: Option<PathBuf>,
+    /// Compiled BPF objects, in place of the built-in chains
+    #[arg(value_name = "FILE")]
+    objects: Vec<PathBuf>,
     /// Ways to hop: direct, indirect, indirect-random, subprog, mixed, or all
     #[arg(long, value_name = "LIST", default_value = "direct,indirect", value_parser = common::kinds(Kind::takes_tail_calls))]
     kind: Kinds,
@@ -44,7 +47,7 @@ pub struct SpreadArgs {
     #[command(flatten)]
     frame: FrameArgs,
     #[command(flatten)]
-    pub setup: SetupArgs,
+    setup: SetupArgs,
     #[command(flatten)]
     input: InputArgs,
     #[command(flatten)]
@@ -54,17 +57,31 @@ pub struct SpreadArgs {
 }
 
 impl SpreadArgs {
+    fn named_files(&self) -> Vec<PathBuf> {
+        self.objects.iter().chain(&self.input.packet).cloned().collect()
+    }
+
     pub fn inputs(&self) -> Vec<PathBuf> {
-        self.object.iter().chain(&self.input.packet).cloned().collect()
+        [self.named_files(), with_named_files(self.setup.file.setup.as_deref())].concat()
+    }
+
+    pub fn job(&self, words: &[String]) -> Result<Job> {
+        self.setup.job(words, &self.named_files())
     }
 
     fn measure(&self, console: &Console) -> Result<ResultFile> {
         let sampling = self.sampling.sampling();
-        if let Some(path) = &self.object {
-            let chain = UserChain::read(path, &self.setup.options(self.prog_type, &self.input))?;
-            return self
-                .setup
-                .with_venue(&[&chain], &self.input, console, |venue| spread::of_object(&chain, &sampling, venue));
+        if self.setup.has_chain(&self.objects, &self.input, "a FILE")? {
+            let flags = Request {
+                prog_type: self.prog_type.map(Into::into),
+                ..self.setup.request(&self.objects, &self.input)?
+            };
+            let (plan, running) = (self.setup.file.plan(flags)?, self.setup.running_state()?);
+            let read = |scenario: &Request| UserChain::read(&plan.request(scenario), running.as_ref());
+            return plan.measure(console, read, |chain| {
+                let netns = self.input.netns.as_deref();
+                self.setup.with_venue(&[&chain], netns, console, |venue| spread::of_object(&chain, &sampling, venue))
+            });
         }
         let options = BuiltInOptions {
             kinds: self.kind.list.clone(),

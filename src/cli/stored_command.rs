@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Arg, Command};
 
+use crate::target::live::Selector;
 use crate::util::files;
 
 /// A flag that takes a value.
@@ -40,7 +41,8 @@ fn flag_in<'a>(word: &str, command: &'a Command) -> Option<Flag<'a>> {
 
 fn stored_value(arg: Option<&Arg>, value: &str) -> String {
     let is_path = arg.is_some_and(|arg| arg.get_value_parser().type_id() == TypeId::of::<PathBuf>());
-    if is_path { files::name_of(Path::new(value)) } else { value.to_owned() }
+    let is_pin = arg.is_some_and(|arg| arg.get_value_parser().type_id() == TypeId::of::<Selector>());
+    if is_path || is_pin { files::name_of(Path::new(value)) } else { value.to_owned() }
 }
 
 /// `words` start with the name of a subcommand of `root`, and clap has accepted them.
@@ -49,13 +51,18 @@ pub fn of(words: &[OsString], mut root: Command) -> Vec<String> {
     let mut words = words.iter().map(|word| word.to_string_lossy().into_owned());
     let Some(name) = words.next() else { return Vec::new() };
     let command = root.find_subcommand(&name).unwrap_or(&root);
-    let mut positionals = command.get_positionals();
+    let positional = command.get_positionals().next();
     let mut stored = vec![name];
     let mut awaits_value = None;
     let mut flags_have_ended = false;
     for word in words {
-        if flags_have_ended || word == "-" || !word.starts_with('-') {
-            stored.push(stored_value(awaits_value.take().or_else(|| positionals.next()), &word));
+        // What follows `--` may be a command of the user's, in which only a whole word can be told to be a path.
+        if flags_have_ended {
+            stored.push(if word.contains(char::is_whitespace) { word } else { files::name_of(Path::new(&word)) });
+            continue;
+        }
+        if word == "-" || !word.starts_with('-') {
+            stored.push(stored_value(awaits_value.take().or(positional), &word));
             continue;
         }
         flags_have_ended = word == "--";

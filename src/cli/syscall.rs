@@ -1,5 +1,6 @@
 //! `tailcost syscall`
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,6 +9,9 @@ use clap::{Args, ValueEnum};
 use super::common::{self, FrameArgs, Kinds, Lengths, OutputArgs};
 use super::console::{self, Console};
 use super::exit::Exit;
+use super::object::{InputArgs, SetupArgs, own_chain, typed};
+use super::setup_file::with_named_files;
+use crate::measure::agent;
 use crate::measure::driver::producers::{Placement, Producers};
 use crate::measure::driver::sys_enter::Attach;
 use crate::measure::sampling::fresh_seed;
@@ -16,6 +20,10 @@ use crate::measure::syscall::{self, Options};
 use crate::model::{CpuId, Hops, Kind};
 use crate::output::syscall::{bench_interval, bench_summary};
 use crate::output::terminal::{self, Detail};
+use crate::remote::job::Job;
+use crate::results::ResultFile;
+use crate::target::agent::Agent;
+use crate::target::settings::request::Request;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum Format {
@@ -29,8 +37,9 @@ enum Format {
 struct Cpus(Vec<CpuId>);
 
 #[derive(Args, Debug)]
-#[command(after_help = "Examples:
+#[command(group = own_chain(&["kind", "hops", "attach", "format", "stack", "saved_regs", "work"]), after_help = "Examples:
   sudo tailcost syscall
+  sudo tailcost syscall --object agent.o
   sudo tailcost syscall --format bench -w 5 -d 20 --isolate")]
 pub struct SyscallArgs {
     /// Ways to hop: direct, indirect, indirect-random, subprog, mixed, or all [default: direct,subprog,mixed,indirect;
@@ -43,6 +52,12 @@ pub struct SyscallArgs {
     /// Where the chain hangs
     #[arg(long, value_name = "HOOK", default_value = "tracepoint")]
     attach: Attach,
+    /// A compiled tracing agent, in place of the built-in chains; repeat it for more objects
+    #[arg(long = "object", value_name = "FILE")]
+    objects: Vec<PathBuf>,
+    /// Where to attach its entry, such as raw_tracepoint/sys_enter [default: what its section says]
+    #[arg(long, value_name = "HOOK", requires = "own_chain")]
+    attach_to: Option<String>,
     /// Seconds of calls before measuring
     #[arg(short, long, value_name = "SECS", default_value = "1", value_parser = common::seconds_or_zero)]
     warmup: Duration,
@@ -76,10 +91,30 @@ pub struct SyscallArgs {
     #[command(flatten)]
     frame: FrameArgs,
     #[command(flatten)]
+    setup: SetupArgs,
+    #[command(flatten)]
     pub output: OutputArgs,
 }
 
 impl SyscallArgs {
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        [self.objects.clone(), with_named_files(self.setup.file.setup.as_deref())].concat()
+    }
+
+    pub fn job(&self, words: &[String]) -> Result<Job> {
+        self.setup.job(words, &self.objects)
+    }
+
+    fn measure_agent(&self, options: &Options, console: &Console) -> Result<ResultFile> {
+        let attach_to = self.attach_to.as_deref().map(|hook| typed("--attach-to", hook));
+        let flags = Request { attach_to, ..self.setup.request(&self.objects, &InputArgs::default())? };
+        let (plan, running) = (self.setup.file.plan(flags)?, self.setup.running_state()?);
+        let read = |scenario: &Request| Agent::read(&plan.request(scenario), running.as_ref());
+        plan.measure(console, read, |agent| {
+            self.setup.with_agents_venue(&[&agent], console, |venue| agent::syscall::run(&agent, options, venue))
+        })
+    }
+
     fn options(&self) -> Result<Options> {
         let kinds = match (&self.kind, self.format) {
             (Some(kinds), _) => kinds.list.clone(),
@@ -119,12 +154,14 @@ impl SyscallArgs {
     }
 
     pub fn run(&self, console: &Console) -> Result<Exit> {
+        let has_agent = self.setup.has_chain(&self.objects, &InputArgs::default(), "--object")?;
         let options = self.options()?;
         let console = console.with_quiet(self.quiet);
         let delivery = self.output.prepare(&console)?;
         match self.format {
             Format::Text => {
-                let result = syscall::run(&options, &console)?;
+                let result =
+                    if has_agent { self.measure_agent(&options, &console) } else { syscall::run(&options, &console) }?;
                 delivery.finish(result, |result| terminal::result(result, Detail::default()))
             }
             Format::Bench => {

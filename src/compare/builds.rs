@@ -44,9 +44,11 @@ impl BuildComparison {
     }
 }
 
-/// Judges the other build, if there is one, and writes the verdict into `result`.
+/// Judges the other build, if there is one, and writes the verdict into `result`. Several scenarios have their worst.
 pub fn store_verdict(result: &mut ResultFile) {
-    result.verdict = BuildComparison::of(result).map(|comparison| comparison.verdict.name().to_owned());
+    let of_scenarios = result.scenarios.iter().filter_map(|scenario| stored_verdict(&scenario.result)).max();
+    let verdict = BuildComparison::of(result).map(|comparison| comparison.verdict).or(of_scenarios);
+    result.verdict = verdict.map(|verdict| verdict.name().to_owned());
 }
 
 /// What `--vs` concluded where `result` was measured. It is none if there was no other build.

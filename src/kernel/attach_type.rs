@@ -15,11 +15,13 @@ pub struct Hook {
     pub attach_type: AttachType,
     /// Whether they are XDP programs that take packets in fragments.
     pub has_fragments: bool,
+    /// The kernel's function that they are for, by its id in the kernel's BTF, or 0.
+    pub btf_id: u32,
 }
 
 impl From<AttachType> for Hook {
     fn from(attach_type: AttachType) -> Hook {
-        Hook { attach_type, has_fragments: false }
+        Hook { attach_type, has_fragments: false, btf_id: 0 }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Child processes that do not outlive this one.
 
-use std::ffi::OsStr;
+use std::ffi::{CString, OsStr};
 use std::io;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
@@ -11,7 +11,7 @@ use nix::sched::{CloneFlags, sched_setaffinity, setns};
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
-use nix::unistd::{Pid, getpid, getppid};
+use nix::unistd::{Gid, Pid, Uid, User, geteuid, getgrouplist, getpid, getppid, setgid, setgroups, setuid};
 
 use super::netns::NetNamespace;
 use crate::model::CpuId;
@@ -19,6 +19,40 @@ use crate::model::CpuId;
 /// A command that the kernel kills when the thread that spawns it ends, even by `kill -9`.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
+    end_with_this_thread(&mut command);
+    command
+}
+
+/// The same, for a command that the user typed. Under sudo it runs as that user, with their groups and their home.
+/// The new process does `first` before it gives up our privileges; that must be safe between fork and exec.
+pub fn users_command(
+    program: &OsStr,
+    first: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
+) -> io::Result<Command> {
+    let mut command = Command::new(program);
+    // SAFETY: the callers' closures make only system calls.
+    unsafe { command.pre_exec(first) };
+    let id = |name| std::env::var(name).ok()?.parse::<u32>().ok();
+    if let Some(uid) = id("SUDO_UID").map(Uid::from_raw).filter(|_| geteuid().is_root()) {
+        let user = User::from_uid(uid)?;
+        let gid = id("SUDO_GID").map(Gid::from_raw).or(user.as_ref().map(|user| user.gid));
+        let gid = gid.ok_or_else(|| io::Error::other("SUDO_UID names no user, and SUDO_GID is not set"))?;
+        let mut groups = vec![gid];
+        if let Some(user) = user {
+            groups = getgrouplist(&CString::new(user.name.as_str())?, gid)?;
+            command.env("HOME", user.dir).env("USER", &user.name).env("LOGNAME", &user.name);
+        }
+        // SAFETY: the closure makes only system calls.
+        unsafe {
+            command.pre_exec(move || Ok(setgroups(&groups).and_then(|()| setgid(gid)).and_then(|()| setuid(uid))?))
+        };
+    }
+    // A change of user would undo this, so it comes last.
+    end_with_this_thread(&mut command);
+    Ok(command)
+}
+
+fn end_with_this_thread(command: &mut Command) {
     let parent = getpid();
     let die_with_parent = move || {
         prctl::set_pdeathsig(Signal::SIGKILL)?;
@@ -27,7 +61,6 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     };
     // SAFETY: the closure makes only system calls, which are safe between fork and exec.
     unsafe { command.pre_exec(die_with_parent) };
-    command
 }
 
 /// Makes the command run on these CPUs alone.

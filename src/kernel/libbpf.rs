@@ -3,7 +3,7 @@
 //! libbpf-rs does nearly all of this. It has no call for the middle step.
 
 use std::io::{self, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -89,6 +89,17 @@ pub fn takes_fragments(program: &OpenProgram) -> bool {
     program.section().as_encoded_bytes().starts_with(b"xdp.frags")
 }
 
+/// The section that one of libbpf's own maps holds.
+pub fn section_of_data_map(name: &str) -> &str {
+    name.strip_prefix(OBJECT_NAME).unwrap_or(name)
+}
+
+/// The id of a function, a tracepoint or an LSM hook in the kernel's own BTF.
+pub fn kernel_btf_id(name: &str, attach_type: AttachType) -> io::Result<u32> {
+    // SAFETY: the name outlives the call.
+    check(unsafe { bpf::libbpf_find_vmlinux_btf_id(c_string(name)?.as_ptr(), attach_type.0) }).map(|id| id as u32)
+}
+
 /// An object that libbpf has read. Nothing of it is in the kernel yet.
 pub struct OpenObject {
     object: libbpf_rs::OpenObject,
@@ -147,6 +158,12 @@ impl LinkedObject {
         found.map(LinkedProgram).with_context(|| format!("libbpf has no program {name}"))
     }
 
+    /// The descriptor that stands for each of [`OpenObject::maps`] in the linked code.
+    pub fn descriptors(&mut self) -> Vec<RawFd> {
+        // SAFETY: the map belongs to a live object.
+        self.0.maps().map(|map| unsafe { bpf::bpf_map__fd(map.as_libbpf_object().as_ptr()) }).collect()
+    }
+
     pub fn load(self) -> Result<LoadedObject> {
         self.0.object.load().map(LoadedObject).map_err(|_| last_error())
     }
@@ -174,7 +191,7 @@ impl LinkedProgram<'_> {
         unsafe { records(bpf::bpf_program__func_info(program), bpf::bpf_program__func_info_cnt(program)) }
     }
 
-    fn line_info(&mut self) -> &mut [bpf::bpf_line_info] {
+    pub fn line_info(&mut self) -> &mut [bpf::bpf_line_info] {
         let program = self.0.as_libbpf_object().as_ptr();
         // SAFETY: as for `func_info`.
         unsafe { records(bpf::bpf_program__line_info(program), bpf::bpf_program__line_info_cnt(program)) }

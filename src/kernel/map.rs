@@ -2,9 +2,12 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::Path;
 
 use libbpf_sys as bpf;
+use nix::sys::statfs::{BPF_FS_MAGIC, statfs};
 
+use super::btf;
 use super::program::Program;
 use super::sys::{self, c_string, check, options, owned};
 use crate::bpf::map::MapShape;
@@ -17,8 +20,10 @@ const INSN_ARRAY: u32 = 34;
 type InsnArrayValue = [u32; 4];
 /// An array's key and a prog array's value are both a `u32`.
 const WORD_BYTES: u32 = 4;
+/// The events of any more tasks than this at once are not seen.
+const MOST_TASKS: u32 = 1 << 16;
 /// `BPF_OBJ_NAME_LEN`, less the zero at the end.
-const LONGEST_NAME: usize = 15;
+pub const LONGEST_NAME: usize = 15;
 
 impl MapShape {
     fn array(map_type: u32, value_size: u32, max_entries: u32) -> MapShape {
@@ -39,11 +44,31 @@ impl AsFd for Map {
     }
 }
 
+fn info_of(fd: &OwnedFd) -> io::Result<bpf::bpf_map_info> {
+    let mut info = bpf::bpf_map_info::default();
+    let mut length = size_of_val(&info) as u32;
+    // SAFETY: the kernel writes at most `length` bytes, and `info` holds no pointer.
+    check(unsafe { bpf::bpf_map_get_info_by_fd(fd.as_raw_fd(), &mut info, &mut length) })?;
+    Ok(info)
+}
+
+/// Whether a path leads into a BPF file system, or to where one is usually mounted.
+pub fn is_pin(path: &Path) -> bool {
+    let nearest = path.ancestors().find_map(|folder| statfs(folder).ok());
+    path.starts_with("/sys/fs/bpf") || nearest.is_some_and(|found| found.filesystem_type() == BPF_FS_MAGIC)
+}
+
 impl Map {
     pub fn create(name: &str, shape: MapShape) -> io::Result<Map> {
+        Map::create_for_inner(name, shape, None)
+    }
+
+    /// A map of maps needs a `template`, which its inner maps must be like.
+    pub fn create_for_inner(name: &str, shape: MapShape, template: Option<&Map>) -> io::Result<Map> {
         let legal = |c: &char| c.is_ascii_alphanumeric() || *c == '_';
         let name = c_string(name.chars().filter(legal).take(LONGEST_NAME).collect::<String>())?;
-        let options = options!(bpf_map_create_opts { map_flags: shape.flags });
+        let inner_map_fd = template.map_or(0, |template| template.fd.as_raw_fd() as u32);
+        let options = options!(bpf_map_create_opts { map_flags: shape.flags, inner_map_fd });
         let MapShape { map_type, key_size, value_size, max_entries, .. } = shape;
         // SAFETY: the name and the options outlive the call, which opens a descriptor.
         Map::adopt(unsafe {
@@ -58,6 +83,13 @@ impl Map {
             MapSpec::Value { bytes } => array("tcost_state", bpf::BPF_MAP_TYPE_ARRAY, *bytes, 1),
             MapSpec::PerCpuValue { bytes } => array("tcost_counts", bpf::BPF_MAP_TYPE_PERCPU_ARRAY, *bytes, 1),
             MapSpec::Shared(id) => Map::by_id(*id),
+            MapSpec::Tasks => {
+                let (map_type, bytes) = (bpf::BPF_MAP_TYPE_HASH, size_of::<u64>() as u32);
+                Map::create(
+                    "tcost_tasks",
+                    MapShape { map_type, key_size: bytes, value_size: bytes, max_entries: MOST_TASKS, flags: 0 },
+                )
+            }
             MapSpec::JumpTable { targets } => {
                 let map = array("tcost_table", INSN_ARRAY, size_of::<InsnArrayValue>() as u32, targets.len() as u32)?;
                 for (key, target) in (0u32..).zip(targets) {
@@ -77,18 +109,35 @@ impl Map {
         Map::adopt(unsafe { owned(bpf::bpf_map_get_fd_by_id(id.0)) }?)
     }
 
+    /// Opens someone else's map. The kernel refuses any change through this descriptor.
+    pub fn to_read(id: MapId) -> io::Result<Map> {
+        let options = options!(bpf_get_fd_by_id_opts { open_flags: bpf::BPF_F_RDONLY });
+        // SAFETY: the options outlive the call, which opens a descriptor.
+        Map::adopt(unsafe { owned(bpf::bpf_map_get_fd_by_id_opts(id.0, &options)) }?)
+    }
+
+    /// The same for a pinned map. It fails with `InvalidData` if what is pinned there is not a map.
+    pub fn pinned_to_read(path: &Path) -> io::Result<Map> {
+        Map::adopt(sys::open_pin(path, "bpf-map", bpf::BPF_F_RDONLY)?)
+    }
+
+    /// The BTF that describes its values, and their type there.
+    pub fn value_type(&self) -> io::Result<Option<(Vec<u8>, u32)>> {
+        match info_of(&self.fd)? {
+            bpf::bpf_map_info { btf_id: 0, .. } => Ok(None),
+            info => Ok(Some((btf::raw_by_id(info.btf_id)?, info.btf_value_type_id))),
+        }
+    }
+
     /// Takes over the descriptor of a map, and asks the kernel what it is.
     pub fn adopt(fd: OwnedFd) -> io::Result<Map> {
-        let mut info = bpf::bpf_map_info::default();
-        let mut length = size_of_val(&info) as u32;
-        // SAFETY: the kernel writes at most `length` bytes, and `info` holds no pointer.
-        check(unsafe { bpf::bpf_map_get_info_by_fd(fd.as_raw_fd(), &mut info, &mut length) })?;
+        let info = info_of(&fd)?;
         let bpf::bpf_map_info { type_: map_type, key_size, value_size, max_entries, map_flags: flags, .. } = info;
         let shape = MapShape { map_type, key_size, value_size, max_entries, flags };
         Ok(Map { fd, id: MapId(info.id), name: sys::name(&info.name), shape })
     }
 
-    fn check_size(given: &[u8], wanted: u32) -> io::Result<()> {
+    pub(super) fn check_size(given: &[u8], wanted: u32) -> io::Result<()> {
         if given.len() == wanted as usize { Ok(()) } else { Err(io::ErrorKind::InvalidInput.into()) }
     }
 

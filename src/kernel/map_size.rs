@@ -11,16 +11,6 @@ const ELEMENT_BYTES: u64 = 48;
 const POINTER_BYTES: u64 = 8;
 
 impl MapShape {
-    pub(super) fn is_per_cpu(&self) -> bool {
-        [
-            bpf::BPF_MAP_TYPE_PERCPU_ARRAY,
-            bpf::BPF_MAP_TYPE_PERCPU_HASH,
-            bpf::BPF_MAP_TYPE_LRU_PERCPU_HASH,
-            bpf::BPF_MAP_TYPE_PERCPU_CGROUP_STORAGE,
-        ]
-        .contains(&self.map_type)
-    }
-
     /// How many values one key has: one for each CPU, or just one.
     pub(super) fn copies(&self) -> usize {
         if self.is_per_cpu() { libbpf_rs::num_possible_cpus().unwrap_or(libc::CPU_SETSIZE as usize) } else { 1 }
@@ -36,11 +26,22 @@ impl MapShape {
         self.flags & bpf::BPF_F_NO_PREALLOC != 0
     }
 
+    fn value_memory(&self) -> u64 {
+        (self.stride() * self.copies()) as u64 + if self.is_per_cpu() { POINTER_BYTES } else { 0 }
+    }
+
+    fn element_memory(&self) -> u64 {
+        ELEMENT_BYTES + u64::from(self.key_size).next_multiple_of(8) + self.value_memory()
+    }
+
+    /// An estimate of what this many entries add to the empty map.
+    pub fn growth(&self, entries: usize) -> Memory {
+        Memory(if self.grows() { self.element_memory().saturating_mul(entries as u64) } else { 0 })
+    }
+
     /// An estimate of what the kernel allocates when it makes such a map.
     pub fn memory(&self) -> Memory {
         let entries = u64::from(self.max_entries);
-        let value = (self.stride() * self.copies()) as u64 + if self.is_per_cpu() { POINTER_BYTES } else { 0 };
-        let element = ELEMENT_BYTES + u64::from(self.key_size).next_multiple_of(8) + value;
         let buckets = Memory(entries.next_power_of_two() * BUCKET_BYTES);
         match self.map_type {
             bpf::BPF_MAP_TYPE_HASH
@@ -48,13 +49,13 @@ impl MapShape {
             | bpf::BPF_MAP_TYPE_LRU_HASH
             | bpf::BPF_MAP_TYPE_LRU_PERCPU_HASH
             | bpf::BPF_MAP_TYPE_HASH_OF_MAPS => {
-                buckets.plus(Memory(if self.grows() { 0 } else { entries.saturating_mul(element) }))
+                buckets.plus(Memory(if self.grows() { 0 } else { entries.saturating_mul(self.element_memory()) }))
             }
             bpf::BPF_MAP_TYPE_RINGBUF | bpf::BPF_MAP_TYPE_USER_RINGBUF | bpf::BPF_MAP_TYPE_BLOOM_FILTER => {
                 Memory(entries)
             }
             _ if self.grows() => Memory(0),
-            _ => Memory(entries.saturating_mul(value)),
+            _ => Memory(entries.saturating_mul(self.value_memory())),
         }
     }
 }

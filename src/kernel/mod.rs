@@ -27,7 +27,9 @@ pub mod test_run;
 
 pub mod map;
 pub mod map_contents;
+mod map_rows;
 mod map_size;
+mod mounts;
 mod netlink;
 pub mod netns;
 pub mod perf;

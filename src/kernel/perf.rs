@@ -1,17 +1,17 @@
-//! perf events, and programs attached through them to tracepoints and kprobes.
+//! perf events, and programs attached through them to tracepoints, probes and timers.
 
 use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::Path;
 
-use nix::mount::{MsFlags, mount};
-use nix::sched::{CloneFlags, unshare};
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
 
 use super::host;
+use super::mounts;
 use super::program::Program;
-use super::sys::{check, owned};
+use super::sys::{c_string, check, owned};
 use crate::model::CpuId;
 
 /// Whose activity an event sees.
@@ -43,21 +43,25 @@ pub fn has_cycle_counter() -> bool {
     open(cycles(), Scope::ThisThread).is_ok()
 }
 
-/// Where a kprobe fires, as bit 0 of its event's `config`.
-#[derive(Clone, Copy)]
+/// Where a probe fires, as bit 0 of its event's `config`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Probe {
     Entry = 0,
     Return = 1,
 }
 
-/// A program attached to a tracepoint or a kprobe, on all CPUs, until this is dropped.
+/// A program attached to a tracepoint, a probe or a timer, until this is dropped.
 pub struct Hook {
     _event: OwnedFd,
 }
 
 impl Hook {
+    /// The program of a tracepoint or a probe runs on every CPU, whichever its event is for.
     fn attach(attributes: perf_event_attr, program: Option<&Program>) -> io::Result<Hook> {
-        let cpu = super::cpu::allowed().map_err(io::Error::other)?[0];
+        Hook::attach_on(super::cpu::allowed().map_err(io::Error::other)?[0], attributes, program)
+    }
+
+    fn attach_on(cpu: CpuId, attributes: perf_event_attr, program: Option<&Program>) -> io::Result<Hook> {
         let event = open(attributes, Scope::Cpu(cpu))?;
         if let Some(program) = program {
             // SAFETY: both descriptors are open, and the request takes no pointer.
@@ -73,10 +77,29 @@ impl Hook {
 
     /// Attaches to the start or the return of a function. It fails with `Unsupported` on a kernel without kprobes.
     pub fn kprobe(function: &CStr, probe: Probe, program: &Program) -> io::Result<Hook> {
-        let event_type = host::read("/sys/bus/event_source/devices/kprobe/type").and_then(|number| number.parse().ok());
+        Hook::probe("kprobe", function, 0, probe, program)
+    }
+
+    /// The same for the function at this offset of an executable or a library, in every process that maps it.
+    pub fn uprobe(file: &Path, offset: u64, probe: Probe, program: &Program) -> io::Result<Hook> {
+        Hook::probe("uprobe", &c_string(file.as_os_str().as_encoded_bytes())?, offset, probe, program)
+    }
+
+    fn probe(kind: &str, target: &CStr, offset: u64, probe: Probe, program: &Program) -> io::Result<Hook> {
+        let event_type =
+            host::read(format!("/sys/bus/event_source/devices/{kind}/type")).and_then(|number| number.parse().ok());
         let mut attributes = attributes(event_type.ok_or(io::ErrorKind::Unsupported)?, probe as u64);
-        attributes.__bindgen_anon_3.config1 = function.as_ptr() as u64;
+        attributes.__bindgen_anon_3.config1 = target.as_ptr() as u64;
+        attributes.__bindgen_anon_4.config2 = offset;
         Hook::attach(attributes, Some(program))
+    }
+
+    /// Runs the program this many times a second on one CPU.
+    pub fn timer(cpu: CpuId, hertz: u64, program: &Program) -> io::Result<Hook> {
+        let mut attributes = attributes(perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_CPU_CLOCK.into());
+        attributes.__bindgen_anon_1.sample_freq = hertz;
+        attributes.set_freq(1);
+        Hook::attach_on(cpu, attributes, Some(program))
     }
 }
 
@@ -84,19 +107,13 @@ impl Hook {
 pub struct Tracepoint(u64);
 
 impl Tracepoint {
-    /// Looks up `group/name`. Where tracefs is not mounted, one thread mounts it in a namespace that ends with it.
+    /// Looks up `group/name`. tracefs need not be mounted.
     pub fn find(name: &str) -> io::Result<Tracepoint> {
         const TRACEFS: &str = "/sys/kernel/tracing";
         let read = || host::read(format!("{TRACEFS}/events/{name}/id")).and_then(|id| id.parse().ok()).map(Tracepoint);
-        let mount_and_read = || {
-            unshare(CloneFlags::CLONE_NEWNS)?;
-            mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>)?;
-            mount(Some("tracefs"), TRACEFS, Some("tracefs"), MsFlags::empty(), None::<&str>)?;
-            read().ok_or(io::ErrorKind::NotFound.into())
-        };
         match read() {
             Some(tracepoint) => Ok(tracepoint),
-            None => super::netns::on_thread(mount_and_read),
+            None => mounts::with_private(TRACEFS, "tracefs", || read().ok_or(io::ErrorKind::NotFound.into())),
         }
     }
 }

@@ -82,3 +82,8 @@ pub fn prepare(prog_type: BpfProgType) -> Result<()> {
         }
     }
 }
+
+/// The same for any tracing chain, whose own type may need a target to be loaded at all.
+pub fn prepare_tracing() -> Result<()> {
+    prepare(BpfProgType::RAW_TRACEPOINT)
+}

@@ -8,7 +8,7 @@ use libbpf_sys as bpf;
 
 use super::attach_type::{AttachType, Hook};
 use super::load_error::LoadError;
-use super::sys::{c_string, check, options, owned};
+use super::sys::{c_string, check, open_pin, options, owned};
 use super::{btf, host};
 use crate::bpf::patch;
 use crate::bpf::prog_type::BpfProgType;
@@ -74,6 +74,7 @@ impl Program {
             log_buf: log.as_mut_ptr().cast(),
             log_size: log.capacity() as u32,
             expected_attach_type: hook.attach_type.0,
+            attach_btf_id: hook.btf_id,
             prog_flags: if hook.has_fragments { bpf::BPF_F_XDP_HAS_FRAGS } else { 0 }
         });
         if let Some(types) = &types {
@@ -118,15 +119,7 @@ impl Program {
 
     /// Opens a pinned program. It fails with `InvalidData` if what is pinned there is not a program.
     pub fn pinned(path: &Path) -> io::Result<Program> {
-        let path = c_string(path.as_os_str().as_encoded_bytes())?;
-        // SAFETY: the path outlives the call, which opens a descriptor.
-        let fd = unsafe { owned(bpf::bpf_obj_get(path.as_ptr())) }?;
-        let kind = std::fs::read_link(format!("/proc/self/fd/{}", fd.as_raw_fd()))?;
-        if kind.to_string_lossy().ends_with("bpf-prog") {
-            Ok(fd.into())
-        } else {
-            Err(io::ErrorKind::InvalidData.into())
-        }
+        open_pin(path, "bpf-prog", 0).map(Program::from)
     }
 
     /// The ids of all programs in the kernel.

@@ -3,16 +3,18 @@
 use std::ffi::c_void;
 use std::io;
 use std::num::NonZeroUsize;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 use nix::unistd::{SysconfVar, sysconf};
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
+use perf_event_open_sys::ioctls;
 
 use super::host;
 use super::perf::{Scope, attributes, cycles, open};
+use super::sys::check;
 
 /// The kernel wants a power of two. This holds thousands of samples, far more than come between two drains.
 const RING_BYTES: usize = 1 << 19;
@@ -26,7 +28,7 @@ const LOST_COUNT: u64 = 2 * WORD;
 
 /// Samples kernel call chains into a ring that is shared with the kernel.
 pub struct Sampler {
-    _event: OwnedFd,
+    event: OwnedFd,
     /// One page with the kernel's `perf_event_mmap_page`, then the ring.
     mapping: NonNull<c_void>,
     page_bytes: usize,
@@ -62,7 +64,14 @@ impl Sampler {
         let protection = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
         // SAFETY: this is a new mapping, at an address of the kernel's choice.
         let mapping = unsafe { mmap(None, length, protection, MapFlags::MAP_SHARED, &event, 0) }?;
-        Ok(Sampler { _event: event, mapping, page_bytes, event_name, hertz, lost: 0 })
+        Ok(Sampler { event, mapping, page_bytes, event_name, hertz, lost: 0 })
+    }
+
+    /// Stops sampling, or starts it again.
+    pub fn switch(&self, is_on: bool) -> io::Result<()> {
+        let request = if is_on { ioctls::ENABLE } else { ioctls::DISABLE };
+        // SAFETY: the descriptor is open, and neither request takes a pointer.
+        check(unsafe { request(self.event.as_raw_fd(), 0) }).map(drop)
     }
 
     /// Hands over each new sample: the interrupted address, then its callers.

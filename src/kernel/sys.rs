@@ -2,7 +2,8 @@
 
 use std::ffi::{CString, c_char, c_int};
 use std::io;
-use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::path::Path;
 
 /// The kernel's internal "not supported", which BPF leaks to user space and libc has no text for.
 pub const ENOTSUPP: i32 = 524;
@@ -37,6 +38,16 @@ macro_rules! options {
     };
 }
 pub(super) use options;
+
+/// Opens what is pinned at `path`. It fails with `InvalidData` unless `/proc` calls that a `kind`.
+pub fn open_pin(path: &Path, kind: &str, file_flags: u32) -> io::Result<OwnedFd> {
+    let path = c_string(path.as_os_str().as_encoded_bytes())?;
+    let options = options!(bpf_obj_get_opts { file_flags });
+    // SAFETY: the path and the options outlive the call, which opens a descriptor.
+    let fd = unsafe { owned(libbpf_sys::bpf_obj_get_opts(path.as_ptr(), &options)) }?;
+    let found = std::fs::read_link(format!("/proc/self/fd/{}", fd.as_raw_fd()))?;
+    if found.to_string_lossy().ends_with(kind) { Ok(fd) } else { Err(io::ErrorKind::InvalidData.into()) }
+}
 
 /// An error's text without its number.
 pub fn reason(error: &io::Error) -> String {

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
+use std::time::Instant;
 
 use libbpf_sys as bpf;
 
@@ -9,7 +10,7 @@ use super::program::Program;
 use super::sys::{check, options};
 use super::unbroken;
 
-/// What a test run is given.
+/// What a test run is given. A raw tracepoint has no packet.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TestInput {
     pub packet: Vec<u8>,
@@ -51,6 +52,20 @@ impl Program {
         Ok(Outcome { returned, packet, context })
     }
 
+    /// The kernel neither repeats nor times this type (Linux 5.10), so the duration is that of the whole system call.
+    /// It makes only that call, and so is safe between fork and exec.
+    pub fn run_raw_tracepoint(&self, arguments: &[u8]) -> io::Result<TestOutput> {
+        let ctx_in = if arguments.is_empty() { std::ptr::null() } else { arguments.as_ptr().cast() };
+        let mut options = options!(bpf_test_run_opts { ctx_in, ctx_size_in: arguments.len() as u32 });
+        let started = Instant::now();
+        // SAFETY: the buffer is as long as its size says.
+        check(unsafe { bpf::bpf_prog_test_run_opts(self.as_fd().as_raw_fd(), &mut options) })?;
+        Ok(TestOutput {
+            returned: options.retval,
+            duration: started.elapsed().as_nanos().try_into().unwrap_or(u32::MAX),
+        })
+    }
+
     /// The kernel fills `packet` and `context`, unless they are empty.
     fn test_run_into(
         &self,
@@ -59,6 +74,11 @@ impl Program {
         packet: &mut Vec<u8>,
         context: &mut Vec<u8>,
     ) -> io::Result<TestOutput> {
+        if input.packet.is_empty() {
+            packet.clear();
+            context.clear();
+            return self.run_raw_tracepoint(&input.context);
+        }
         let or_null = |bytes: &[u8]| if bytes.is_empty() { std::ptr::null() } else { bytes.as_ptr().cast() };
         let room = |bytes: &mut [u8]| if bytes.is_empty() { std::ptr::null_mut() } else { bytes.as_mut_ptr().cast() };
         let mut options = options!(bpf_test_run_opts {

@@ -1,6 +1,7 @@
 //! The benchmarks. Each gives the engine something to time, runs it through a driver, and turns the readings into
 //! measurements.
 
+pub mod agent;
 pub mod capture;
 pub mod chain;
 pub mod doctor;

@@ -18,7 +18,7 @@ pub struct Sampling {
 }
 
 impl Sampling {
-    pub(super) fn seed(&self) -> u64 {
+    pub fn seed(&self) -> u64 {
         self.seed.unwrap_or_else(fresh_seed)
     }
 

@@ -122,7 +122,7 @@ impl Metric {
             ),
             Metric::ShortChainHop => (Cost, Lower, "per hop, short chain", Never),
             Metric::FirstHop => (Cost, Lower, "first hop", Never),
-            Metric::PerRun => (Cost, Lower, "per run", For(&[(Profile, Object)])),
+            Metric::PerRun => (Cost, Lower, "per run", For(&[(Profile, Object), (Syscall, Object)])),
             Metric::ReplicateSd => (Cost, Lower, "deviation between loads", Never),
             Metric::Mean => (Cost, Lower, "mean", For(&[(Spread, BuiltIn), (Spread, Object)])),
             Metric::Sd => (Cost, Lower, "standard deviation", Never),

@@ -31,6 +31,14 @@ pub enum Param {
     Setup,
     /// A [`MapState`](super::MapState), where it is not the default.
     State,
+    /// The name of a set-up file's scenario, where it has any.
+    Scenario,
+    /// The hook that a user's chain was attached to.
+    Attach,
+    /// The program whose events ran an attached chain.
+    Command,
+    /// A digest of that program's arguments.
+    Arguments,
     /// The one program of a chain that a figure is about.
     Program,
     /// The [`Change`](super::Change) that a saving is of.

@@ -33,6 +33,18 @@ pub enum WarningCode {
 
     /// A site was reached and did not jump.
     FellThrough,
+    /// No run took a hop, or every run dropped its packet.
+    NotSetUp,
+    /// Several objects have maps of one name that could not be shared.
+    MapsApart,
+    /// Some of a running chain's state could not be copied.
+    NotCopied,
+    /// The two sides of `--vs-setup` are set up alike.
+    SameSetup,
+    /// `--trace` could not log every kind of step.
+    TraceIsPartial,
+    /// The command that made the events failed.
+    CommandFailed,
     /// One packet takes different paths from run to run.
     PathVaries,
     /// Runs take another path in the state of the maps that was not timed.

@@ -14,9 +14,11 @@ use super::bytes::Bytes;
 use super::section_name::BTF_MAPS;
 
 /// This bounds the walk through a damaged file's circular types.
-const MOST_DEPTH: usize = 32;
+pub(super) const MOST_DEPTH: usize = 32;
 /// No map's definition has this many fields, so the rest of a damaged one is not read.
 const MOST_FIELDS: usize = 32;
+/// An old-style map's types are the members of a struct that has this before the map's name.
+const ANNOTATION_PREFIX: &str = "____btf_map_";
 /// BPF is a 64-bit machine.
 const POINTER_BYTES: u32 = 8;
 
@@ -25,8 +27,8 @@ const KIND_SHIFT: u32 = 24;
 const KIND_MASK: u32 = 0x1f;
 /// The kernel's `BTF_INFO_VLEN` takes these.
 const VLEN_MASK: u32 = 0xffff;
-/// The kernel's `BTF_MEMBER_BIT_OFFSET` takes these bits of a member's `offset`. The rest are a bitfield's size.
-const BIT_OFFSET_MASK: usize = 0xff_ffff;
+/// The kernel's `BTF_MEMBER_BIT_OFFSET` takes this many low bits of a member's `offset`. The rest are a bitfield's size.
+const BIT_OFFSET_BITS: u32 = 24;
 /// A line record has the column in this many low bits, and the line above them.
 const COLUMN_BITS: u32 = 10;
 
@@ -36,13 +38,13 @@ pub struct TypeId(pub u32);
 
 /// A `struct btf_type`.
 #[derive(Clone, Copy)]
-struct Type {
+pub(super) struct Type {
     /// Where its record starts. The record's first field is the offset of its name.
-    at: usize,
-    kind: BtfKind,
+    pub at: usize,
+    pub kind: BtfKind,
     /// The number of its members. For a function it is the linkage.
-    vlen: usize,
-    size_or_type: u32,
+    pub vlen: usize,
+    pub size_or_type: u32,
 }
 
 impl Type {
@@ -63,7 +65,7 @@ impl Type {
     }
 
     /// Where the data that depends on its kind starts.
-    fn data_start(self) -> usize {
+    pub fn data_start(self) -> usize {
         self.at + size_of::<btf_type>()
     }
 
@@ -98,6 +100,7 @@ impl Type {
 pub struct Btf<'a> {
     bytes: Bytes<'a>,
     strings: Bytes<'a>,
+    strings_start: usize,
     types: Vec<Type>,
 }
 
@@ -128,8 +131,20 @@ pub struct Field {
     pub byte_offset: usize,
     /// The number that `__uint` put there, as the length of an array that it points to.
     pub number: Option<u32>,
-    /// The size of what `__type` put there.
+    /// The type that it points to, which for `__type` is the one that was given.
+    pub pointee: Option<TypeId>,
     pub pointee_size: Option<u32>,
+    /// The fields of the map that `__array` put there.
+    pub inner: Vec<Field>,
+}
+
+/// A variable of a `DATASEC`.
+pub struct VariableType {
+    pub name: String,
+    pub type_id: TypeId,
+    /// Its offset in its section. Compilers leave that to the loader, so only the kernel's BTF has it.
+    pub offset: usize,
+    pub size: usize,
 }
 
 impl<'a> Btf<'a> {
@@ -156,24 +171,32 @@ impl<'a> Btf<'a> {
             at = record.end()?;
             types.push(record);
         }
-        if at == types_end { Some(Btf { bytes, strings, types }) } else { None }
+        if at == types_end { Some(Btf { bytes, strings, strings_start, types }) } else { None }
     }
 
     pub(super) fn is_big_endian(&self) -> bool {
         self.bytes.big_endian
     }
 
-    pub(super) fn string(&self, offset: usize) -> String {
+    pub(super) fn strings_start(&self) -> usize {
+        self.strings_start
+    }
+
+    pub(super) fn word_at(&self, at: usize) -> Option<u32> {
+        self.bytes.u32(at)
+    }
+
+    pub fn string(&self, offset: usize) -> String {
         self.strings.text(offset)
     }
 
     /// The string whose offset is stored at `at`.
-    fn name_at(&self, at: usize) -> String {
+    pub(super) fn name_at(&self, at: usize) -> String {
         self.bytes.size(at).map(|offset| self.string(offset)).unwrap_or_default()
     }
 
     /// The type id that is stored at `at`.
-    fn id_at(&self, at: usize) -> Option<TypeId> {
+    pub(super) fn id_at(&self, at: usize) -> Option<TypeId> {
         self.bytes.u32(at).map(TypeId)
     }
 
@@ -181,16 +204,31 @@ impl<'a> Btf<'a> {
         self.types.get((id.0 as usize).checked_sub(1)?).copied()
     }
 
+    /// The typedefs and qualifiers that `id` leads through, and then the type behind them.
+    pub(super) fn aliases(&self, id: TypeId) -> impl Iterator<Item = Type> {
+        let next = |record: &Type| if record.is_modifier() { self.get(record.target()) } else { None };
+        std::iter::successors(self.get(id), next).take(MOST_DEPTH)
+    }
+
     /// The type behind any typedefs and qualifiers.
-    fn resolve(&self, id: TypeId) -> Option<Type> {
-        let mut record = self.get(id)?;
-        for _ in 0..MOST_DEPTH {
-            if !record.is_modifier() {
-                return Some(record);
-            }
-            record = self.get(record.target())?;
-        }
-        None
+    pub(super) fn resolve(&self, id: TypeId) -> Option<Type> {
+        self.aliases(id).find(|record| !record.is_modifier())
+    }
+
+    /// Whether the type is `volatile`, or an array of what is.
+    pub fn is_volatile(&self, id: TypeId) -> bool {
+        let element = self.resolve_as(id, BtfKind::Array).and_then(|array| self.element(array));
+        [id].into_iter().chain(element).flat_map(|id| self.aliases(id)).any(|alias| alias.kind == BtfKind::Volatile)
+    }
+
+    fn element(&self, array: Type) -> Option<TypeId> {
+        self.id_at(array.data_start() + offset_of!(btf_array, type_))
+    }
+
+    /// The first bit of the `struct btf_member` at `at`, and its number of bits if it is a bitfield.
+    pub(super) fn member_bits(&self, at: usize) -> Option<(usize, usize)> {
+        let offset = self.bytes.size(at + offset_of!(btf_member, offset))?;
+        Some((offset % (1 << BIT_OFFSET_BITS), offset >> BIT_OFFSET_BITS))
     }
 
     /// The type that `id` resolves to, if it is of this kind.
@@ -198,7 +236,7 @@ impl<'a> Btf<'a> {
         self.resolve(id).filter(|record| record.kind == kind)
     }
 
-    fn of_kind(&self, kind: BtfKind) -> impl Iterator<Item = &Type> {
+    pub(super) fn of_kind(&self, kind: BtfKind) -> impl Iterator<Item = &Type> {
         self.types.iter().filter(move |record| record.kind == kind)
     }
 
@@ -207,7 +245,7 @@ impl<'a> Btf<'a> {
     }
 
     /// A type's size in bytes. `depth` counts the arrays that hold it.
-    fn size(&self, id: TypeId, depth: usize) -> Option<u32> {
+    pub(super) fn size(&self, id: TypeId, depth: usize) -> Option<u32> {
         if depth >= MOST_DEPTH {
             return None;
         }
@@ -217,10 +255,7 @@ impl<'a> Btf<'a> {
                 Some(record.size_or_type)
             }
             BtfKind::Ptr => Some(POINTER_BYTES),
-            BtfKind::Array => {
-                let element = self.id_at(record.data_start() + offset_of!(btf_array, type_))?;
-                self.size(element, depth + 1)?.checked_mul(self.array_length(record)?)
-            }
+            BtfKind::Array => self.size(self.element(record)?, depth + 1)?.checked_mul(self.array_length(record)?),
             _ => None,
         }
     }
@@ -245,9 +280,37 @@ impl<'a> Btf<'a> {
         })
     }
 
+    pub fn function_names(&self) -> impl Iterator<Item = String> {
+        self.of_kind(BtfKind::Func).map(|function| self.name_at(function.at))
+    }
+
     pub fn data_sections(&self) -> impl Iterator<Item = DataSection> {
         self.of_kind(BtfKind::DataSec)
             .map(|section| DataSection { name: self.name_at(section.at), name_at: section.at })
+    }
+
+    /// The variables of a `DATASEC`. Any other type has none.
+    pub fn variables_of(&self, section: TypeId) -> Vec<VariableType> {
+        self.resolve_as(section, BtfKind::DataSec).map(|section| self.variables(section)).unwrap_or_default()
+    }
+
+    /// The variables of all sections.
+    pub fn all_variables(&self) -> impl Iterator<Item = VariableType> {
+        self.of_kind(BtfKind::DataSec).flat_map(|section| self.variables(*section))
+    }
+
+    fn variables(&self, section: Type) -> Vec<VariableType> {
+        let read = |nth: usize| {
+            let entry = section.data_start() + nth * size_of::<btf_var_secinfo>();
+            let variable = self.get(self.id_at(entry + offset_of!(btf_var_secinfo, type_))?)?;
+            Some(VariableType {
+                name: self.name_at(variable.at),
+                type_id: variable.target(),
+                offset: self.bytes.size(entry + offset_of!(btf_var_secinfo, offset))?,
+                size: self.bytes.size(entry + offset_of!(btf_var_secinfo, size))?,
+            })
+        };
+        (0..section.vlen).filter_map(read).collect()
     }
 
     /// The fields of each variable in `.maps`, by the variable's name.
@@ -256,41 +319,47 @@ impl<'a> Btf<'a> {
         let Some(section) = self.of_kind(BtfKind::DataSec).find(|section| self.name_at(section.at) == BTF_MAPS) else {
             return definitions;
         };
-        for nth in 0..section.vlen {
-            let entry = section.data_start() + nth * size_of::<btf_var_secinfo>();
-            if let Some(id) = self.id_at(entry + offset_of!(btf_var_secinfo, type_))
-                && let Some(variable) = self.get(id)
-                && let Some(layout) = self.resolve_as(variable.target(), BtfKind::Struct)
-            {
-                definitions.insert(self.name_at(variable.at), self.fields(layout));
+        for variable in self.variables(*section) {
+            if let Some(layout) = self.resolve_as(variable.type_id, BtfKind::Struct) {
+                definitions.insert(variable.name, self.fields(layout, true));
             }
         }
         definitions
     }
 
-    fn fields(&self, layout: Type) -> Vec<Field> {
+    /// The types of key and value that `BPF_ANNOTATE_KV_PAIR` gives old-style maps, by the map's name.
+    pub fn annotated_maps(&self) -> BTreeMap<String, [TypeId; 2]> {
+        let read = |record: &Type| {
+            let map = self.name_at(record.at).strip_prefix(ANNOTATION_PREFIX)?.to_owned();
+            let member =
+                |nth| self.id_at(record.data_start() + nth * size_of::<btf_member>() + offset_of!(btf_member, type_));
+            Some((map, [member(0)?, member(1)?]))
+        };
+        self.of_kind(BtfKind::Struct).filter(|record| record.vlen == 2).filter_map(read).collect()
+    }
+
+    /// Maps are nested only one deep.
+    fn fields(&self, layout: Type, is_outer: bool) -> Vec<Field> {
         let members = 0..layout.vlen.min(MOST_FIELDS);
-        members.filter_map(|nth| self.field(layout.data_start() + nth * size_of::<btf_member>())).collect()
+        members.filter_map(|nth| self.field(layout.data_start() + nth * size_of::<btf_member>(), is_outer)).collect()
     }
 
     /// Reads the `struct btf_member` at `at`.
-    fn field(&self, at: usize) -> Option<Field> {
+    fn field(&self, at: usize, is_outer: bool) -> Option<Field> {
         let name_at = at + offset_of!(btf_member, name_off);
         let type_id = self.id_at(at + offset_of!(btf_member, type_))?;
-        let bit_offset = self.bytes.size(at + offset_of!(btf_member, offset))? & BIT_OFFSET_MASK;
-        let mut field = Field {
+        let pointee_of = |id| self.resolve_as(id, BtfKind::Ptr).map(Type::target);
+        let pointee = pointee_of(type_id);
+        let list = self.resolve_as(type_id, BtfKind::Array).filter(|_| is_outer);
+        let inner = list.and_then(|list| self.resolve_as(pointee_of(self.element(list)?)?, BtfKind::Struct));
+        Some(Field {
             name: self.name_at(name_at),
             name_at,
-            byte_offset: bit_offset / 8,
-            number: None,
-            pointee_size: None,
-        };
-        if let Some(pointer) = self.resolve_as(type_id, BtfKind::Ptr) {
-            field.pointee_size = self.size(pointer.target(), 0);
-            if let Some(array) = self.resolve_as(pointer.target(), BtfKind::Array) {
-                field.number = self.array_length(array);
-            }
-        }
-        Some(field)
+            byte_offset: self.member_bits(at)?.0 / 8,
+            number: pointee.and_then(|pointee| self.array_length(self.resolve_as(pointee, BtfKind::Array)?)),
+            pointee,
+            pointee_size: pointee.and_then(|pointee| self.size(pointee, 0)),
+            inner: inner.map(|inner| self.fields(inner, false)).unwrap_or_default(),
+        })
     }
 }

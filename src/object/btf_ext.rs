@@ -70,33 +70,82 @@ impl<'a> BtfExt<'a> {
     }
 }
 
+/// The records of one section, as a table holds them.
+struct Group<'a> {
+    /// The offset of the section's name.
+    name: usize,
+    records: Vec<Bytes<'a>>,
+}
+
 /// Reads the table that the header locates at `header_at`. A table is the size of a record and then, for each
 /// section, the offset of its name, a count and the records. Each record starts with its instruction's byte offset.
-fn read_table<'a>(btf: &Btf, bytes: Bytes<'a>, header_at: usize) -> Option<Table<'a>> {
-    let mut table = Table::new();
+fn read_groups(bytes: Bytes<'_>, header_at: usize) -> Option<Vec<Group<'_>>> {
+    let mut groups = Vec::new();
     let header_length = bytes.size(HEADER_LENGTH_AT)?;
     // The header of a file from before CO-RE ends early.
     if header_at + 2 * WORD > header_length {
-        return Some(table);
+        return Some(groups);
     }
     let length = bytes.size(header_at + WORD)?;
     if length == 0 {
-        return Some(table);
+        return Some(groups);
     }
     let contents = bytes.slice(header_length + bytes.size(header_at)?, length)?;
     let record_size = contents.size(0).filter(|size| RECORD_SIZES.contains(size))?;
     let mut at = WORD;
     while at < length {
-        let section = btf.string(contents.size(at)?);
-        let records_length = contents.size(at + WORD)? * record_size;
-        at += 2 * WORD;
-        let mut records = Records::new();
-        for record in contents.slice(at, records_length)?.data.chunks(record_size) {
-            let record = bytes.with(record);
-            records.insert(record.size(0)? / Insn::SIZE, record);
-        }
-        table.insert(section, records);
-        at += records_length;
+        let records = contents.slice(at + 2 * WORD, contents.size(at + WORD)? * record_size)?.data;
+        let name = contents.size(at)?;
+        groups.push(Group { name, records: records.chunks(record_size).map(|record| bytes.with(record)).collect() });
+        at += 2 * WORD + records.len();
+    }
+    Some(groups)
+}
+
+fn read_table<'a>(btf: &Btf, bytes: Bytes<'a>, header_at: usize) -> Option<Table<'a>> {
+    let mut table = Table::new();
+    for Group { name, records } in read_groups(bytes, header_at)? {
+        let by_insn = records.into_iter().map(|record| Some((record.size(0)? / Insn::SIZE, record)));
+        table.insert(btf.string(name), by_insn.collect::<Option<Records>>()?);
     }
     Some(table)
+}
+
+/// A new `.BTF.ext`, for a file in which the sections in `starts` have become one. Its records stand under each of
+/// `names`, which are offsets of strings. The data has this machine's byte order.
+pub fn with_sections_joined(
+    btf: &Btf,
+    data: &[u8],
+    starts: &BTreeMap<&str, usize>,
+    names: &[usize],
+) -> Option<Vec<u8>> {
+    let bytes = Bytes { data, big_endian: btf.is_big_endian() };
+    let word = |number: usize| (number as u32).to_ne_bytes();
+    let mut header = [data.get(..HEADER_LENGTH_AT)?, &word(CORE_RELO_AT + 2 * WORD)].concat();
+    let mut tables = Vec::new();
+    for header_at in [FUNC_INFO_AT, LINE_INFO_AT, CORE_RELO_AT] {
+        let mut groups: Vec<(usize, Vec<Vec<u8>>)> = Vec::new();
+        let mut joined = Vec::new();
+        for Group { name, records } in read_groups(bytes, header_at)? {
+            let Some(start) = starts.get(btf.string(name).as_str()) else {
+                groups.push((name, records.iter().map(|record| record.data.to_vec()).collect()));
+                continue;
+            };
+            for record in records {
+                joined.push((start + record.size(0)?, &record.data[WORD..]));
+            }
+        }
+        joined.sort_by_key(|(offset, _)| *offset);
+        let joined: Vec<Vec<u8>> = joined.into_iter().map(|(offset, rest)| [&word(offset), rest].concat()).collect();
+        groups.extend(names.iter().map(|name| (*name, joined.clone())));
+        groups.retain(|(_, records)| !records.is_empty());
+
+        let table_start = tables.len();
+        tables.extend(groups.first().into_iter().flat_map(|(_, records)| word(records[0].len())));
+        for (name, records) in groups {
+            tables.extend([&word(name)[..], &word(records.len()), &records.concat()].concat());
+        }
+        header.extend([word(table_start), word(tables.len() - table_start)].concat());
+    }
+    Some([header, tables].concat())
 }

@@ -66,7 +66,7 @@ impl<'a> Linker<'a> {
             }
             _ => None,
         };
-        let all_in_text = self.extents.iter().all(|extent| self.elf.sections[extent.section].is_text());
+        let all_in_text = self.extents.are_all_in_text(self.elf);
         let mut functions = Vec::new();
         for extent in self.extents.iter() {
             let mut function = self.function(extent, all_in_text);

@@ -1,4 +1,5 @@
-//! Where a wrapper such as `bpf_tail_call_static` was called from. BTF names only the wrapper's own line.
+//! What DWARF has and BTF lacks: where a wrapper such as `bpf_tail_call_static` was called from, and the enums that no
+//! map or global is of.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -38,29 +39,15 @@ impl WrapperCalls {
     }
 
     fn read(elf: &ElfFile) -> gimli::Result<WrapperCalls> {
-        let mut sections = BTreeMap::new();
-        for section in &elf.sections {
-            if section.is_dwarf() {
-                sections.insert(section.name, relocated(elf, section));
-            }
-        }
-        let endian = if elf.bytes.big_endian { RunTimeEndian::Big } else { RunTimeEndian::Little };
-        let dwarf = Dwarf::load(|id| {
-            let data = sections.get(id.name()).map(Vec::as_slice).unwrap_or_default();
-            gimli::Result::Ok(Reader::new(data, endian))
-        })?;
         let mut calls = Vec::new();
-        for header in dwarf.units().take(MOST_UNITS) {
-            let unit = dwarf.unit(header?)?;
-            let mut entries = unit.entries();
-            while let Some(entry) = entries.next_dfs()? {
-                let Some(source) = call_of_wrapper(unit.unit_ref(&dwarf), entry) else { continue };
-                for range in dwarf.die_ranges(&unit, entry)?.take(MOST_RANGES - calls.len()) {
-                    let range = range?;
-                    calls.push(WrapperCall { addresses: range.begin..range.end, called_from: source.clone() });
-                }
+        for_each_entry(elf, |unit, entry| {
+            let Some(source) = call_of_wrapper(unit, entry) else { return Ok(()) };
+            for range in unit.die_ranges(entry)?.take(MOST_RANGES - calls.len()) {
+                let range = range?;
+                calls.push(WrapperCall { addresses: range.begin..range.end, called_from: source.clone() });
             }
-        }
+            Ok(())
+        })?;
         Ok(WrapperCalls(calls))
     }
 
@@ -70,6 +57,45 @@ impl WrapperCalls {
         let call = self.0.iter().find(|call| call.addresses.contains(&address))?;
         Some(call.called_from.clone())
     }
+}
+
+fn for_each_entry(
+    elf: &ElfFile,
+    mut visit: impl for<'a> FnMut(UnitRef<Reader<'a>>, &DebuggingInformationEntry<Reader<'a>>) -> gimli::Result<()>,
+) -> gimli::Result<()> {
+    let mut sections = BTreeMap::new();
+    for section in &elf.sections {
+        if section.is_dwarf() {
+            sections.insert(section.name, relocated(elf, section));
+        }
+    }
+    let endian = if elf.bytes.big_endian { RunTimeEndian::Big } else { RunTimeEndian::Little };
+    let dwarf = Dwarf::load(|id| {
+        let data = sections.get(id.name()).map(Vec::as_slice).unwrap_or_default();
+        gimli::Result::Ok(Reader::new(data, endian))
+    })?;
+    for header in dwarf.units().take(MOST_UNITS) {
+        let unit = dwarf.unit(header?)?;
+        let mut entries = unit.entries();
+        while let Some(entry) = entries.next_dfs()? {
+            visit(unit.unit_ref(&dwarf), entry)?;
+        }
+    }
+    Ok(())
+}
+
+/// The enumerators that are not negative, as far as the DWARF can be read.
+pub fn enumerators(elf: &ElfFile) -> Vec<(String, i128)> {
+    let mut found = Vec::new();
+    let _ = for_each_entry(elf, |unit, entry| {
+        if entry.tag() == gimli::DW_TAG_enumerator {
+            let name = entry.attr_value(gimli::DW_AT_name).and_then(|name| string(unit, name));
+            let value = entry.attr_value(gimli::DW_AT_const_value).and_then(|value| value.udata_value());
+            found.extend(name.zip(value.map(i128::from)));
+        }
+        Ok(())
+    });
+    found
 }
 
 /// In an object every section starts at 0, so each is given 4 GiB of addresses of its own.

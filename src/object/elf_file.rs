@@ -72,7 +72,7 @@ impl Section<'_> {
     }
 
     pub fn is_text(&self) -> bool {
-        self.name == section_name::TEXT
+        section_name::is_text(self.name)
     }
 }
 

@@ -86,6 +86,11 @@ impl Extents {
         self.0.iter()
     }
 
+    /// Whether there is code, and none of it has a section that would make it a program.
+    pub fn are_all_in_text(&self, elf: &ElfFile) -> bool {
+        !self.0.is_empty() && self.iter().all(|extent| elf.sections[extent.section].is_text())
+    }
+
     pub fn get(&self, function: FunctionIndex) -> &Extent {
         &self.0[function.0]
     }

@@ -5,32 +5,43 @@
 
 pub mod btf;
 mod btf_ext;
+mod btf_layouts;
 mod bytes;
 mod code;
+mod container;
 mod dwarf;
 pub mod elf;
 mod elf_file;
 mod extents;
 pub mod flow;
+pub mod join;
+pub mod layout;
 mod maps;
+mod regroup;
 pub mod repair;
-mod section_name;
+pub mod section_name;
 mod slots;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
+use self::layout::Layout;
 use crate::bpf::insn::{CALLEE_SAVED, Insn};
 use crate::bpf::map::MapShape;
 use crate::bpf::prog_type::BpfProgType;
 use crate::model::{MapId, ProgramId, Slot};
-use crate::util::text::some_names;
+use crate::util::text::no_such;
 
 /// This limit bounds the time and the memory that any file or running chain can take.
 pub const MOST_FUNCTIONS: usize = 5000;
+
+/// An object's file, by its place in [`Object::files`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FileIndex(pub usize);
 
 /// A function, by its place in [`Object::functions`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -71,7 +82,9 @@ impl fmt::Display for Source {
 
 #[derive(Clone, Debug, Default)]
 pub struct Function {
+    /// Where another file has its namesake, this is `FILE:NAME`.
     pub name: String,
+    pub file: FileIndex,
     pub section: String,
     /// Whether it is a program, as opposed to a function that programs call.
     pub is_program: bool,
@@ -135,30 +148,58 @@ pub struct SlotContent {
 
 #[derive(Clone, Debug, Default)]
 pub struct MapDefinition {
+    /// Where another file has a namesake of another shape, this is `FILE:NAME`.
     pub name: String,
+    /// The first file that has it.
+    pub file: FileIndex,
     pub shape: MapShape,
+    /// The types of its keys and values, where BTF has them.
+    pub key: Option<Arc<Layout>>,
+    pub value: Option<Arc<Layout>>,
+    /// What the inner maps of a map of maps are like, where the file says.
+    pub template: Option<Box<MapDefinition>>,
     /// Whether it is defined in the old `maps` section, which libbpf no longer reads.
     pub old_style: bool,
     /// The number that iproute2's section names know it by.
     pub iproute2_id: Option<u32>,
     pub slots: BTreeMap<Slot, SlotContent>,
-    /// The maps that a map of maps starts with.
-    pub inner: Vec<MapDefinitionIndex>,
+    /// The maps that a map of maps starts with, each with its key.
+    pub inner: Vec<(Slot, MapDefinitionIndex)>,
     /// Only the maps of running programs have one.
     pub id: Option<MapId>,
+}
+
+impl MapDefinition {
+    pub fn key_layout(&self) -> Arc<Layout> {
+        Layout::or_unknown(self.key.as_ref(), self.shape.key_size as usize)
+    }
+
+    pub fn value_layout(&self) -> Arc<Layout> {
+        Layout::or_unknown(self.value.as_ref(), self.shape.value_size as usize)
+    }
 }
 
 /// A global variable.
 #[derive(Clone, Debug)]
 pub struct Variable {
     pub name: String,
+    pub file: FileIndex,
     pub section: String,
+    /// The key of its section in [`Object::read_only_data`], if it is there.
+    pub read_only_section: Option<usize>,
     pub offset: usize,
     pub size: usize,
+    pub layout: Arc<Layout>,
+    /// Where its first value is in its file. There is none in `.bss`, which starts as zeros.
+    pub initial_at: Option<usize>,
+    /// Whether it is meant to be set: it is writable, or a `const volatile`.
+    pub is_setting: bool,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Object {
+    /// The names of its files. A running chain has none.
+    pub files: Vec<String>,
     pub big_endian: bool,
     pub functions: Vec<Function>,
     pub maps: Vec<MapDefinition>,
@@ -197,32 +238,45 @@ impl Object {
         self.map_indexes().filter(|index| self.map(*index).shape.is_prog_array())
     }
 
+    /// A name as its own file has it.
+    pub fn own_name<'a>(&self, file: FileIndex, name: &'a str) -> &'a str {
+        let bare = self.files.get(file.0).and_then(|file| name.strip_prefix(file.as_str())?.strip_prefix(':'));
+        bare.unwrap_or(name)
+    }
+
+    /// Whether a user who types `typed` means what `file` has under `name`. Any name can be typed as `FILE:NAME`.
+    pub fn means(&self, typed: &str, file: FileIndex, name: &str) -> bool {
+        let bare = self.own_name(file, typed);
+        typed == name || (bare != typed && bare == self.own_name(file, name))
+    }
+
     /// Finds a program by its name, or by its section if it has that to itself.
     pub fn program_named(&self, name: &str) -> Result<FunctionIndex> {
-        if let Some(named) = self.programs().find(|index| self.function(*index).name == name) {
+        let programs = || self.programs().map(|index| (index, self.function(index)));
+        if let Some((named, _)) = programs().find(|(_, program)| self.means(name, program.file, &program.name)) {
             return Ok(named);
         }
-        let in_section: Vec<FunctionIndex> =
-            self.programs().filter(|index| self.function(*index).section == name).collect();
-        if let [only] = in_section[..] {
+        let in_section: Vec<_> =
+            programs().filter(|(_, program)| self.means(name, program.file, &program.section)).collect();
+        if let [(only, _)] = in_section[..] {
             return Ok(only);
         }
-        let names = some_names(self.programs().map(|index| self.function(index).name.as_str()));
-        bail!("there is no program named {name:?}; the programs are {names}")
+        Err(no_such("program", name, programs().map(|(_, program)| program.name.as_str())))
     }
 
     pub fn map_named(&self, name: &str) -> Result<MapDefinitionIndex> {
-        if let Some(named) = self.map_indexes().find(|index| self.map(*index).name == name) {
-            return Ok(named);
-        }
-        let names = some_names(self.maps.iter().map(|map| map.name.as_str()));
-        bail!("there is no map named {name:?}; the maps are {names}")
+        let named = self.maps.iter().position(|map| self.means(name, map.file, &map.name));
+        named.map(MapDefinitionIndex).ok_or_else(|| no_such("map", name, self.maps.iter().map(|map| map.name.as_str())))
+    }
+
+    /// The names that several files give to maps of different shapes, which are therefore not shared.
+    pub fn maps_kept_apart(&self) -> BTreeSet<&str> {
+        let own_names = self.maps.iter().map(|map| (self.own_name(map.file, &map.name), map.name.as_str()));
+        own_names.filter(|(own, name)| own != name).map(|(own, _)| own).collect()
     }
 
     /// Puts a program in a slot, whatever the file says of that slot.
-    pub fn fill(&mut self, map: &str, slot: Slot, program: &str) -> Result<()> {
-        let map = self.map_named(map)?;
-        let program = self.program_named(program)?;
+    pub fn fill(&mut self, map: MapDefinitionIndex, slot: Slot, program: FunctionIndex) -> Result<()> {
         let MapDefinition { shape, slots, .. } = &mut self.maps[map.0];
         ensure!(shape.is_prog_array(), "that map is not a program array");
         ensure!(!shape.is_out_of_range(slot.0.into()), "that array has only {} slots", shape.max_entries);

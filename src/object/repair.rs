@@ -1,6 +1,6 @@
 //! Rewriting, in memory, what libbpf refuses in objects that were written for other loaders.
 //!
-//! Nothing moves and no instruction is added, so the programs that are timed are the user's own.
+//! No instruction is added, so the programs that are timed are the user's own.
 
 use std::collections::BTreeMap;
 use std::mem::offset_of;
@@ -11,7 +11,7 @@ use object::{Endianness, SymbolKind, elf};
 
 use super::code::Linker;
 use super::elf_file::{ElfFile, Relocation, Section};
-use super::{Link, MapDefinitionIndex, section_name};
+use super::{Link, MapDefinitionIndex, regroup, section_name};
 use crate::bpf::insn::{Insn, Pseudo};
 use crate::bpf::opcode::Opcode;
 
@@ -30,8 +30,10 @@ pub fn for_libbpf(original: &[u8], old_maps: &BTreeMap<MapDefinitionIndex, RawFd
         "it is compiled for the other byte order; `inspect` reads it, but only `clang -target bpf` on this machine \
          gives one that loads"
     );
+    let regrouped = regroup::for_libbpf(&elf)?;
+    let elf = regrouped.as_deref().map(ElfFile::parse).transpose()?.unwrap_or(elf);
     let linker = Linker::new(&elf)?;
-    let mut repair = Repair { elf: &elf, linker: &linker, old_maps, bytes: original.to_vec() };
+    let mut repair = Repair { elf: &elf, linker: &linker, old_maps, bytes: elf.bytes.data.to_vec() };
     repair.put(offset_of!(FileHeader, e_machine), &elf::EM_BPF.0.to_ne_bytes())?;
     repair.mark_functions()?;
     for (index, section) in elf.sections.iter().enumerate() {

@@ -1,5 +1,7 @@
 //! What the name of an ELF section says, in the spelling of any loader.
 
+use libbpf_sys as bpf;
+
 use crate::bpf::prog_type::BpfProgType;
 
 /// This section holds the functions that programs call.
@@ -13,6 +15,11 @@ pub const SYMBOL_TABLE: &str = ".symtab";
 /// Whether it holds maps that are defined by a plain struct, which libbpf reads no longer since 1.0.
 pub fn is_old_maps(section: &str) -> bool {
     section == "maps" || section.starts_with("maps/")
+}
+
+/// Whether it holds functions. `-ffunction-sections` and the `cold` attribute put some in sections of their own.
+pub fn is_text(section: &str) -> bool {
+    section.strip_prefix(TEXT).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 pub fn is_dwarf(section: &str) -> bool {
@@ -33,17 +40,29 @@ pub fn prog_type(section: &str) -> Option<BpfProgType> {
     let word = section.trim_start_matches('?').split(['/', '.', '-']).next()?;
     Some(match word {
         "classifier" | "cls" | "tcx" | "netkit" => BpfProgType::TC,
-        "kretprobe" | "uprobe" | "uretprobe" | "ksyscall" | "usdt" => BpfProgType::KPROBE,
+        "kretprobe" | "uprobe" | "uretprobe" | "ksyscall" | "kretsyscall" | "usdt" => BpfProgType::KPROBE,
         "tp" => BpfProgType::TRACEPOINT,
         "raw_tp" => BpfProgType::RAW_TRACEPOINT,
         "fentry" | "fexit" | "fmod_ret" | "tp_btf" | "iter" => BpfProgType::TRACING,
         "freplace" => BpfProgType::EXTENSION,
         "sockops" => BpfProgType::SOCK_OPS,
-        _ if section.starts_with("cgroup/skb") => BpfProgType::CGROUP_SKB,
+        "cgroup" => cgroup_type(section.split_once('/')?.1),
         _ if word.starts_with("xdp") => BpfProgType::XDP,
         _ if word.starts_with("socket") => BpfProgType::SOCKET,
         _ if word.starts_with("tc_") => BpfProgType::TC,
         _ => BpfProgType::named(word)?,
+    })
+}
+
+/// The type of the programs for a hook, such as `connect4` in `cgroup/connect4`.
+fn cgroup_type(hook: &str) -> BpfProgType {
+    BpfProgType(match hook {
+        _ if hook.starts_with("skb") => bpf::BPF_PROG_TYPE_CGROUP_SKB,
+        _ if hook.starts_with("sock") || hook.starts_with("post_bind") => bpf::BPF_PROG_TYPE_CGROUP_SOCK,
+        "dev" => bpf::BPF_PROG_TYPE_CGROUP_DEVICE,
+        "sysctl" => bpf::BPF_PROG_TYPE_CGROUP_SYSCTL,
+        "getsockopt" | "setsockopt" => bpf::BPF_PROG_TYPE_CGROUP_SOCKOPT,
+        _ => bpf::BPF_PROG_TYPE_CGROUP_SOCK_ADDR,
     })
 }
 

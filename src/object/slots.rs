@@ -37,7 +37,7 @@ pub fn fill(object: &mut Object, linker: &Linker) {
             claims.push(Claim { map, slot, program, origin: Origin::Initialiser });
         }
         if let Some(inner) = linker.maps.map_at(target_section, target_offset) {
-            object.maps[map.0].inner.push(inner);
+            object.maps[map.0].inner.push((slot, inner));
         }
     }
     if let Some(btf) = &linker.elf.btf {

@@ -2,10 +2,10 @@
 
 use super::prose::{COUNTS_CAVEAT, WIDTH, join_blocks, paragraph, paragraphs};
 use super::table::{Cell, Table};
-use super::{behaviour, number, replay, select};
+use super::{behaviour, number, replay, select, trace};
 use crate::compare::builds::{self, BuildComparison};
 use crate::compare::change::Verdict;
-use crate::model::{Arch, BenchmarkName, Clock, WarningCode};
+use crate::model::{Arch, BenchmarkName, Clock, Param, WarningCode};
 use crate::results::{Measurement, Proof, ResultFile};
 use crate::util::text::{distinct, names_by_text};
 
@@ -20,7 +20,27 @@ fn name_parts(figure: &Measurement) -> NameParts {
 
 /// A table for each clock, with a row for each result and a column for each headline.
 pub fn text(results: &[ResultFile]) -> String {
-    join_blocks(select::by_clock(results).iter().map(|results| of_one_clock(results)).collect())
+    let results: Vec<ResultFile> = results.iter().flat_map(rows_of).collect();
+    let (traced, timed): (Vec<ResultFile>, Vec<ResultFile>) =
+        results.into_iter().partition(|result| !result.trace.is_empty());
+    let traces = traced.iter().map(|result| (result.label.as_str(), trace::text(result)));
+    let mut blocks = behaviour::by_machine(traces, |text| paragraph(text, WIDTH));
+    blocks.push(paragraphs(&remarks(&traced.iter().collect::<Vec<_>>())));
+    blocks.extend(select::by_clock(&timed).iter().map(|results| of_one_clock(results)));
+    join_blocks(blocks)
+}
+
+/// Scenarios are columns, unless each has a verdict or a trace of its own.
+fn rows_of(result: &ResultFile) -> Vec<ResultFile> {
+    if result.scenarios.iter().all(|scenario| scenario.result.vs.is_none() && scenario.result.trace.is_empty()) {
+        return vec![result.clone()];
+    }
+    let row = |(name, mut part): (Option<String>, ResultFile)| {
+        part.label = format!("{}: {}", part.label, name.unwrap_or_default());
+        part.measurements.iter_mut().for_each(|figure| figure.params = figure.params.without(Param::Scenario));
+        part
+    };
+    result.parts().into_iter().map(row).collect()
 }
 
 fn of_one_clock(results: &[&ResultFile]) -> String {

@@ -46,18 +46,30 @@ fn in_packets(packets: &[Range<usize>]) -> String {
     }
 }
 
+fn in_scenario(scenario: &Option<String>) -> String {
+    scenario.as_ref().map(|name| format!(" in the scenario {name:?}")).unwrap_or_default()
+}
+
 /// A sentence for each change of verdict and of output packet.
 pub fn sentences(changes: &Changes) -> Vec<String> {
     let mut verdicts = Vec::new();
     for change in &changes.verdicts {
         let old = change.old.join(" or ");
         let new = change.new.join(" or ");
-        verdicts.push(format!("The verdict changed{}: {old} → {new}.", in_packets(&change.packets)));
+        verdicts.push(format!(
+            "The verdict changed{}{}: {old} → {new}.",
+            in_packets(&change.packets),
+            in_scenario(&change.scenario)
+        ));
     }
     let mut packets = Vec::new();
     for change in &changes.packets {
         let bytes = numbers(&change.bytes, 0);
-        packets.push(format!("The output changed{}, within bytes {bytes}.", in_packets(&change.packets)));
+        packets.push(format!(
+            "The output changed{}{}, within bytes {bytes}.",
+            in_packets(&change.packets),
+            in_scenario(&change.scenario)
+        ));
     }
     [shortened(verdicts, "changed verdict"), shortened(packets, "changed output")].concat()
 }
@@ -71,7 +83,8 @@ pub fn changed_paths(changes: &Changes, builds: [&str; 2]) -> Option<Table> {
     let percent = |weight: f64| Cell::figure(format!("{:.1}%", 100.0 * weight));
     for change in changes.paths.iter().take(paths::MOST_PATHS) {
         let (programs, hops_from) = (change.programs.clone(), change.hops_from.clone());
-        let mut route = PathTaken { programs, hops_from, ..PathTaken::default() }.route();
+        let mut route =
+            PathTaken { programs, hops_from, ..PathTaken::default() }.route() + &in_scenario(&change.scenario);
         if !change.fell_through.is_empty() {
             route += &format!("; fell through: {}", distinct(change.fell_through.iter().cloned()).join(", "));
         }

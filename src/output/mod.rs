@@ -28,3 +28,4 @@ mod spread;
 pub mod syscall;
 pub mod table;
 pub mod terminal;
+mod trace;

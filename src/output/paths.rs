@@ -30,8 +30,10 @@ pub fn text(result: &ResultFile) -> String {
 
 /// The state of the maps that the figures are of.
 fn state(result: &ResultFile) -> Option<String> {
-    let name = result.measurements.first()?.params.get(Param::State).unwrap_or(MapState::default().to_string());
+    let params = Some(&result.measurements.first()?.params).filter(|params| params.get(Param::Attach).is_none())?;
+    let name = params.get(Param::State).unwrap_or(MapState::default().to_string());
     let meaning = match name.parse() {
+        _ if params.get(Param::Packet).is_none() => "",
         Ok(MapState::Steady) => ", as for an established flow",
         Ok(MapState::Fresh) => ", as for the first packet of a flow",
         Err(_) => "",

@@ -8,8 +8,9 @@ use crate::model::{Metric, Param, Target, Unit};
 use crate::results::{Cycles, Params, ResultFile};
 
 /// The figures of the whole chain, in the order that they are shown.
-const CHAIN_METRICS: [Metric; 6] = [
+const CHAIN_METRICS: [Metric; 7] = [
     Metric::PerRun,
+    Metric::PerSyscall,
     Metric::Throughput,
     Metric::HopsPerRun,
     Metric::TailCallTime,
@@ -24,11 +25,11 @@ pub fn summary(result: &ResultFile) -> String {
     let params = &result.measurements[0].params;
     let target = params.target();
     let mut blocks = vec![whole_chain(result, params).text(), paths::text(result)];
-    let programs = each_program(result, target);
+    let programs = each_program(result, params);
     if !programs.is_empty() {
         blocks.push(programs.text());
     }
-    if target == Target::Live {
+    if target == Target::Live || params.get(Param::Attach).is_some() {
         blocks.push(live_notes(result));
     }
     join_blocks(blocks)
@@ -37,11 +38,13 @@ pub fn summary(result: &ResultFile) -> String {
 fn whole_chain(result: &ResultFile, params: &Params) -> Table {
     let entry = params.get(Param::Entry).unwrap_or_default();
     let prog_type = params.get(Param::ProgType).unwrap_or_default();
-    let mut table = Table::new([format!("{entry} ({prog_type})"), String::new()]);
+    let hook = params.get(Param::Attach);
+    let mut table = Table::new([format!("{entry} ({})", hook.as_ref().unwrap_or(&prog_type)), String::new()]);
     for metric in CHAIN_METRICS {
         let Some(figure) = result.figures(metric).next() else { continue };
         // The unit of a throughput does not say what the operations are, so its row does.
         let label = if metric == Metric::Throughput { "runs" } else { metric.label() };
+        let label = if hook.is_some() { label.replace("per run", "per event") } else { label.to_owned() };
         let text = if figure.unit == Unit::Count { number::figure(figure) } else { figure_with_unit(figure) };
         table.row([label.into(), Cell::figure(text)]);
         if metric == Metric::PerRun
@@ -53,7 +56,8 @@ fn whole_chain(result: &ResultFile, params: &Params) -> Table {
     table
 }
 
-fn each_program(result: &ResultFile, target: Target) -> Table {
+fn each_program(result: &ResultFile, params: &Params) -> Table {
+    let target = params.target();
     let time_metric = if target == Target::Live { Metric::CpuTime } else { Metric::SelfTime };
     let share_heading = format!("{}, {}", Metric::Share.label(), Unit::Percent);
     let mut table = Table::new([Param::Program.name(), &share_heading, time_metric.label(), ""]);
@@ -66,7 +70,8 @@ fn each_program(result: &ResultFile, target: Target) -> Table {
             bar.into(),
         ]);
     }
-    if target != Target::Live
+    // Only a packet runs in a loop.
+    if params.get(Param::Packet).is_some()
         && !table.is_empty()
         && let Some(per_run) = result.figures(Metric::PerRun).next()
     {
@@ -77,11 +82,11 @@ fn each_program(result: &ResultFile, target: Target) -> Table {
     table
 }
 
-/// What the shares of a running chain rest on, and how to get the figures that are missing.
+/// What the figures of real events rest on, and how to get the figures that are missing.
 fn live_notes(result: &ResultFile) -> String {
     let mut notes = Vec::new();
     for check in result.proofs.iter().flat_map(|proof| &proof.checks) {
-        notes.push(format!("- {check}"));
+        notes.extend((!ResultFile::is_digest_check(check)).then(|| format!("- {check}")));
     }
     if result.figures(Metric::PerRun).next().is_none() {
         notes.push("- runs per second and ns per run need the kernel's run-time statistics: add --stats".to_owned());

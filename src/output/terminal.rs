@@ -2,8 +2,9 @@
 
 use super::prose::{COUNTS_CAVEAT, WIDTH, join_blocks, paragraph, paragraphs};
 use super::table::{Cell, Table};
-use super::{chain, core, net, number, profile, replay, spread, syscall};
-use crate::model::{BenchmarkName, Clock};
+use super::{builds, chain, core, net, number, profile, replay, spread, syscall, trace};
+use crate::compare::builds::BuildComparison;
+use crate::model::{BenchmarkName, Clock, Param, Target};
 use crate::results::{Method, Proof, ResultFile};
 use crate::util::text::{counted, printable};
 
@@ -17,11 +18,38 @@ pub struct Detail {
 }
 
 pub fn result(result: &ResultFile, detail: Detail) -> String {
-    let mut blocks = vec![machine(result), summary(result, detail), footnotes(result)];
+    let has_figures = !result.measurements.is_empty();
+    let is_trace = result.parts().iter().any(|(_, part)| !part.trace.is_empty());
+    let mut blocks = Vec::from_iter((!is_trace).then(|| machine(result)));
+    for (scenario, part) in result.parts() {
+        blocks.extend(scenario.map(|name| paragraph(&format!("Scenario: {name}"), WIDTH)));
+        if is_trace {
+            blocks.push(trace::text(&part));
+            continue;
+        }
+        blocks.extend([summary(&part, detail), footnotes(&part)]);
+        blocks.extend(BuildComparison::of(&part).map(|comparison| builds::text(&comparison)));
+    }
+    if !result.scenarios.is_empty() && has_figures {
+        blocks.push(by_scenario(result));
+    }
     if detail.code {
         blocks.extend(result.proofs.iter().map(machine_code));
     }
     join_blocks(blocks)
+}
+
+/// The headline of each scenario, side by side.
+fn by_scenario(result: &ResultFile) -> String {
+    let label = result.headlines().find_map(|figure| figure.known_metric()).map_or("", |metric| metric.label());
+    let mut table = Table::new([Param::Scenario.name(), label]);
+    for figure in result.headlines() {
+        table.row([
+            figure.params.get(Param::Scenario).unwrap_or_default().into(),
+            Cell::figure(number::figure_with_unit(figure)),
+        ]);
+    }
+    table.text()
 }
 
 fn machine(result: &ResultFile) -> String {
@@ -52,6 +80,7 @@ fn summary(result: &ResultFile, detail: Detail) -> String {
             BenchmarkName::Chain => chain::summary(result, detail.every_length),
             BenchmarkName::Profile => profile::summary(result),
             BenchmarkName::Spread => spread::summary(result),
+            BenchmarkName::Syscall if first.params.target() == Target::Object => profile::summary(result),
             BenchmarkName::Syscall => syscall::summary(result),
             BenchmarkName::Net => net::summary(result),
             BenchmarkName::Explain => every_figure(result),

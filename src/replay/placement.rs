@@ -187,7 +187,9 @@ impl Placer {
                     self.write_pointers(table, offsets.iter().map(|offset| start.wrapping_add(*offset as u64)));
                     table
                 }
-                MapSpec::PerCpuValue { .. } | MapSpec::Shared(_) => bail!("only the kernel has such a map"),
+                MapSpec::PerCpuValue { .. } | MapSpec::Shared(_) | MapSpec::Tasks => {
+                    bail!("only the kernel has such a map")
+                }
             });
         }
         Ok(addresses)

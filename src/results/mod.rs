@@ -11,6 +11,8 @@ mod output;
 mod params;
 mod result_file;
 mod rounding;
+mod scenarios;
+mod trace;
 
 pub use self::cycles::Cycles;
 pub use self::environment::Environment;
@@ -22,4 +24,5 @@ pub(crate) use self::measurement::{Identity, MeasurementBuilder};
 pub(crate) use self::output::{OtherBuild, Output, ReturnCount};
 pub use self::params::Params;
 pub use self::result_file::ResultFile;
+pub(crate) use self::trace::{TraceStep, TracedRun};
 pub use crate::model::{Clock, CoreState, Form, Unit};

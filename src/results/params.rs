@@ -30,7 +30,7 @@ fn is_left_out_of_summary(param: Param, value: &str) -> bool {
     match param {
         Param::Stack | Param::SavedRegs | Param::Work => value == "0",
         Param::ProgType => value == ProgType::Tc.as_str(),
-        Param::Packet | Param::Setup => true,
+        Param::Packet | Param::Setup | Param::Arguments => true,
         _ => false,
     }
 }

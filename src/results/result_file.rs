@@ -7,6 +7,7 @@ use super::environment::Environment;
 use super::evidence::{CoreRecord, Histogram, Method, PathTaken, Proof, Reference, Skipped, Warning};
 use super::measurement::Measurement;
 use super::output::{OtherBuild, Output};
+use super::trace::TracedRun;
 use crate::model::{CoreState, Ending, Form, Metric, Param, WarningCode};
 use crate::util::text::distinct;
 
@@ -56,6 +57,10 @@ pub struct ResultFile {
     pub(crate) verdict: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) histograms: Vec<Histogram>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) trace: Vec<TracedRun>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) scenarios: Vec<Scenario>,
     /// What was asked for and could not run here.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<Skipped>,
@@ -68,6 +73,14 @@ pub struct ResultFile {
     /// Fields of later releases, kept so that they are written back.
     #[serde(flatten)]
     pub(crate) unknown: Map<String, Value>,
+}
+
+/// One of several scenarios that a command measured.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Scenario {
+    pub name: String,
+    /// Its measurements and histograms are among those of the whole.
+    pub result: ResultFile,
 }
 
 impl ResultFile {
@@ -154,6 +167,10 @@ impl ResultFile {
     /// The check by which a proof names a user's object.
     pub(crate) fn object_digest_check(digest: &str) -> String {
         format!("{OBJECT_DIGEST_CHECK}{digest}")
+    }
+
+    pub(crate) fn is_digest_check(check: &str) -> bool {
+        check.starts_with(OBJECT_DIGEST_CHECK)
     }
 
     /// The digest of the user's object that ran, if a proof has it.

@@ -179,6 +179,14 @@ pub fn trimmed_mean(values: &[f64]) -> Estimate {
     Estimate::with_error(mean.value, mean.squared_standard_error.sqrt(), mean.degrees_of_freedom)
 }
 
+/// Takes pairs of an amount and its weight, and gives a replicate for each. Their mean is the ratio of the two sums, so a
+/// heavy pair counts for more. This is the usual linearisation of a ratio estimator.
+pub fn ratio_replicates(pairs: &[(f64, f64)]) -> Vec<f64> {
+    let (amount, weight) = pairs.iter().fold((0.0, 0.0), |sums, pair| (sums.0 + pair.0, sums.1 + pair.1));
+    let (ratio, mean_weight) = (amount / weight, weight / pairs.len() as f64);
+    pairs.iter().map(|(amount, weight)| ratio + (amount - ratio * weight) / mean_weight).collect()
+}
+
 /// The arithmetic mean of one or more values, with Student's confidence interval.
 pub fn plain_mean(values: &[f64]) -> Estimate {
     if values.len() < 2 {

@@ -63,10 +63,13 @@ impl Budget {
             Some((size, name)) => format!("one load needs about {needed}, of which the map {name} takes {size}"),
             None => format!("one load needs about {needed}"),
         };
-        ensure!(needed <= available, "{need}, and only {available} is available here; build with smaller maps");
+        ensure!(
+            needed <= available,
+            "{need}, and only {available} is available here; make the maps smaller with [max_entries] in a set-up file"
+        );
         let limit = match asked {
             Some(asked) if asked < needed => {
-                bail!("{need}; raise --max-memory above {asked}, or build with smaller maps")
+                bail!("{need}; raise --max-memory above {asked}, or make the maps smaller with [max_entries]")
             }
             Some(asked) => asked.min(available),
             // Maps that pass the usual limit leave the programs the room that they would have had.
@@ -139,5 +142,6 @@ impl Budget {
 pub fn memory_of_programs(setup: &Setup, load: &LoadedObject) -> Memory {
     let programs: Memory = load.programs.values().map(resources::memory_of).sum();
     let own_maps: Memory = load.own_maps.iter().map(resources::memory_of).sum();
-    Memory(PROGRAM_MEMORY_FACTOR * programs.0 + setup.file.len() as u64).plus(own_maps)
+    let file_bytes: usize = setup.files.iter().map(|file| file.bytes.len()).sum();
+    Memory(PROGRAM_MEMORY_FACTOR * programs.0 + file_bytes as u64).plus(own_maps)
 }

@@ -6,7 +6,9 @@ use super::setup::Setup;
 use crate::bpf::insn::{FP, Insn, Width};
 use crate::bpf::opcode::Opcode;
 use crate::bpf::prog_type::BpfProgType;
+use crate::model::WarningCode;
 use crate::object::Link;
+use crate::results::ResultFile;
 
 /// The helpers that reach beyond a program's packet and maps at once. A test run does not act on a verdict, so
 /// `bpf_redirect` and its kin are not among them.
@@ -17,7 +19,16 @@ const WRITING_OUTSIDE: [(u32, &str); 4] = [
     (bpf::BPF_FUNC_tcp_gen_syncookie, "bpf_tcp_gen_syncookie"),
 ];
 /// The kfuncs with these prefixes only read, or work on the program's own memory. Any other may write anything.
-const HARMLESS_KFUNCS: [&str; 22] = [
+const HARMLESS_KFUNCS: [&str; 31] = [
+    "bpf_cgroup_acquire",
+    "bpf_cgroup_ancestor",
+    "bpf_cgroup_from_id",
+    "bpf_cgroup_release",
+    "bpf_task_acquire",
+    "bpf_task_from_",
+    "bpf_task_get_cgroup1",
+    "bpf_task_release",
+    "bpf_task_under_cgroup",
     "bpf_arena_",
     "bpf_cast_to_kern_ctx",
     "bpf_cpumask_",
@@ -79,12 +90,13 @@ pub struct Effects {
     pub changes_context_unseen: bool,
     pub reads_clock: bool,
     /// Whether it can write to the kernel's trace buffer, which no namespace holds back.
-    pub prints: bool,
+    prints: bool,
 }
 
 impl Effects {
     pub fn of(setup: &Setup) -> Effects {
         let object = setup.object();
+        let has_socket_buffer = setup.prog_type.takes_packets() && setup.prog_type != BpfProgType::XDP;
         let mut effects = Effects::default();
         for function in setup.functions().into_iter().map(|function| object.function(function)) {
             for (at, insn) in function.insns.iter().enumerate() {
@@ -93,10 +105,17 @@ impl Effects {
                 } else if let Some(helper) = insn.helper_number() {
                     effects.add_helper(helper);
                 }
-                effects.changes_context_unseen |= setup.prog_type != BpfProgType::XDP && may_set_unseen_field(insn);
+                effects.changes_context_unseen |= has_socket_buffer && may_set_unseen_field(insn);
             }
         }
         effects
+    }
+
+    pub fn warn(&self, result: &mut ResultFile) {
+        if self.prints {
+            let message = "the chain can call bpf_printk, which is slow and writes to the machine's own trace buffer";
+            result.warn(WarningCode::Prints, message);
+        }
     }
 
     fn add_helper(&mut self, helper: u32) {
@@ -109,11 +128,15 @@ impl Effects {
     }
 
     fn add_kfunc(&mut self, name: &str) {
-        if !HARMLESS_KFUNCS.iter().any(|prefix| name.starts_with(prefix)) {
+        if !is_harmless_kfunc(name) {
             self.writes_outside = Some(name.to_owned());
             self.changes_context_unseen = true;
         }
     }
+}
+
+pub fn is_harmless_kfunc(name: &str) -> bool {
+    HARMLESS_KFUNCS.iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// A store to a map's value can look the same. Taking it for one to the context costs only some precision.

@@ -10,7 +10,7 @@ use super::idle::idle_program;
 use super::loader::{self, LoadedObject};
 use super::logging::LoggingCopy;
 use super::outputs::{self, Changes};
-use super::path::{FallThrough, Path};
+use super::path::{FallThrough, Path, SET_UP_REMEDY, not_set_up};
 use super::path_counts::{PathCounts, PathIndex};
 use super::snapshot::Snapshot;
 use super::surroundings::Surroundings;
@@ -21,7 +21,6 @@ use crate::bpf::verdict::verdict_name;
 use crate::kernel::{features, privilege, resources};
 use crate::model::{MapState, Memory, WarningCode};
 use crate::results::{Output, PathTaken, Proof, ResultFile};
-use crate::util::digest::short_digest;
 use crate::util::monitor::Monitor;
 
 /// Under `--state fresh`, this many runs on maps that are not put back show where later runs go.
@@ -167,8 +166,7 @@ impl<'a> Exploration<'a> {
         };
         let taken = other.taken(&self.chain.setup, 0.0);
         bail!(
-            "the chain returned {}, not {}, by the path {}; empty maps often lead there, so set them up \
-             with --map, --set or --ctx",
+            "the chain returned {}, not {}, by the path {}; empty maps often lead there, and {SET_UP_REMEDY}",
             taken.verdict,
             verdict_name(self.chain.prog_type(), expected),
             taken.route()
@@ -197,15 +195,14 @@ impl<'a> Exploration<'a> {
         result.proofs.push(Proof::of_object(vec![
             format!("a copy that logs each program and site gave the paths, in {runs} runs among the timed ones"),
             "all loads and that copy shared one set of maps, and so one state".to_owned(),
-            ResultFile::object_digest_check(&short_digest([&self.chain.setup.file])),
         ]));
+        self.chain.setup.record(result);
+        result.warnings.extend(not_set_up(&result.paths, self.chain.prog_type(), self.chain.expected_return));
         if let Some(rate) = self.feed.rate() {
             result.add_check(&format!("timed and traced runs both came at up to {rate:.0} packets a second"));
         }
         if let Some(site) = self.first_fall_through() {
-            let remedy =
-                if site.at_hop_limit { "bound the chain" } else { "if that slot should be filled, use --slot" };
-            result.warn(WarningCode::FellThrough, format!("a tail call fell through: {site}; {remedy}"));
+            result.warn(WarningCode::FellThrough, site.warning());
         }
         if self.tracer.path_varies {
             let message = "one packet takes different paths from run to run, so the figures are their mean; \
@@ -222,10 +219,7 @@ impl<'a> Exploration<'a> {
         if let Some(message) = self.other_state_note() {
             result.warn(WarningCode::StateMatters, message);
         }
-        if self.chain.effects.prints {
-            let message = "the chain can call bpf_printk, which is slow and writes to the machine's own trace buffer";
-            result.warn(WarningCode::Prints, message);
-        }
+        self.chain.effects.warn(result);
         self.feed.record(result);
         self.venue.surroundings.record(result);
         self.venue.budget.record(result);

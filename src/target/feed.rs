@@ -89,7 +89,7 @@ impl<'a> Feed<'a> {
         let mut distinct = Vec::new();
         let mut first_refused = None;
         for packet in chain.packets.indexes() {
-            let input = chain.input(packet)?;
+            let input = chain.input(packet);
             monitor.check_cancelled()?;
             match idle.test_run(&input, 1) {
                 Ok(_) => distinct.push(packet),
@@ -104,7 +104,7 @@ impl<'a> Feed<'a> {
             order: thinned(&order.collect::<Vec<_>>(), LONGEST_PASS),
             distinct,
             position: 0,
-            latest: (first, chain.input(first)?),
+            latest: (first, chain.input(first)),
             first_refused,
             readers: readers_of(maps)?,
             snapshot: None,
@@ -166,7 +166,7 @@ impl<'a> Feed<'a> {
         self.monitor.check_cancelled()?;
         let previous = self.latest.0;
         if previous != packet {
-            self.latest = (packet, self.chain.input(packet)?);
+            self.latest = (packet, self.chain.input(packet));
         }
         self.readers.iter_mut().for_each(Reader::drain);
         if let Some(snapshot) = &self.snapshot {

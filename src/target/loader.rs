@@ -4,26 +4,38 @@
 //! kernel are the user's own, instruction for instruction. libbpf loads them either way, so each keeps its flags and its
 //! licence.
 
-use std::collections::BTreeMap;
-use std::os::fd::{AsFd, AsRawFd};
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use libbpf_rs::OpenProgramMut;
 use libbpf_sys as bpf;
 
 use super::setup::{Global, Setup};
 use crate::bpf::insn::Insn;
 use crate::bpf::patch::Patched;
+use crate::bpf::prog_type::BpfProgType;
 use crate::kernel::attach_type::{AttachType, Hook};
 use crate::kernel::libbpf::{self, LinkedObject, OpenObject};
 use crate::kernel::map::Map;
 use crate::kernel::program::Program;
-use crate::object::{FunctionIndex, MapDefinition, MapDefinitionIndex, repair};
+use crate::object::{FileIndex, FunctionIndex, MapDefinition, MapDefinitionIndex, repair};
+
+/// What a descriptor in linked code stands for.
+#[derive(Clone, Debug)]
+pub enum LinkedMap {
+    Defined(MapDefinitionIndex),
+    /// It holds the globals of the section with this name.
+    Data(String),
+}
 
 /// A program as libbpf has linked it: the functions that it calls follow it, and descriptors stand for its maps.
-pub struct LinkedCode {
+pub struct LinkedCode<'a> {
     pub program: FunctionIndex,
     pub insns: Vec<Insn>,
+    pub lines: Vec<bpf::bpf_line_info>,
+    pub maps: &'a BTreeMap<RawFd, LinkedMap>,
 }
 
 /// A rewrite of each program, between linking and loading.
@@ -51,137 +63,242 @@ impl LoadedObject {
     }
 }
 
+/// A load that is being made, one file after another.
+struct Loading<'a> {
+    setup: &'a Setup,
+    used: BTreeSet<MapDefinitionIndex>,
+    /// The maps of an earlier load, and those that this one has made so far.
+    earlier: &'a SharedMaps,
+    made: SharedMaps,
+    programs: BTreeMap<FunctionIndex, Program>,
+}
+
 /// Loads the programs that the entry can reach, after `passes` have rewritten them in turn. They get the `shared` maps
 /// of an earlier load, or else fresh ones that are set up.
 pub fn load(setup: &Setup, shared: Option<&Arc<SharedMaps>>, passes: &mut [&mut dyn Pass]) -> Result<LoadedObject> {
     let no_maps = SharedMaps::new();
     let earlier = shared.map_or(&no_maps, Arc::as_ref);
-    let mut maps = create_old_style_maps(setup, earlier)?;
-    let descriptor = |index| {
-        let name = &setup.map(index).name;
-        Some((index, maps.get(name).or(earlier.get(name))?.as_fd().as_raw_fd()))
-    };
-    let descriptors = setup.used_maps().into_iter().filter_map(descriptor).collect();
-    let mut object = OpenObject::new(repair::for_libbpf(&setup.file, &descriptors)?)?;
-    choose_programs(&mut object, setup)?;
-    let hook = settle_types(&mut object, setup);
-    choose_maps(&mut object, setup)?;
-    for global in &setup.globals {
-        set_global(&mut object, global)?;
-    }
-    let mut names = Vec::new();
-    for mut map in object.maps() {
-        // libbpf renames a map that it reuses.
-        let name = map.name().to_string_lossy().into_owned();
-        if let Some(earlier) = earlier.get(&name) {
-            map.reuse_fd(earlier.as_fd()).with_context(|| format!("cannot share the map {name}"))?;
-        }
-        names.push(name);
+    let mut loading =
+        Loading { setup, used: setup.used_maps(), earlier, made: SharedMaps::new(), programs: BTreeMap::new() };
+    loading.create_old_style_maps()?;
+    let files = (0..setup.files.len()).map(FileIndex).filter(|file| loading.needs(*file));
+    let mut objects =
+        files.map(|file| Ok((file, in_file(setup, file, loading.open(file))?))).collect::<Result<Vec<_>>>()?;
+    let hook = settle_types(&mut objects, setup)?;
+    for (file, object) in objects {
+        in_file(setup, file, loading.load_file(file, object, passes))?;
     }
 
-    let mut linked = object.link()?;
-    for pass in passes {
-        apply(*pass, &mut linked, setup)?;
-    }
-    let loaded = linked.load()?;
-
-    let mut programs = BTreeMap::new();
-    for &index in &setup.programs {
-        programs.insert(index, loaded.program(setup.name(index))?);
-    }
-    for (place, name) in names.into_iter().enumerate().filter(|(_, name)| !earlier.contains_key(name)) {
-        maps.extend(loaded.map(place)?.map(|map| (name, map)));
-    }
-    fill_slots(&maps, &programs, setup)?;
+    let Loading { mut made, programs, .. } = loading;
+    fill_slots(&made, &programs, setup)?;
     if shared.is_none() {
-        set_entries(&maps, setup)?;
+        setup.fills().iter().try_for_each(|fill| fill.put(setup.object(), &mut made))?;
     }
     let (state, own): (SharedMaps, SharedMaps) =
-        maps.into_iter().partition(|(name, map)| holds_state(setup, name, map));
+        made.into_iter().partition(|(name, map)| holds_state(setup, name, map));
     let shared_maps = shared.cloned().unwrap_or_else(|| Arc::new(state));
     Ok(LoadedObject { programs, hook, entry: setup.entry, shared_maps, own_maps: own.into_values().collect() })
 }
 
+/// Says which file an error is of, if there are several.
+fn in_file<T>(setup: &Setup, file: FileIndex, outcome: Result<T>) -> Result<T> {
+    if setup.files.len() > 1 {
+        outcome.with_context(|| format!("in {}", setup.object().files[file.0]))
+    } else {
+        outcome
+    }
+}
+
 /// libbpf freezes the maps that it makes for constants, and a prog array holds the programs of one load.
 fn holds_state(setup: &Setup, name: &str, map: &Map) -> bool {
-    let is_constant = map.shape.flags & bpf::BPF_F_RDONLY_PROG != 0 && setup.object().map_named(name).is_err();
+    let is_inner = name.ends_with(']');
+    let is_constant =
+        map.shape.flags & bpf::BPF_F_RDONLY_PROG != 0 && !is_inner && setup.object().map_named(name).is_err();
     !is_constant && !map.shape.is_prog_array()
 }
 
-/// Makes the maps of the old `maps` section, which libbpf 1.0 stopped reading.
-fn create_old_style_maps(setup: &Setup, earlier: &SharedMaps) -> Result<SharedMaps> {
-    let mut maps = SharedMaps::new();
-    for index in setup.used_maps() {
-        let MapDefinition { name, old_style, .. } = setup.map(index);
-        if *old_style && !earlier.contains_key(name) {
-            let map = Map::create(name, setup.shape(index));
-            maps.insert(name.clone(), map.with_context(|| format!("the kernel refused the map {name}"))?);
-        }
+impl Loading<'_> {
+    fn existing(&self, name: &str) -> Option<&Map> {
+        self.made.get(name).or(self.earlier.get(name))
     }
-    Ok(maps)
-}
 
-/// Tells libbpf to load the chain's programs and no others.
-fn choose_programs(object: &mut OpenObject, setup: &Setup) -> Result<()> {
-    let mut missing = setup.programs.clone();
-    for mut program in object.programs() {
-        let wanted = setup.programs.iter().find(|index| program.name() == setup.name(**index));
-        program.set_autoload(wanted.is_some());
-        if let Some(index) = wanted {
-            missing.remove(index);
+    /// The chain's programs in one file, each with its name there.
+    fn programs_in(&self, file: FileIndex) -> BTreeMap<String, FunctionIndex> {
+        let object = self.setup.object();
+        let own = self.setup.programs.iter().filter(|program| object.function(**program).file == file);
+        own.map(|program| (object.own_name(file, self.setup.name(*program)).to_owned(), *program)).collect()
+    }
+
+    /// Whether a file has a program of the chain, or a map that is still to be made.
+    fn needs(&self, file: FileIndex) -> bool {
+        let is_its_to_make = |map: &MapDefinition| map.file == file && self.existing(&map.name).is_none();
+        !self.programs_in(file).is_empty() || self.used.iter().any(|map| is_its_to_make(self.setup.map(*map)))
+    }
+
+    /// Makes the maps of the old `maps` section, which libbpf 1.0 stopped reading.
+    fn create_old_style_maps(&mut self) -> Result<()> {
+        let setup = self.setup;
+        let is_to_make =
+            |map: &&MapDefinitionIndex| setup.map(**map).old_style && self.existing(&setup.map(**map).name).is_none();
+        let maps: Vec<MapDefinitionIndex> = self.used.iter().filter(is_to_make).copied().collect();
+        for &index in &maps {
+            let name = &setup.map(index).name;
+            let template = setup.template(index).map(|shape| Map::create(name, shape)).transpose();
+            let map = template.and_then(|template| Map::create_for_inner(name, setup.shape(index), template.as_ref()));
+            self.made.insert(name.clone(), map.with_context(|| format!("the kernel refused the map {name}"))?);
         }
+        for MapDefinition { name, inner, .. } in maps.into_iter().map(|index| setup.map(index)) {
+            for (key, inner) in inner {
+                let Some(inner) = self.existing(&setup.map(*inner).name) else { continue };
+                let filled = self.made[name].update(&key.0.to_ne_bytes(), &inner.as_fd().as_raw_fd().to_ne_bytes());
+                filled.with_context(|| format!("the kernel refused to put {} in {name}[{key}]", inner.name))?;
+            }
+        }
+        Ok(())
     }
-    if let Some(index) = missing.first() {
-        bail!("libbpf does not see {} as a program; give it a symbol and a section with SEC()", setup.name(*index));
+
+    /// The descriptors of a file's old-style maps, by their places in that file.
+    fn old_style_descriptors(&self, file: FileIndex) -> BTreeMap<MapDefinitionIndex, RawFd> {
+        let descriptor = |(place, (_, map)): (usize, &(String, MapDefinitionIndex))| {
+            let map = Some(self.setup.map(*map)).filter(|map| map.old_style)?;
+            Some((MapDefinitionIndex(place), self.existing(&map.name)?.as_fd().as_raw_fd()))
+        };
+        self.setup.files[file.0].maps.iter().enumerate().filter_map(descriptor).collect()
     }
-    Ok(())
+
+    /// Opens a file, and tells libbpf to load the chain's programs and no others.
+    fn open(&self, file: FileIndex) -> Result<OpenObject> {
+        let repaired = repair::for_libbpf(&self.setup.files[file.0].bytes, &self.old_style_descriptors(file))?;
+        let mut object = OpenObject::new(repaired)?;
+        let mut missing = self.programs_in(file);
+        for mut program in object.programs() {
+            let is_wanted = missing.remove(program.name().to_string_lossy().as_ref()).is_some();
+            program.set_autoload(is_wanted);
+        }
+        if let Some(name) = missing.keys().next() {
+            bail!("libbpf does not see {name} as a program; give it a symbol and a section with SEC()");
+        }
+        Ok(object)
+    }
+
+    /// Tells libbpf which maps to make, at which size, and which exist already. It gives what each of its maps is, with
+    /// its name among the chain's.
+    fn choose_maps(&self, file: FileIndex, object: &mut OpenObject) -> Result<Vec<(String, LinkedMap)>> {
+        let setup = self.setup;
+        let defined: BTreeMap<&str, MapDefinitionIndex> =
+            setup.files[file.0].maps.iter().map(|(name, map)| (name.as_str(), *map)).collect();
+        let mut chosen = Vec::new();
+        for mut map in object.maps() {
+            // libbpf renames a map that it reuses.
+            let own_name = map.name().to_string_lossy().into_owned();
+            let (name, linked) = match defined.get(own_name.as_str()) {
+                Some(&index) => (setup.map(index).name.clone(), LinkedMap::Defined(index)),
+                None => {
+                    let section = libbpf::section_of_data_map(&own_name).to_owned();
+                    let owner = if setup.files.len() > 1 {
+                        format!("{}:", setup.object().files[file.0])
+                    } else {
+                        String::new()
+                    };
+                    (format!("{owner}{section}"), LinkedMap::Data(section))
+                }
+            };
+            if let LinkedMap::Defined(index) = linked {
+                map.set_autocreate(self.used.contains(&index))?;
+                // libbpf gives a perf event array an entry for each CPU.
+                let shape = setup.map(index).shape;
+                if shape.max_entries > 0 || shape.map_type != bpf::BPF_MAP_TYPE_PERF_EVENT_ARRAY {
+                    map.set_max_entries(setup.shape(index).max_entries)?;
+                }
+            }
+            if let Some(existing) = self.existing(&name) {
+                map.reuse_fd(existing.as_fd()).with_context(|| format!("cannot share the map {name}"))?;
+            }
+            chosen.push((name, linked));
+        }
+        Ok(chosen)
+    }
+
+    fn load_file(&mut self, file: FileIndex, mut object: OpenObject, passes: &mut [&mut dyn Pass]) -> Result<()> {
+        for global in self.setup.globals.iter().filter(|global| global.variable.file == file) {
+            set_global(&mut object, global)?;
+        }
+        let maps = self.choose_maps(file, &mut object)?;
+        let programs = self.programs_in(file);
+        let mut linked = object.link()?;
+
+        let old_style = self.old_style_descriptors(file).into_iter();
+        let mut by_descriptor: BTreeMap<RawFd, LinkedMap> =
+            old_style.map(|(place, fd)| (fd, LinkedMap::Defined(self.setup.files[file.0].maps[place.0].1))).collect();
+        by_descriptor.extend(linked.descriptors().into_iter().zip(maps.iter().map(|(_, map)| map.clone())));
+        for pass in passes {
+            apply(*pass, &mut linked, &programs, &by_descriptor)?;
+        }
+
+        let loaded = linked.load()?;
+        for (name, index) in programs {
+            self.programs.insert(index, loaded.program(&name)?);
+        }
+        for (place, (name, _)) in maps.into_iter().enumerate() {
+            if self.existing(&name).is_none() {
+                self.made.extend(loaded.map(place)?.map(|map| (name, map)));
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Gives the chain one program type and one attach type, as a prog array demands, and returns its hook.
 ///
 /// The programs keep the attach type of their sections where they can. They cannot where the sections disagree, as
-/// those of other loaders do, or name a hook that has no test run. Then all get the plain attach type.
-fn settle_types(object: &mut OpenObject, setup: &Setup) -> Hook {
+/// those of other loaders do, or name a hook that has no test run. Then all get the plain attach type. A chain that is
+/// attached has the hook of its entry.
+fn settle_types(objects: &mut [(FileIndex, OpenObject)], setup: &Setup) -> Result<Hook> {
+    let entry = setup.object().function(setup.entry);
+    let entry_name = setup.object().own_name(entry.file, &entry.name);
     let plain = AttachType::plain(setup.prog_type);
-    let mut attach_types = Vec::new();
-    for program in object.programs().filter(|program| program.autoload()) {
-        let has_chains_type = program.prog_type() as u32 == setup.prog_type.0;
-        attach_types.push(if has_chains_type { libbpf::attach_type(&program) } else { plain });
+    let mut programs: Vec<OpenProgramMut> = Vec::new();
+    let (mut attach_types, mut of_entry) = (Vec::new(), plain);
+    for (file, object) in objects {
+        for program in object.programs().filter(|program| program.autoload()) {
+            let has_chains_type = program.prog_type() as u32 == setup.prog_type.0;
+            let attach_type = if has_chains_type { libbpf::attach_type(&program) } else { plain };
+            if *file == entry.file && program.name() == entry_name {
+                of_entry = attach_type;
+            }
+            attach_types.push(attach_type);
+            programs.push(program);
+        }
     }
     attach_types.dedup();
-    let attach_type = match attach_types[..] {
-        [only] if only.can_test_run() => only,
+    let attach_type = match (&setup.kernel_target, &attach_types[..]) {
+        (Some((attach_type, _)), _) => AttachType(*attach_type),
+        // Whatever its section says, a kprobe is attached through a perf event.
+        _ if setup.prog_type == BpfProgType::KPROBE => plain,
+        _ if !setup.prog_type.takes_packets() => of_entry,
+        (None, [only]) if only.can_test_run() => *only,
         _ => plain,
     };
-    for mut program in object.programs().filter(|program| program.autoload()) {
+    let mut hook =
+        Hook { has_fragments: programs.iter().any(|program| libbpf::takes_fragments(program)), ..attach_type.into() };
+    if let Some((_, function)) = &setup.kernel_target {
+        hook.btf_id = libbpf::kernel_btf_id(function, attach_type).with_context(|| {
+            format!("this kernel's BTF has no {function} to attach to; name another with --attach-to")
+        })?;
+    }
+    for program in &mut programs {
         program.set_prog_type(setup.prog_type.0.into());
-        if libbpf::attach_type(&program) != attach_type {
+        if libbpf::attach_type(program) != attach_type {
             program.set_attach_type(attach_type.0.into());
         }
-    }
-    let mut programs = object.programs().filter(|program| program.autoload());
-    Hook { attach_type, has_fragments: programs.any(|program| libbpf::takes_fragments(&program)) }
-}
-
-/// Tells libbpf to make the maps that the chain uses and no others, and sizes those that the file leaves to a loader.
-fn choose_maps(object: &mut OpenObject, setup: &Setup) -> Result<()> {
-    let used = setup.used_maps();
-    for (number, definition) in setup.object().maps.iter().enumerate() {
-        if definition.old_style {
-            continue;
-        }
-        let index = MapDefinitionIndex(number);
-        let mut map = object.map(&definition.name)?;
-        map.set_autocreate(used.contains(&index))?;
-        // libbpf gives a perf event array an entry for each CPU.
-        if definition.shape.max_entries == 0 && definition.shape.map_type != bpf::BPF_MAP_TYPE_PERF_EVENT_ARRAY {
-            map.set_max_entries(setup.shape(index).max_entries)?;
+        if let Some((_, function)) = &setup.kernel_target {
+            program.set_attach_target(0, Some(function.clone()))?;
         }
     }
-    Ok(())
+    Ok(hook)
 }
 
-fn set_global(object: &mut OpenObject, Global { variable, value }: &Global) -> Result<()> {
+fn set_global(object: &mut OpenObject, Global { variable, value, .. }: &Global) -> Result<()> {
     let mut map = object.map(&variable.section)?;
     let section = map.initial_value_mut().unwrap_or_default();
     let end = variable.offset + value.len();
@@ -190,10 +307,15 @@ fn set_global(object: &mut OpenObject, Global { variable, value }: &Global) -> R
     Ok(())
 }
 
-fn apply(pass: &mut dyn Pass, linked: &mut LinkedObject, setup: &Setup) -> Result<()> {
-    for &index in &setup.programs {
-        let mut program = linked.program(setup.name(index))?;
-        let code = LinkedCode { program: index, insns: program.insns() };
+fn apply(
+    pass: &mut dyn Pass,
+    linked: &mut LinkedObject,
+    programs: &BTreeMap<String, FunctionIndex>,
+    maps: &BTreeMap<RawFd, LinkedMap>,
+) -> Result<()> {
+    for (name, &index) in programs {
+        let mut program = linked.program(name)?;
+        let code = LinkedCode { program: index, insns: program.insns(), lines: program.line_info().to_vec(), maps };
         program.replace(&pass.rewrite(&code)?)?;
     }
     Ok(())
@@ -209,15 +331,6 @@ fn fill_slots(maps: &SharedMaps, programs: &BTreeMap<FunctionIndex, Program>, se
                 format!("the kernel refused to fill {}[{slot}]; is the array that large?", definition.name)
             })?;
         }
-    }
-    Ok(())
-}
-
-fn set_entries(maps: &SharedMaps, setup: &Setup) -> Result<()> {
-    for entry in &setup.entries {
-        maps[&setup.map(entry.map).name]
-            .update(&entry.key, &entry.value)
-            .with_context(|| format!("the kernel refused the --map entry for {}", setup.map(entry.map).name))?;
     }
     Ok(())
 }

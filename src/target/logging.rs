@@ -158,8 +158,8 @@ pub struct LoggingCopy {
 /// The events since the log was last read.
 pub struct NewEvents {
     pub events: Vec<Event>,
-    /// Whether earlier ones were lost.
-    pub overflowed: bool,
+    /// How many earlier ones were lost.
+    pub lost: u32,
 }
 
 impl LoggingCopy {
@@ -188,6 +188,11 @@ impl LoggingCopy {
                 site => Event::Reached(SiteIndex((site - FIRST_SITE) as usize), Slot(value)),
             }
         };
-        Ok(NewEvents { events: (1..=kept).rev().map(event).collect(), overflowed: new > kept })
+        Ok(NewEvents { events: (1..=kept).rev().map(event).collect(), lost: new - kept })
+    }
+
+    /// Lets the next reading give the last few events again.
+    pub fn unread(&mut self, events: usize) {
+        self.read_to = self.read_to.wrapping_sub(events as u32);
     }
 }

@@ -1,12 +1,15 @@
 //! What a benchmark runs, made ready: built-in chains, a user's chain with its packets, and running programs.
 
+pub mod agent;
+pub mod attach_point;
 pub mod budget;
 pub mod built_in;
 pub mod capture;
 mod context;
-mod effects;
+pub mod effects;
 pub mod exploration;
 pub mod feed;
+mod fill;
 mod fixed_helpers;
 pub mod form_proof;
 pub mod idle;
@@ -19,12 +22,14 @@ pub mod outputs;
 pub mod packets;
 pub mod path;
 pub mod path_counts;
-mod scalar;
+mod safety;
+pub mod settings;
 pub mod setup;
 mod snapshot;
 pub mod surroundings;
 pub mod symbols;
-mod too_new;
+pub mod too_new;
+pub mod trace;
 pub mod tracer;
 pub mod user_chain;
 pub mod wrapped;

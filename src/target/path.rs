@@ -4,10 +4,11 @@ use std::fmt;
 
 use super::logging::{Event, LoggedSite};
 use super::setup::Setup;
-use crate::bpf::verdict::verdict_name;
-use crate::model::{Hops, Slot};
+use crate::bpf::prog_type::BpfProgType;
+use crate::bpf::verdict::{self, verdict_name};
+use crate::model::{Hops, Slot, WarningCode};
 use crate::object::FunctionIndex;
-use crate::results::PathTaken;
+use crate::results::{PathTaken, Warning};
 
 /// A site that was reached and did not jump.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -19,6 +20,13 @@ pub struct FallThrough {
     pub program: String,
     /// Whether the run had taken all the hops that the kernel allows. If not, the slot was empty.
     pub at_hop_limit: bool,
+}
+
+impl FallThrough {
+    pub fn warning(&self) -> String {
+        let remedy = if self.at_hop_limit { "bound the chain" } else { "if that slot should be filled, use --slot" };
+        format!("a tail call fell through: {self}; {remedy}")
+    }
 }
 
 /// This text goes into the result file.
@@ -108,4 +116,21 @@ impl Path {
             per_run: None,
         }
     }
+}
+
+pub const SET_UP_REMEDY: &str =
+    "`tailcost profile --trace` shows what the chain looked for, and --write-setup FILE starts a set-up file with it";
+
+/// The warning for a chain that takes no hop or drops all its packets, unless that is what it is `expected` to return.
+pub fn not_set_up(paths: &[PathTaken], prog_type: BpfProgType, expected: Option<u32>) -> Option<Warning> {
+    let takes_no_hop = paths.iter().all(|path| path.programs.len() == 1);
+    let drops = expected.is_none() && paths.iter().all(|path| verdict::is_drop(prog_type, path.returned));
+    let finding = match (takes_no_hop, drops) {
+        _ if paths.is_empty() => return None,
+        (true, true) => "every run took no hop and ended in a drop",
+        (true, false) => "no run took a hop",
+        (false, true) => "every run ended in a drop",
+        (false, false) => return None,
+    };
+    Some(Warning::new(WarningCode::NotSetUp, format!("{finding}; if that is not the path to time, {SET_UP_REMEDY}")))
 }

@@ -1,85 +1,56 @@
-//! What to load of a user's object, and with what values.
+//! What to load of a user's objects, and with what values.
 
-use std::collections::BTreeSet;
-use std::str::FromStr;
+use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Error, Result, bail, ensure};
-use libbpf_sys as bpf;
+use anyhow::{Result, bail, ensure};
 
-use super::scalar;
+use super::fill::{Fill, Inner};
 use crate::bpf::map::MapShape;
 use crate::bpf::prog_type::BpfProgType;
 use crate::inspect::analysis::Analysis;
 use crate::inspect::graph::slotted;
-use crate::model::{Arch, Memory, Slot};
+use crate::model::{Arch, Memory, Param};
+use crate::object::join::ObjectFile;
 use crate::object::{FunctionIndex, Link, MapDefinition, MapDefinitionIndex, Object, Variable};
-use crate::util::text::{self, some_names};
-
-/// The largest global, key or value that can be set, in bytes. A damaged file could otherwise ask for any amount.
-const LARGEST_VALUE: usize = 1 << 20;
-/// The size of a ring buffer whose file gives none. The kernel wants a power of two, and whole pages of up to 64 KB.
-const DEFAULT_RING_BYTES: u32 = 1 << 18;
-/// The entries of any other map whose file gives no number.
-const DEFAULT_ENTRIES: u32 = 1024;
-/// These maps hold a value for each socket, cgroup, inode or task, and the kernel wants a size of 0 for them.
-const LOCAL_STORAGE: [u32; 6] = [
-    bpf::BPF_MAP_TYPE_CGROUP_STORAGE,
-    bpf::BPF_MAP_TYPE_PERCPU_CGROUP_STORAGE,
-    bpf::BPF_MAP_TYPE_SK_STORAGE,
-    bpf::BPF_MAP_TYPE_INODE_STORAGE,
-    bpf::BPF_MAP_TYPE_TASK_STORAGE,
-    bpf::BPF_MAP_TYPE_CGRP_STORAGE,
-];
-
-/// What a user says goes in a slot: `MAP:INDEX=PROGRAM`.
-#[derive(Clone, Debug)]
-pub struct SlotSetting {
-    map: String,
-    slot: Slot,
-    program: String,
-}
-
-impl FromStr for SlotSetting {
-    type Err = Error;
-
-    fn from_str(setting: &str) -> Result<SlotSetting> {
-        const USAGE: &str = "expected MAP:INDEX=PROGRAM, such as jumps:3=parse_ipv4";
-        let (place, program) = setting.split_once('=').context(USAGE)?;
-        let (map, index) = place.rsplit_once(':').context(USAGE)?;
-        let index = text::integer(index).and_then(|index| u32::try_from(index).ok()).context(USAGE)?;
-        Ok(SlotSetting { map: map.to_owned(), slot: Slot(index), program: program.to_owned() })
-    }
-}
-
-pub fn fill_slots(object: &mut Object, settings: &[SlotSetting]) -> Result<()> {
-    for SlotSetting { map, slot, program } in settings {
-        object.fill(map, *slot, program).with_context(|| format!("--slot {map}:{slot}={program}"))?;
-    }
-    Ok(())
-}
+use crate::results::{Params, ResultFile, Warning};
+use crate::util::digest::short_digest;
+use crate::util::text::some_names;
 
 /// A global variable, and the bytes that it is to start with.
 pub struct Global {
     pub variable: Variable,
     pub value: Vec<u8>,
+    /// Whether the value is that of a running chain.
+    pub is_copy: bool,
+    pub is_of_flag: bool,
 }
 
-pub struct MapEntry {
-    pub map: MapDefinitionIndex,
-    pub key: Vec<u8>,
-    pub value: Vec<u8>,
+impl Global {
+    pub fn is_of(&self, variable: &Variable) -> bool {
+        let place = |variable: &Variable| (variable.file, variable.section.clone(), variable.offset);
+        place(&self.variable) == place(variable)
+    }
 }
 
 pub struct Setup {
-    /// The bytes of the object file.
-    pub file: Vec<u8>,
+    pub files: Vec<ObjectFile>,
     pub analysis: Analysis,
     pub entry: FunctionIndex,
     pub prog_type: BpfProgType,
     /// The programs that the entry can reach. No others are loaded.
     pub programs: BTreeSet<FunctionIndex>,
     pub globals: Vec<Global>,
-    pub entries: Vec<MapEntry>,
+    /// A later entry replaces an earlier one of the same key.
+    fills: Vec<Fill>,
+    /// The room that those need, in the maps whose files give no size.
+    entries_needed: BTreeMap<MapDefinitionIndex, u32>,
+    /// The attach type and the kernel's function that the programs are loaded for, if their type has one.
+    pub kernel_target: Option<(u32, String)>,
+    /// The running chain whose state the maps start with.
+    pub copy_of: Option<String>,
+    pub scenario: Option<String>,
+    /// What a user should know of how it was set up.
+    pub warnings: Vec<Warning>,
 }
 
 /// The one program that no other leads to. Programs that are in no slot come before those that are.
@@ -101,22 +72,38 @@ fn only_entry(analysis: &Analysis) -> Result<FunctionIndex> {
 }
 
 impl Setup {
-    pub fn new(object: Object, file: Vec<u8>, entry: Option<&str>, prog_type: Option<BpfProgType>) -> Result<Setup> {
+    /// `prog_type` overrides the type that the entry's section names, and `default_type` stands in if it names none.
+    pub fn new(
+        object: Object,
+        files: Vec<ObjectFile>,
+        entry: Option<FunctionIndex>,
+        prog_type: Option<BpfProgType>,
+        default_type: Option<BpfProgType>,
+    ) -> Result<Setup> {
         let analysis = Analysis::of(object, Arch::host());
-        let entry = match entry {
-            Some(name) => analysis.object.program_named(name)?,
-            None => only_entry(&analysis)?,
-        };
+        let entry = entry.map_or_else(|| only_entry(&analysis), Ok)?;
         let function = analysis.object.function(entry);
-        let Some(prog_type) = prog_type.or(function.prog_type) else {
+        let Some(prog_type) = prog_type.or(function.prog_type).or(default_type) else {
             bail!(
                 "the section {:?} of {} names no program type; give one with --prog-type",
                 function.section,
                 function.name
             );
         };
-        let programs = analysis.graph.reachable(entry);
-        Ok(Setup { file, analysis, entry, prog_type, programs, globals: Vec::new(), entries: Vec::new() })
+        Ok(Setup {
+            files,
+            programs: analysis.graph.reachable(entry),
+            analysis,
+            entry,
+            prog_type,
+            globals: Vec::new(),
+            fills: Vec::new(),
+            entries_needed: BTreeMap::new(),
+            kernel_target: None,
+            copy_of: None,
+            scenario: None,
+            warnings: Vec::new(),
+        })
     }
 
     pub fn object(&self) -> &Object {
@@ -131,50 +118,28 @@ impl Setup {
         &self.object().maps[map.0]
     }
 
-    /// Sets a global from `NAME=VALUE`.
-    pub fn set_global(&mut self, setting: &str) -> Result<()> {
-        let (name, value) = setting.split_once('=').context("expected NAME=VALUE")?;
-        let variables = &self.object().variables;
-        let Some(variable) = variables.iter().find(|variable| variable.name == name).cloned() else {
-            let names = variables.iter().map(|variable| variable.name.as_str());
-            bail!("there is no global named {name:?}; the globals are {}", some_names(names));
-        };
-        ensure!(
-            (1..=LARGEST_VALUE).contains(&variable.size),
-            "the file gives {name} a size of {} bytes",
-            variable.size
-        );
-        let value = scalar::encode(value, variable.size)?;
-        // The verifier takes read-only data as constant, so a new value can lead to slots that the file's own does not.
-        if variable.section.starts_with(".rodata") {
-            self.add_programs_of_used_arrays();
-        }
-        self.globals.push(Global { variable, value });
-        Ok(())
+    pub fn fills(&self) -> &[Fill] {
+        &self.fills
     }
 
-    fn add_programs_of_used_arrays(&mut self) {
-        for map in self.used_maps() {
-            for content in self.analysis.object.maps[map.0].slots.values() {
-                self.programs.extend(self.analysis.graph.reachable(content.program));
+    pub fn add_fill(&mut self, fill: Fill) -> Result<()> {
+        let MapDefinition { name, shape, .. } = self.map(fill.map);
+        let earlier = self.entries_needed.get(&fill.map).copied().unwrap_or(0);
+        let needed = if shape.is_indexed() {
+            let last = fill.keys().filter_map(|key| Some(u32::from_ne_bytes(key.try_into().ok()?))).max();
+            if let Some(last) = last {
+                let (origin, size) = (&fill.origin, shape.max_entries);
+                ensure!(
+                    !shape.is_out_of_range(last.into()),
+                    "{origin}: {name} has no index {last}, since its size is {size}"
+                );
             }
-        }
-    }
-
-    /// Sets a map's entry from `MAP:KEY=VALUE`.
-    pub fn set_entry(&mut self, setting: &str) -> Result<()> {
-        const USAGE: &str = "expected MAP:KEY=VALUE";
-        let (name, rest) = setting.split_once(':').context(USAGE)?;
-        let (key, value) = rest.split_once('=').context(USAGE)?;
-        let map = self.object().map_named(name)?;
-        let shape = self.map(map).shape;
-        ensure!(!shape.is_prog_array(), "{name} is a program array; fill it with --slot");
-        let key_size = shape.key_size as usize;
-        let value_size = shape.value_size as usize;
-        ensure!(key_size.max(value_size) <= LARGEST_VALUE, "the entries of {name} are over the limit of 1 MB");
-        let key = scalar::encode(key, key_size).context("the key")?;
-        let value = scalar::encode(value, value_size).context("the value")?;
-        self.entries.push(MapEntry { map, key, value });
+            earlier.max(last.map_or(0, |last| last.saturating_add(1)))
+        } else {
+            earlier.saturating_add(fill.keys().count() as u32)
+        };
+        self.entries_needed.insert(fill.map, needed);
+        self.fills.push(fill);
         Ok(())
     }
 
@@ -186,7 +151,8 @@ impl Setup {
     /// An estimate of what one set of the chain's maps and globals takes.
     pub fn map_memory(&self) -> Memory {
         let maps = self.used_maps().into_iter().map(|map| self.shape(map).memory());
-        maps.chain(self.object().variables.iter().map(|variable| Memory(variable.size as u64))).sum()
+        let entries = self.fills.iter().map(|fill| fill.memory(self.map(fill.map).shape));
+        maps.chain(entries).chain(self.object().variables.iter().map(|variable| Memory(variable.size as u64))).sum()
     }
 
     /// Its size, and its name.
@@ -197,7 +163,12 @@ impl Setup {
     /// The maps that the programs use or that an entry is set in, with their inner maps. No others are made.
     pub fn used_maps(&self) -> BTreeSet<MapDefinitionIndex> {
         let object = self.object();
-        let mut named: BTreeSet<MapDefinitionIndex> = self.entries.iter().map(|entry| entry.map).collect();
+        let mut named: BTreeSet<MapDefinitionIndex> = self.entries_needed.keys().copied().collect();
+        for inner in self.fills.iter().flat_map(Fill::inner_maps) {
+            if let Inner::Named(map) = inner {
+                named.insert(*map);
+            }
+        }
         for function in self.functions() {
             for link in object.function(function).links.values() {
                 if let Link::Map(map) = link {
@@ -207,7 +178,7 @@ impl Setup {
         }
         let mut used = named.clone();
         for map in named {
-            used.extend(&self.map(map).inner);
+            used.extend(self.map(map).inner.iter().map(|(_, inner)| *inner));
         }
         used
     }
@@ -215,14 +186,72 @@ impl Setup {
     /// A map's shape, with a size where the file leaves that to its loader.
     pub fn shape(&self, map: MapDefinitionIndex) -> MapShape {
         let definition = self.map(map);
-        let shape = definition.shape;
-        if shape.max_entries > 0 || LOCAL_STORAGE.contains(&shape.map_type) {
+        let shape = definition.shape.with_default_size();
+        if definition.shape.max_entries > 0 || shape.max_entries == 0 {
             return shape;
         }
-        if shape.map_type == bpf::BPF_MAP_TYPE_RINGBUF {
-            return MapShape { max_entries: DEFAULT_RING_BYTES, ..shape };
-        }
         let slots_needed = definition.slots.keys().last().map_or(0, |slot| slot.0.saturating_add(1));
-        MapShape { max_entries: DEFAULT_ENTRIES.max(slots_needed), ..shape }
+        shape.with_entries(shape.max_entries.max(slots_needed).max(self.entries_needed.get(&map).copied().unwrap_or(0)))
+    }
+
+    /// The shape of a map of maps' inner ones: as its file says, or else that of the first that is put in it.
+    pub fn template(&self, map: MapDefinitionIndex) -> Option<MapShape> {
+        let mut inner_maps = self.fills.iter().filter(|fill| fill.map == map).flat_map(Fill::inner_maps);
+        match (&self.map(map).template, inner_maps.next()) {
+            (Some(template), _) => Some(template.shape.with_default_size()),
+            (None, Some(Inner::Named(inner))) => Some(self.shape(*inner)),
+            (None, Some(Inner::New(inner))) => Some(inner.shape),
+            (None, None) => None,
+        }
+    }
+
+    /// What identifies this workload, with the `other_settings` of its driver. The objects' own digest is left out, so
+    /// that two builds can be compared. Saved results are paired by the digest of the settings, so the text that goes
+    /// into it must never change.
+    pub fn params(&self, other_settings: impl IntoIterator<Item = String>) -> Params {
+        let mut settings = Vec::from_iter(self.copy_of.iter().map(|_| "copied".to_owned()));
+        for global in self.globals.iter().filter(|global| !global.is_copy) {
+            settings.push(format!("{}={:?}", global.variable.name, global.value));
+        }
+        let own_fills = self.fills.iter().filter(|fill| !fill.is_copy || self.copy_of.is_none());
+        settings.extend(own_fills.map(|fill| fill.identity(self.object())));
+        settings.extend(other_settings);
+        let params = Params::default()
+            .with(Param::Kind, Param::OBJECT_KIND)
+            .with(Param::Entry, self.name(self.entry))
+            .with(Param::ProgType, self.prog_type.to_string())
+            .with(Param::Setup, if settings.is_empty() { "none".to_owned() } else { short_digest(settings) });
+        self.scenario.iter().fold(params, |params, name| params.with(Param::Scenario, name.as_str()))
+    }
+
+    /// Whether both load the same files, and start with the same in their maps.
+    pub fn is_alike(&self, other: &Setup) -> bool {
+        let values = |setup: &Setup| -> BTreeMap<String, Vec<u8>> {
+            setup.globals.iter().map(|global| (global.variable.name.clone(), global.value.clone())).collect()
+        };
+        let maps = |setup: &Setup| -> Vec<_> {
+            let slots =
+                |map: &MapDefinition| Vec::from_iter(map.slots.iter().map(|(slot, content)| (*slot, content.program)));
+            setup.object().maps.iter().map(|map| (map.shape, slots(map))).collect()
+        };
+        let fills = |setup: &Setup| Vec::from_iter(setup.fills.iter().map(|fill| fill.identity(setup.object())));
+        (self.digest(), self.entry, values(self), maps(self), fills(self))
+            == (other.digest(), other.entry, values(other), maps(other), fills(other))
+    }
+
+    fn digest(&self) -> String {
+        short_digest(self.files.iter().map(|file| &file.bytes))
+    }
+
+    /// Adds to a result that has its proof.
+    pub fn record(&self, result: &mut ResultFile) {
+        result.add_check(&ResultFile::object_digest_check(&self.digest()));
+        if let Some(name) = &self.copy_of {
+            let entries: usize = self.fills.iter().filter(|fill| fill.is_copy).map(|fill| fill.keys().count()).sum();
+            result.add_check(&format!(
+                "the maps began with {entries} entries from the running {name}, which was only read"
+            ));
+        }
+        self.warnings.iter().for_each(|warning| result.add_warning(warning.clone()));
     }
 }

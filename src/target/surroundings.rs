@@ -62,7 +62,7 @@ impl Surroundings {
         let isolation = Isolation { namespace, cause, interfaces: RefCell::default() };
         let surroundings = Surroundings { isolation: Some(isolation), _entered: Some(entered) };
         for chain in chains {
-            surroundings.provide(chain.context_interface()?);
+            surroundings.provide(chain.context_interface());
         }
         Ok(surroundings)
     }

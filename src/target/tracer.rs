@@ -118,7 +118,7 @@ impl<'a> Tracer<'a> {
             let runs = (0..at_once.min(count - traced.len())).map(|_| feed.run(self.logging.chain.entry()));
             let runs: Vec<Run> = runs.collect::<Result<_>>()?;
             let new = self.logging.read()?;
-            ensure!(!new.overflowed, "the path cannot be proven: a run reaches more sites than its log holds");
+            ensure!(new.lost == 0, "the path cannot be proven: a run reaches more sites than its log holds");
             // A run that a signal cut short was made again, so the log may have more.
             let of_runs: Vec<&[Event]> = path::runs(&new.events).collect();
             ensure!(of_runs.len() >= runs.len(), "the path cannot be proven: a run left nothing in the log");
@@ -138,12 +138,31 @@ impl<'a> Tracer<'a> {
     pub fn follow_traffic(&mut self) -> Result<()> {
         let new = self.logging.read()?;
         let runs: Vec<&[Event]> = path::runs(&new.events).collect();
+        self.count_whole(runs.get(1..runs.len().saturating_sub(1)).unwrap_or_default(), 1.0);
+        Ok(())
+    }
+
+    /// The same for events that come one at a time. Until the `last` reading, a run that may be half written waits for
+    /// the next. Where the log has overflowed, those that are left stand for those that were lost.
+    pub fn follow_events(&mut self, is_last: bool) -> Result<()> {
+        let new = self.logging.read()?;
+        let mut runs: Vec<&[Event]> = path::runs(&new.events).skip(usize::from(new.lost > 0)).collect();
+        if !is_last {
+            self.logging.unread(runs.pop().map_or(0, <[Event]>::len));
+        }
+        let kept: usize = runs.iter().map(|run| run.len()).sum();
+        self.count_whole(&runs, 1.0 + f64::from(new.lost) / kept.max(1) as f64);
+        Ok(())
+    }
+
+    fn count_whole(&mut self, runs: &[&[Event]], weight: f64) {
         let entered = Event::Entered(self.setup.entry);
         let is_whole = |events: &&&[Event]| matches!(events, [first, .., Event::Returned(_)] if *first == entered);
-        for events in runs.get(1..runs.len().saturating_sub(1)).unwrap_or_default().iter().filter(is_whole) {
-            let path = self.index_of(events);
-            self.count(path);
+        let mut counts: BTreeMap<PathIndex, f64> = BTreeMap::new();
+        for events in runs.iter().filter(is_whole) {
+            *counts.entry(self.index_of(events)).or_default() += weight;
         }
-        Ok(())
+        let stretch = self.stretches.last_mut().expect("a stretch was started");
+        counts.into_iter().for_each(|(path, runs)| stretch.add(path, runs.round() as u64));
     }
 }

@@ -1,46 +1,30 @@
 //! A user's chain with its packets. `profile`, `spread` and `net` all start here.
 
-use std::path::{Path, PathBuf};
+use anyhow::{Result, bail, ensure};
 
-use anyhow::{Context, Result, ensure};
-
-use super::context;
+use super::context::Context;
 use super::effects::Effects;
 use super::packets::{ETHERNET_HEADER, PacketIndex, Packets, remove_vlan_tag};
-use super::setup::{self, Setup, SlotSetting};
+use super::safety;
+use super::settings::apply;
+use super::settings::enumerators::Enumerators;
+use super::settings::request::Request;
+use super::settings::running::RunningState;
+use super::setup::Setup;
 use crate::bpf::prog_type::BpfProgType;
 use crate::bpf::verdict;
 use crate::kernel::test_run::TestInput;
 use crate::model::{InterfaceIndex, MapState, Param};
-use crate::object::elf;
 use crate::results::Params;
-use crate::util::digest::short_digest;
 use crate::workload::packet;
-
-/// How a user asks for an object to be run. The settings are as they were typed.
-#[derive(Clone, Debug, Default)]
-pub struct ChainOptions {
-    pub entry: Option<String>,
-    /// This overrides the type that the entry's section names.
-    pub prog_type: Option<BpfProgType>,
-    pub slots: Vec<SlotSetting>,
-    /// Each is `NAME=VALUE`.
-    pub globals: Vec<String>,
-    /// Each is `MAP:KEY=VALUE`.
-    pub map_entries: Vec<String>,
-    /// The default is the built-in packet.
-    pub packet: Option<PathBuf>,
-    /// Each is `FIELD=VALUE`, or the only one is `hex:BYTES`.
-    pub context: Vec<String>,
-    pub skip_link_header: bool,
-    pub expected_return: Option<String>,
-    pub state: MapState,
-}
 
 pub struct UserChain {
     pub setup: Setup,
+    /// A raw tracepoint has the built-in one, and is not given it.
     pub packets: Packets,
-    context: Vec<String>,
+    context: Context,
+    /// The settings of the context, as they were typed.
+    context_settings: Vec<String>,
     /// Whether a socket filter starts after the Ethernet header.
     skip_link_header: bool,
     pub expected_return: Option<u32>,
@@ -48,82 +32,81 @@ pub struct UserChain {
     pub effects: Effects,
 }
 
-/// Refuses a chain that no packet can drive.
-fn check_takes_packets(setup: &Setup) -> Result<()> {
+/// Refuses a chain that the kernel cannot run on an input of ours.
+fn check_has_test_run(setup: &Setup, request: &Request) -> Result<()> {
     let name = setup.name(setup.entry);
     let prog_type = setup.prog_type;
+    if prog_type.is_attached()
+        && (!prog_type.has_test_run() || request.attach_to.as_ref().is_some_and(|hook| !hook.place.is_in_file()))
+    {
+        let objects = setup.object().files.join(" ");
+        bail!(
+            "{name} is a {prog_type} program, which runs on real events; give a command that makes some: tailcost profile \
+             {objects} -- COMMAND"
+        );
+    }
     ensure!(
-        prog_type.takes_packets(),
+        prog_type.has_test_run(),
         "{name} is a {prog_type} program, which the kernel cannot run on a test packet; load it with its own loader, \
          then use live mode: tailcost profile --name {name}"
     );
-    Ok(())
+    if prog_type.takes_packets() {
+        ensure!(
+            request.attach_to.is_none(),
+            "{name} is a {prog_type} program, which runs on packets and is not attached"
+        );
+        return Ok(());
+    }
+    ensure!(
+        request.packet.is_none(),
+        "{name} is a {prog_type} program, which takes no packet; give its arguments with --ctx"
+    );
+    safety::check_is_harmless(setup, None)
 }
 
 impl UserChain {
-    /// Reads the object and the packets, and checks the settings against them. Nothing is loaded yet.
-    pub fn read(path: &Path, options: &ChainOptions) -> Result<UserChain> {
-        let file_name = || path.display().to_string();
-        let (mut object, file) = elf::read(path)?;
-        setup::fill_slots(&mut object, &options.slots)?;
-        let mut setup =
-            Setup::new(object, file, options.entry.as_deref(), options.prog_type).with_context(file_name)?;
-        check_takes_packets(&setup).with_context(file_name)?;
-        for setting in &options.globals {
-            setup.set_global(setting).with_context(|| format!("--set {setting} in {}", file_name()))?;
-        }
-        for setting in &options.map_entries {
-            setup.set_entry(setting).with_context(|| format!("--map {setting} in {}", file_name()))?;
-        }
+    /// Reads the objects and the packets, and checks the settings against them. Nothing is loaded yet.
+    pub fn read(request: &Request, running: Option<&RunningState>) -> Result<UserChain> {
+        let setup = apply::setup_of(request, running)?;
+        check_has_test_run(&setup, request)?;
         let prog_type = setup.prog_type;
+        let skip_link_header = request.skip_link_header.unwrap_or(false);
         ensure!(
-            prog_type == BpfProgType::SOCKET || !options.skip_link_header,
+            prog_type == BpfProgType::SOCKET || !skip_link_header,
             "--skip-link-header is for socket filters, and this is of type {prog_type}"
         );
-        // Each packet gets a context of its own later. This one only shows that the settings are good.
-        context::build(prog_type, &options.context, 0)?;
-        let packets = match &options.packet {
-            Some(path) => Packets::read(path)?,
+        let context = Context::new(prog_type, &request.context, &Enumerators::of(&setup.files))?;
+        let packets = match &request.packet {
+            Some(path) => path.read(|path| Packets::read(path))?,
             None => Packets::of(&packet::udp_frame())?,
         };
-        let expected_return = match &options.expected_return {
-            Some(text) => Some(verdict::verdict_value(prog_type, text)?),
-            None => None,
-        };
-        let ChainOptions { skip_link_header, state, .. } = *options;
-        let (context, effects) = (options.context.clone(), Effects::of(&setup));
-        Ok(UserChain { setup, packets, context, skip_link_header, expected_return, state, effects })
+        let expected = request.expected_return.as_ref();
+        Ok(UserChain {
+            packets,
+            context,
+            context_settings: request.context.iter().map(|setting| setting.item.clone()).collect(),
+            skip_link_header,
+            expected_return: expected
+                .map(|text| text.read(|text| verdict::verdict_value(prog_type, text)))
+                .transpose()?,
+            state: request.state.unwrap_or_default(),
+            effects: Effects::of(&setup),
+            setup,
+        })
     }
 
     pub fn prog_type(&self) -> BpfProgType {
         self.setup.prog_type
     }
 
-    /// What identifies this workload. The object's own digest is left out, so that two builds can be compared.
+    /// What identifies this workload.
     pub fn params(&self) -> Params {
-        let params = Params::default()
-            .with(Param::Kind, Param::OBJECT_KIND)
-            .with(Param::Entry, self.setup.name(self.setup.entry))
-            .with(Param::ProgType, self.prog_type().to_string())
-            .with(Param::Packet, self.packets.digest())
-            .with(Param::Setup, self.settings_digest());
+        let settings = self.context_settings.iter().cloned().chain(self.skip_link_header.then(|| "bare".to_owned()));
+        let mut params = self.setup.params(settings);
+        if self.prog_type().takes_packets() {
+            params = params.with(Param::Packet, self.packets.digest());
+        }
         if self.state == MapState::default() { params } else { params.with(Param::State, self.state.to_string()) }
-    }
-
-    /// A digest of the settings. Saved results are paired by it, so the text that goes in must never change.
-    fn settings_digest(&self) -> String {
-        let mut settings = Vec::new();
-        for global in &self.setup.globals {
-            settings.push(format!("{}={:?}", global.variable.name, global.value));
-        }
-        for entry in &self.setup.entries {
-            settings.push(format!("{}:{:?}={:?}", self.setup.map(entry.map).name, entry.key, entry.value));
-        }
-        settings.extend(self.context.iter().cloned());
-        if self.skip_link_header {
-            settings.push("bare".to_owned());
-        }
-        if settings.is_empty() { "none".to_owned() } else { short_digest(settings) }
     }
 
     /// An XDP program can change nothing of its context but where its packet starts and ends.
@@ -132,8 +115,8 @@ impl UserChain {
     }
 
     /// The interface that the context says the packet is on. It must exist.
-    pub fn context_interface(&self) -> Result<Option<InterfaceIndex>> {
-        Ok(context::interface(self.prog_type(), &context::build(self.prog_type(), &self.context, 0)?))
+    pub fn context_interface(&self) -> Option<InterfaceIndex> {
+        self.context.interface(self.prog_type())
     }
 
     /// Only XDP runs before the kernel takes a frame's outer VLAN tag off.
@@ -142,7 +125,10 @@ impl UserChain {
     }
 
     /// What a test run must be given for the chain to see this frame as it would in production.
-    pub fn input(&self, packet: PacketIndex) -> Result<TestInput> {
+    pub fn input(&self, packet: PacketIndex) -> TestInput {
+        if !self.prog_type().takes_packets() {
+            return TestInput { packet: Vec::new(), context: self.context.for_packet(0) };
+        }
         let mut frame = self.packets.get(packet).frame.bytes();
         if self.removes_vlan_tags() {
             remove_vlan_tag(&mut frame);
@@ -154,7 +140,6 @@ impl UserChain {
             packet.extend(&frame[..ETHERNET_HEADER]);
         }
         packet.extend(frame);
-        let context = context::build(self.prog_type(), &self.context, packet.len())?;
-        Ok(TestInput { packet, context })
+        TestInput { context: self.context.for_packet(packet.len()), packet }
     }
 }

@@ -87,6 +87,14 @@ pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Opt
     names.into_iter().min_by_key(|name| strsim::osa_distance(&typed, &name.to_lowercase()))
 }
 
+/// The error for a name that is not among `names`. `noun` says what they name.
+pub fn no_such<'a>(noun: &str, typed: &str, names: impl Iterator<Item = &'a str>) -> anyhow::Error {
+    let names: Vec<&str> = names.collect();
+    let nearest = nearest(typed, names.iter().copied()).filter(|_| names.len() > 1);
+    let hint = nearest.map(|nearest| format!(" (the nearest is {nearest})")).unwrap_or_default();
+    anyhow::anyhow!("there is no {noun} named {typed:?}{hint}; the {noun}s are {}", some_names(names.into_iter()))
+}
+
 /// `items` without repeats, in order of first appearance.
 pub fn distinct<T: Ord + Clone>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut seen = BTreeSet::new();

@@ -4,12 +4,14 @@
 pub mod alternatives;
 pub mod chain;
 pub mod frame;
+pub mod gate;
 pub mod harness;
 pub mod known_field;
 pub mod packet;
 pub mod path_model;
 #[cfg(test)]
 mod pinned;
+pub mod process_tree;
 pub mod spec;
 pub mod wrapper;
 

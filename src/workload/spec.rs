@@ -24,6 +24,8 @@ pub enum MapSpec {
     PerCpuValue { bytes: u32 },
     /// A map that exists already.
     Shared(MapId),
+    /// A set of tasks, by their addresses.
+    Tasks,
     /// The instructions that one program's `gotox` can reach.
     JumpTable { targets: Vec<u32> },
 }

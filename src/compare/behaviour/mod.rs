@@ -22,25 +22,37 @@ pub struct Observed<'a> {
     /// It is empty in a file of release 0.1.0.
     outputs: &'a [Output],
     certainty: Certainty,
+    /// A tracing chain leaves none.
+    has_packets: bool,
 }
 
 impl<'a> Observed<'a> {
     pub fn of(result: &'a ResultFile) -> Observed<'a> {
-        Observed { paths: &result.paths, outputs: &result.outputs, certainty: certainty(result) }
+        Observed {
+            paths: &result.paths,
+            outputs: &result.outputs,
+            certainty: certainty(result),
+            has_packets: !is_attached(result),
+        }
     }
 
     /// The other build of `result`.
     pub fn of_other_build(result: &ResultFile, other: &'a OtherBuild) -> Observed<'a> {
         let certainty = if other.path_varies { Certainty::Varies } else { certainty(result) };
-        Observed { paths: &other.paths, outputs: &other.outputs, certainty }
+        Observed { paths: &other.paths, outputs: &other.outputs, certainty, has_packets: !is_attached(result) }
     }
+}
+
+/// Whether its runs were real events, which differ from one to the next.
+fn is_attached(result: &ResultFile) -> bool {
+    result.measurements.first().is_some_and(|figure| figure.params.get(Param::Attach).is_some())
 }
 
 fn certainty(result: &ResultFile) -> Certainty {
     let warns = |code| result.warnings.iter().any(|warning| warning.is(code));
     // `spread` does not warn of paths that vary, and each of very many packets is traced only once.
     let is_profile = result.measurements.iter().all(|figure| figure.known_benchmark() == Some(BenchmarkName::Profile));
-    if warns(WarningCode::PathVaries) {
+    if warns(WarningCode::PathVaries) || is_attached(result) {
         Certainty::Varies
     } else if is_profile && !warns(WarningCode::PacketsSampled) {
         Certainty::Steady
@@ -81,12 +93,29 @@ impl Changes {
             changes.verdicts.extend(paths::verdict_change(old.paths, new.paths, certainty));
             let note =
                 "A result has no record of its output packets, so only verdicts were compared; measure it again.";
-            changes.notes.push(note.to_owned());
+            changes.notes.extend(old.has_packets.then(|| note.to_owned()));
         }
         changes
     }
 
+    /// Each scenario is held against its namesake.
     pub fn of_results(old: &ResultFile, new: &ResultFile) -> Changes {
+        if old.scenarios.is_empty() && new.scenarios.is_empty() {
+            return Changes::of_one_scenario(old, new);
+        }
+        let (mut all, new_parts) = (Changes::default(), new.parts());
+        for (name, old) in old.parts() {
+            let Some((_, new)) = new_parts.iter().find(|(other, _)| *other == name) else { continue };
+            let Changes { verdicts, packets, paths, notes } = Changes::of_one_scenario(&old, new);
+            all.verdicts.extend(verdicts.into_iter().map(|change| VerdictChange { scenario: name.clone(), ..change }));
+            all.packets.extend(packets.into_iter().map(|change| PacketChange { scenario: name.clone(), ..change }));
+            all.paths.extend(paths.into_iter().map(|change| PathChange { scenario: name.clone(), ..change }));
+            all.notes.extend(notes.iter().map(|note| format!("{}: {note}", name.as_deref().unwrap_or_default())));
+        }
+        all
+    }
+
+    fn of_one_scenario(old: &ResultFile, new: &ResultFile) -> Changes {
         // With other packets another verdict is no change. Another type gives a return value another meaning.
         for param in [Param::Packet, Param::ProgType] {
             let value = |result: &ResultFile| result.measurements.first()?.params.get(param);
@@ -105,5 +134,22 @@ impl Changes {
 
     pub fn is_empty(&self) -> bool {
         !self.fail_the_gate() && self.paths.is_empty() && self.notes.is_empty()
+    }
+}
+
+/// Warns if the other build that a result has does other things than the first.
+pub fn warn_of_changes(result: &mut ResultFile) {
+    let Some(other) = &result.vs else { return };
+    let changes = Changes::between(Observed::of(result), Observed::of_other_build(result, other));
+    let remedy = "if they should not, compare their paths and slots";
+    if let Some(change) = changes.verdicts.first() {
+        let (old, new) = (change.old.join(" or "), change.new.join(" or "));
+        let message =
+            format!("the builds do different things: one returns {old} where the other returns {new}; {remedy}");
+        result.warn(WarningCode::VerdictsDiffer, message);
+    }
+    if !changes.packets.is_empty() {
+        let message = format!("the builds do different things: their output packets differ; {remedy}");
+        result.warn(WarningCode::PacketsDiffer, message);
     }
 }

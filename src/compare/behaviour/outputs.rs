@@ -13,6 +13,8 @@ use crate::util::text::distinct;
 /// Packets that leave the chain with other contents.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct PacketChange {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scenario: Option<String>,
     /// The blocks of the output in which a byte differs.
     pub bytes: Vec<Range<usize>>,
     /// The stretches of the input that hold such packets.
@@ -82,7 +84,12 @@ impl Found {
         let more = commoner_verdicts(new, old);
         match self.verdicts.iter_mut().find(|known| known.old == fewer && known.new == more) {
             Some(known) => add_packets(&mut known.packets, packets),
-            None => self.verdicts.push(VerdictChange { old: fewer, new: more, packets: vec![packets.clone()] }),
+            None => self.verdicts.push(VerdictChange {
+                scenario: None,
+                old: fewer,
+                new: more,
+                packets: vec![packets.clone()],
+            }),
         }
     }
 
@@ -103,7 +110,7 @@ impl Found {
         }
         match self.packets.iter_mut().find(|known| known.bytes == bytes) {
             Some(known) => add_packets(&mut known.packets, &new.packets),
-            None => self.packets.push(PacketChange { bytes, packets: vec![new.packets.clone()] }),
+            None => self.packets.push(PacketChange { scenario: None, bytes, packets: vec![new.packets.clone()] }),
         }
     }
 }

@@ -23,6 +23,8 @@ pub enum Certainty {
 /// A path that more or fewer of the runs take.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct PathChange {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scenario: Option<String>,
     pub programs: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hops_from: Vec<usize>,
@@ -56,7 +58,14 @@ pub fn route_changes(old: &[PathTaken], new: &[PathTaken], certainty: Certainty)
         let new = weight_of(new, takes_route);
         if has_changed(old, new, certainty) {
             let (programs, fell_through) = (programs.clone(), fell_through.clone());
-            changes.push(PathChange { programs, hops_from: hops_from.unwrap_or_default(), fell_through, old, new });
+            changes.push(PathChange {
+                scenario: None,
+                programs,
+                hops_from: hops_from.unwrap_or_default(),
+                fell_through,
+                old,
+                new,
+            });
         }
     }
     changes

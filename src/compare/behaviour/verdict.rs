@@ -7,6 +7,8 @@ use serde::Serialize;
 /// Packets that got some verdicts, and now get others.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct VerdictChange {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scenario: Option<String>,
     pub old: Vec<String>,
     pub new: Vec<String>,
     /// The stretches of the input that hold such packets. It is empty if a result has only paths.

@@ -26,6 +26,10 @@ pub fn pool(runs: &[ResultFile]) -> Result<ResultFile> {
         check_same_clock(&first.environment, &run.environment)?;
     }
 
+    if runs.iter().any(|run| !run.scenarios.is_empty()) {
+        return pool_scenarios(runs);
+    }
+
     let timed = replicates(runs);
     let mut pooled = pool_figures(&timed);
     core::warn_of_runs_left_out(runs.len() - timed.len(), &mut pooled);
@@ -41,6 +45,24 @@ pub fn pool(runs: &[ResultFile]) -> Result<ResultFile> {
         );
     }
     Ok(pooled)
+}
+
+fn pool_scenarios(runs: &[ResultFile]) -> Result<ResultFile> {
+    let parts: Vec<(Option<String>, ResultFile)> = runs.iter().flat_map(ResultFile::parts).collect();
+    let mut pooled = Vec::new();
+    for name in distinct(parts.iter().map(|(name, _)| name)) {
+        let namesakes: Vec<ResultFile> =
+            parts.iter().filter(|(other, _)| other == name).map(|(_, part)| part.clone()).collect();
+        let name = name
+            .clone()
+            .context("runs with scenarios and runs without cannot be pooled; keep them in separate folders")?;
+        pooled.push((name, pool(&namesakes)?));
+    }
+    let mut whole = ResultFile::of_scenarios(pooled);
+    if !whole.scenarios.is_empty() {
+        builds::store_verdict(&mut whole);
+    }
+    Ok(whole)
 }
 
 /// Pools what depends on the core's state. There is at least one run.

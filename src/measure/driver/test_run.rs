@@ -92,6 +92,9 @@ pub struct TestRunner {
     pub clock: Clock,
     /// A program that does nothing.
     pub idle: Program,
+    /// Whether the kernel runs this type in a loop, whose own cost is then part of every figure. If not, every run is a
+    /// single, and all that an idle program's costs is taken off.
+    pub has_loop: bool,
     method: TimingMethod,
 }
 
@@ -145,14 +148,16 @@ impl TestRunner {
         privilege::prepare(prog_type)?;
         let idle = idle_program(prog_type)?;
         let clock = host::clock();
+        let has_loop = prog_type.takes_packets();
         let method = if clock == Clock::Instructions {
-            TimingMethod::Count { clock_read: check_instruction_clock(prog_type)? }
+            let clock_read = check_instruction_clock(if has_loop { prog_type } else { BpfProgType::SOCKET })?;
+            TimingMethod::Count { clock_read }
         } else if prog_type == BpfProgType::XDP {
             Dispatcher::new(&idle).map_or(TimingMethod::WholeNs, TimingMethod::HeldInDispatcher)
         } else {
             TimingMethod::SystemCall
         };
-        Ok(TestRunner { clock, idle, method })
+        Ok(TestRunner { clock, idle, has_loop, method })
     }
 
     /// Whether going from one program to another takes milliseconds.

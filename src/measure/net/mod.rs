@@ -13,6 +13,7 @@ use anyhow::{Result, bail, ensure};
 use self::figures::Figures;
 pub use self::options::{BuiltInOptions, Options};
 use self::testbed::{Network, Testbed, TrafficRun};
+use super::driver::readers::{READER_PERIOD, while_reading};
 use super::driver::receive_hook::ReceiveHook;
 use super::engine::Summary;
 use super::object::Driver;
@@ -129,10 +130,11 @@ pub fn of_object<'a>(chain: &'a UserChain, options: &Options, venue: Venue<'a>) 
     let has_buffers = !exploration.feed.readers.is_empty();
     let tracer = &mut exploration.tracer;
     tracer.forget();
-    let run = object::while_reading(std::mem::take(&mut exploration.feed.readers), cpu::default()?, || {
-        let trace = |hook: &ReceiveHook| object::trace_traffic(tracer, hook);
-        testbed.run(&mut wrapped, entries, Some(Destination::Object), trace, venue.monitor)
-    })?;
+    let run =
+        while_reading(std::mem::take(&mut exploration.feed.readers), READER_PERIOD, Some(cpu::default()?), || {
+            let trace = |hook: &ReceiveHook| object::trace_traffic(tracer, hook);
+            testbed.run(&mut wrapped, entries, Some(Destination::Object), trace, venue.monitor)
+        })?;
     // A wrapper gets to its own end only if its hop is not taken.
     let TrafficRun { entered, ended, .. } = run;
     ensure!(

@@ -22,6 +22,8 @@ pub enum SinglesCause {
     FillsBuffers,
     /// It reads the clock, so it must run at the rate of its logging copy.
     FollowsClock,
+    /// The kernel cannot repeat its type.
+    NoLoop,
     /// The clock counts instructions.
     Counted,
     /// Two builds are timed one way, or their difference would include that of the methods.
@@ -38,7 +40,7 @@ impl SinglesCause {
             SinglesCause::FillsBuffers => "the chain's buffers were read between runs",
             SinglesCause::FollowsClock => "the chain's path may follow the clock",
             SinglesCause::OtherBuild => "the other build needs fresh packets",
-            SinglesCause::Counted => return None,
+            SinglesCause::Counted | SinglesCause::NoLoop => return None,
         })
     }
 }
@@ -86,6 +88,10 @@ impl Pace {
     pub fn record(&self, result: &mut ResultFile) {
         result
             .add_check(&format!("a survey of {} runs looked for slow ones; a rarer one may be missed", self.surveyed));
+        if self.singles == Some(SinglesCause::NoLoop) {
+            result
+                .add_check("every run was a system call, and the cost of one that runs an empty program was taken off");
+        }
         if let Some(cause) = self.singles.and_then(SinglesCause::text) {
             let message = format!(
                 "{cause}, so every run got a fresh packet and the cost of that was taken off; such runs read a little \

@@ -47,6 +47,7 @@ impl Driver<'_> {
         let effects = &exploration.chain.effects;
         let causes = [
             (runner.clock == Clock::Instructions, SinglesCause::Counted),
+            (!runner.has_loop, SinglesCause::NoLoop),
             (exploration.feed.snapshot.is_some(), SinglesCause::FreshState),
             (exploration.feed.pass() > 1, SinglesCause::SeveralPackets),
             (exploration.changes.packet, SinglesCause::ChangesPacket),

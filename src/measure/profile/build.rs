@@ -71,6 +71,7 @@ impl<'a> Build<'a> {
             // A timer tick may land in a count.
             BuildCell::IdleSingles | BuildCell::IdleLogging => time_idle_singles(idle, input, SINGLES)
                 .map(|durations| if is_counted { stats::median(&durations) } else { stats::mean(&durations) }),
+            BuildCell::IdleRepeated if !runner.has_loop => Ok(0.0),
             BuildCell::IdleRepeated if is_counted => {
                 let counts = (0..SINGLES).map(|_| Ok(runner.count(idle, input)?.cost));
                 counts.collect::<std::io::Result<Vec<f64>>>().map(|counts| stats::median(&counts))

@@ -6,7 +6,7 @@ mod cell;
 mod hop_cost;
 pub mod live;
 mod shares;
-mod tally;
+pub mod tally;
 mod versus;
 
 use std::time::{Duration, Instant};

@@ -25,6 +25,11 @@ impl<K: Copy + Ord> Tally<K> {
         }
     }
 
+    pub fn absorb(&mut self, other: Tally<K>) {
+        other.by_program.into_iter().for_each(|(program, weight)| self.add(Some(program), weight));
+        self.elsewhere += other.elsewhere;
+    }
+
     /// The programs that have any sample.
     pub fn programs(&self) -> impl Iterator<Item = K> {
         self.by_program.keys().copied()
@@ -37,6 +42,12 @@ impl<K: Copy + Ord> Tally<K> {
     pub fn in_program(&self, program: K) -> f64 {
         self.by_program.get(&program).copied().unwrap_or(0.0)
     }
+}
+
+/// One program's share in each of some stretches, in percent. Their mean is its share of all samples.
+pub fn shares<K: Copy + Ord>(tallies: &[&Tally<K>], program: K) -> Vec<f64> {
+    let pairs: Vec<_> = tallies.iter().map(|tally| (100.0 * tally.in_program(program), tally.in_chain())).collect();
+    stats::ratio_replicates(&pairs)
 }
 
 /// One program's part of a whole. The parts must add up, so this is a plain mean and not a trimmed one.

@@ -2,7 +2,7 @@
 
 use super::build::Build;
 use super::cell::ProfileReadings;
-use crate::compare::behaviour::{Changes, Observed};
+use crate::compare::behaviour::warn_of_changes;
 use crate::model::{Metric, WarningCode};
 use crate::results::{MeasurementBuilder, OtherBuild, ResultFile};
 use crate::target::exploration::Exploration;
@@ -32,20 +32,8 @@ fn record_behaviour(other: &Exploration, result: &mut ResultFile) {
         outputs: other.outputs.clone(),
         ..OtherBuild::default()
     };
-    let changes = Changes::between(Observed::of(result), Observed::of_other_build(result, &recorded));
     result.vs = Some(recorded);
-    if let Some(change) = changes.verdicts.first() {
-        let message = format!(
-            "the builds do different things: one returns {} where the other returns {}; if they should not, compare their paths and slots",
-            change.old.join(" or "),
-            change.new.join(" or ")
-        );
-        result.warn(WarningCode::VerdictsDiffer, message);
-    }
-    if !changes.packets.is_empty() {
-        let message = "the builds do different things: their output packets differ; if they should not, compare their paths and slots";
-        result.warn(WarningCode::PacketsDiffer, message);
-    }
+    warn_of_changes(result);
     if let Some(site) = other.first_fall_through() {
         let message = format!(
             "in the other build a tail call fell through: {site}; if that slot should be filled, use --vs-slot"

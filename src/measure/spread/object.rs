@@ -89,6 +89,7 @@ impl Benchmark for ObjectRounds<'_> {
             }
             Cell::Instrumented(Row::Baseline) => unless_signalled(time_idle_singles(idle, input, BASELINE_RUNS))?
                 .map(|singles| Reading::of_singles(&singles)),
+            Cell::Plain(Row::Baseline) if !self.runner.has_loop => Some(Reading::plain(0.0)),
             Cell::Plain(Row::Baseline) if self.runner.clock == Clock::Instructions => {
                 unless_signalled(self.runner.count(idle, input))?.map(|count| Reading::plain(count.cost))
             }

@@ -3,11 +3,11 @@
 mod counted;
 mod options;
 pub mod seconds;
-mod slices;
+pub mod slices;
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use self::counted::CountedChains;
 pub use self::options::Options;
@@ -37,10 +37,7 @@ fn longest_slice(attach: Attach) -> Duration {
 
 pub fn run(options: &Options, monitor: &dyn Monitor) -> Result<ResultFile> {
     let clock = host::clock();
-    ensure!(
-        clock == Clock::Hardware || options.producers.count == 1,
-        "a guest that counts instructions has one CPU; use one producer"
-    );
+    options.check_producers()?;
     let lengths = Hops::with_baseline(&options.hops);
     let counted = CountedChains::new(options, &lengths)?;
     // One more cell has nothing attached.

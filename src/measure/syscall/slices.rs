@@ -8,6 +8,7 @@ use super::counted::{Calls, CountedChains};
 use crate::kernel::core_probe::CoreProbe;
 use crate::measure::driver::producers::{Producers, time_calls};
 use crate::measure::engine::{Benchmark, Conditions, Cost};
+use crate::measure::object::remove_ticks;
 use crate::model::{Clock, Hops, LoadIndex};
 use crate::stats;
 use crate::target::built_in::ChainId;
@@ -35,7 +36,7 @@ pub struct Slice {
     per_call: f64,
     /// The calls a second of all producers. It is 0 where the clock counts instructions.
     pub throughput: f64,
-    conditions: Option<Conditions>,
+    pub conditions: Option<Conditions>,
 }
 
 impl Cost for Slice {
@@ -54,15 +55,41 @@ fn count_slice() -> Calls<Slice> {
     }
 }
 
+/// The count of a call through a user's chain, whose own slow runs are part of it. Timer ticks are taken out.
+pub fn count_mean_slice() -> Calls<Slice> {
+    const CALLS: usize = 4096;
+    let clock_read = (0..COUNT_TRIES).map(|_| time_calls(0)).fold(f64::INFINITY, f64::min);
+    let mut counts: Vec<f64> = (0..CALLS).map(|_| time_calls(1)).collect();
+    remove_ticks(&mut counts.iter_mut().collect::<Vec<_>>());
+    Calls {
+        count: CALLS as u64,
+        outcome: Slice { per_call: stats::mean(&counts) - clock_read, throughput: 0.0, conditions: None },
+    }
+}
+
+/// The mean call of a slice, for the same reason.
+pub fn time_mean_slice(producers: &Producers, probe: Option<CoreProbe>, length: Duration) -> Result<Calls<Slice>> {
+    slice_by(stats::mean, producers, probe, length)
+}
+
 fn time_slice(producers: &Producers, probe: Option<CoreProbe>, length: Duration) -> Result<Calls<Slice>> {
+    // With no probes to tell the core's states apart, a low percentile comes nearest to the quiet one.
+    slice_by(|batches| stats::quantile(batches, if probe.is_some() { 0.5 } else { 0.1 }), producers, probe, length)
+}
+
+fn slice_by(
+    cost_of: impl Fn(&[f64]) -> f64,
+    producers: &Producers,
+    probe: Option<CoreProbe>,
+    length: Duration,
+) -> Result<Calls<Slice>> {
     let ((), productions) = producers.run(probe, || std::thread::sleep(length))?;
     let mut costs = Vec::new();
     let mut probes = Vec::new();
     let mut count = 0;
     let mut longest = Duration::ZERO;
     for production in productions {
-        // With no probes to tell the core's states apart, a low percentile comes nearest to the quiet one.
-        costs.push(stats::quantile(&production.batches, if probe.is_some() { 0.5 } else { 0.1 }));
+        costs.push(cost_of(&production.batches));
         probes.extend(production.probes);
         count += production.calls;
         longest = longest.max(production.elapsed);

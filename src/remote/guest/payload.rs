@@ -10,10 +10,11 @@ use super::wire::{self, Orders};
 use crate::model::{Arch, Clock};
 use crate::remote::bundle::Bundle;
 use crate::remote::job::Job;
-use crate::remote::kernels::compression::decompress;
 use crate::remote::named_file::NamedFile;
+use crate::util::compression::decompress;
 use crate::util::digest::digest;
 use crate::util::files;
+use crate::util::text::distinct;
 
 struct Helper {
     name: String,
@@ -31,7 +32,7 @@ pub struct Payload<'a> {
 
 /// The helpers that the user gave, and then this machine's own copy of each other one that a job needs.
 fn helpers(jobs: &[Job], arch: Arch, options: &Options) -> Result<Vec<Helper>> {
-    let mut paths = options.helpers.clone();
+    let mut paths = distinct(options.helpers.iter().chain(jobs.iter().flat_map(|job| &job.programs)).cloned());
     for needed in jobs.iter().flat_map(|job| &job.helpers) {
         if !paths.iter().any(|path| files::name_of(path) == needed.name) {
             paths.push(needed.find()?);

@@ -6,7 +6,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Clock, Ending};
-use crate::remote::kernels::compression::decompress;
+use crate::util::compression::decompress;
 use crate::util::files;
 
 /// The kernel passes this from its command line to init's environment. A container's first process lacks it.

@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, bail, ensure};
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
 
-use super::compression::decompress;
 use crate::model::Arch;
 use crate::remote::settings;
+use crate::util::compression::decompress;
 
 /// The bytes that a format has at a fixed offset.
 struct Magic {

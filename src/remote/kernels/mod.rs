@@ -3,7 +3,6 @@
 mod apt;
 pub mod build;
 pub mod commits;
-pub mod compression;
 pub mod debian;
 pub mod git;
 pub mod image;

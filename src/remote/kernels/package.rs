@@ -6,9 +6,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use super::compression::Compression;
 use super::parts;
 use crate::remote::named_file::NamedFile;
+use crate::util::compression::Compression;
 use crate::util::files::read_unpacked;
 
 /// A package is an `ar` archive, which starts with this.

@@ -5,7 +5,6 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::build::{Builder, Recipe};
-use super::compression::decompress;
 use super::debian::{self, Archive};
 use super::image::Image;
 use super::not_fetched::NotFetched;
@@ -16,6 +15,7 @@ use crate::model::Arch;
 use crate::remote::cmdline::Jumps;
 use crate::remote::named_file::NamedFile;
 use crate::remote::settings;
+use crate::util::compression::decompress;
 use crate::util::monitor::Monitor;
 
 /// What `--kernel` takes in every command.

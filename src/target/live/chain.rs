@@ -33,7 +33,7 @@ impl ProgArray {
     /// Gives none for another type of map. The map is closed again at once, since the kernel empties a prog array
     /// only when its last descriptor goes, and its owner may rely on that.
     fn read(id: MapId) -> Result<Option<ProgArray>> {
-        let map = Map::by_id(id).map_err(|error| open_error(error, &format!("map {id} has gone")))?;
+        let map = Map::to_read(id).map_err(|error| open_error(error, &format!("map {id} has gone")))?;
         if !map.shape.is_prog_array() {
             return Ok(None);
         }
@@ -69,6 +69,11 @@ impl Chain {
 
     pub fn entry(&self) -> &Program {
         &self.programs[0].program
+    }
+
+    /// What a prog array held when it was last read. Any other map has no slots.
+    pub fn slots_of(&self, map: MapId) -> BTreeMap<Slot, ProgramId> {
+        self.arrays.get(&map).map(|array| array.slots.clone()).unwrap_or_default()
     }
 
     /// Reads the slots again, and adds the programs that are new in them.

@@ -7,4 +7,5 @@ mod selector;
 
 pub use self::analysis::analyse;
 pub use self::chain::Chain;
+pub use self::functions::full_name;
 pub use self::selector::Selector;

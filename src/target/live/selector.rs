@@ -1,7 +1,10 @@
 //! Finding a running program by its id, its pin or its name.
 
+use std::convert::Infallible;
+use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use anyhow::{Error, Result, anyhow, bail};
 use nix::sys::statfs::{BPF_FS_MAGIC, statfs};
@@ -16,6 +19,29 @@ pub enum Selector {
     Id(ProgramId),
     Pinned(PathBuf),
     Name(String),
+}
+
+/// A number is an id, what has a slash is a path, and the rest is a name.
+impl FromStr for Selector {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Selector, Infallible> {
+        Ok(match text.parse() {
+            Ok(id) => Selector::Id(id),
+            Err(_) if text.contains('/') => Selector::Pinned(text.into()),
+            Err(_) => Selector::Name(text.to_owned()),
+        })
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Selector::Id(id) => id.fmt(f),
+            Selector::Pinned(path) => path.display().fmt(f),
+            Selector::Name(name) => name.fmt(f),
+        }
+    }
 }
 
 impl Selector {
@@ -64,7 +90,7 @@ fn open_named(name: &str) -> Result<Program> {
     match found {
         None => bail!("no running program is named {name:?}; `bpftool prog` lists them"),
         Some(_) if ids.len() > 1 => {
-            bail!("several programs are named {name:?}; choose one with --id: {}", ids.join(", "))
+            bail!("several programs are named {name:?}; choose one by its id (--id): {}", ids.join(", "))
         }
         Some(program) => Ok(program),
     }

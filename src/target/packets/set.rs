@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::link::ETHERNET_HEADER;
 use crate::util::digest::short_digest;
@@ -81,6 +81,19 @@ impl Packets {
 
     pub fn indexes(&self) -> impl Iterator<Item = PacketIndex> + use<> {
         (0..self.distinct.len() as u32).map(PacketIndex)
+    }
+
+    /// The packets before the one with this number in the file, and that one.
+    pub fn up_to(&self, number: usize) -> Result<(&[PacketIndex], PacketIndex)> {
+        ensure!(number <= self.in_file, "there is no packet {number}, since there are only {}", self.in_file);
+        // Where some were left out, only the first appearance of each packet has its number.
+        let at = match self.left_out {
+            None => Some(number - 1),
+            Some(_) => self.order.iter().position(|packet| self.get(*packet).number == number),
+        };
+        let at =
+            at.with_context(|| format!("packet {number} cannot be run, or repeats an earlier one; choose another"))?;
+        Ok((&self.order[..at], self.order[at]))
     }
 
     pub fn get(&self, index: PacketIndex) -> &Packet {

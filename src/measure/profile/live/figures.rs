@@ -5,20 +5,9 @@ use crate::measure::profile::tally;
 use crate::model::{Metric, Percent};
 use crate::results::{Measurement, MeasurementBuilder};
 
-/// One program's share in each stretch that had traffic. Their mean is its share of all samples: dividing by the mean
-/// count, and not by each stretch's own, weights the stretches by their traffic. This is the usual linearisation of a
-/// ratio estimator.
+/// One program's share in each stretch that had traffic.
 fn shares(busy: &[&Slice], program: usize) -> Vec<f64> {
-    let in_chain: f64 = busy.iter().map(|slice| slice.tally.in_chain()).sum();
-    let in_program: f64 = busy.iter().map(|slice| slice.tally.in_program(program)).sum();
-    let overall = Percent::of(in_program, in_chain);
-    let mean_count = in_chain / busy.len() as f64;
-    let mut shares = Vec::new();
-    for Slice { tally, .. } in busy {
-        let excess = tally.in_program(program) - overall.fraction() * tally.in_chain();
-        shares.push(overall.0 + Percent::of(excess, mean_count).0);
-    }
-    shares
+    tally::shares(&busy.iter().map(|slice| &slice.tally).collect::<Vec<_>>(), program)
 }
 
 pub fn of(slices: &[Slice], names: &[String], builder: &MeasurementBuilder, hertz: u64) -> Vec<Measurement> {

@@ -4,16 +4,18 @@ mod figures;
 mod watch;
 
 use std::io;
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use nix::time::ClockId;
 
-use self::watch::Watch;
+use self::watch::{DRAIN_PERIOD, Slice, Watch};
 use crate::kernel::perf::Scope;
 use crate::kernel::sampler::Sampler;
 use crate::kernel::statistics::Statistics;
 use crate::kernel::{privilege, reference_loop};
+use crate::measure::driver::command::UsersCommand;
 use crate::measure::engine::SamplingLog;
 use crate::model::{BenchmarkName, Clock, Param, Percent, WarningCode};
 use crate::results::{MeasurementBuilder, Params, Proof, ResultFile};
@@ -23,7 +25,7 @@ use crate::util::monitor::{Activity, Monitor};
 use crate::util::text::counted;
 
 /// The replicates are this many equal stretches of time.
-const SLICES: u32 = 10;
+const SLICES: usize = 10;
 /// Fewer samples than this give shares that are out by several points.
 const FEW_SAMPLES: f64 = 500.0;
 /// The cost of sampling is the median of this many trials. Each times this many reference loops, a few ms in all, with
@@ -31,8 +33,15 @@ const FEW_SAMPLES: f64 = 500.0;
 const OVERHEAD_TRIALS: usize = 15;
 const LOOPS_PER_TRIAL: usize = 100;
 
+/// How long a chain is sampled.
+pub enum Length {
+    Time(Duration),
+    /// As long as this runs. The samples are of all the chain's work meanwhile, whoever causes it.
+    Command(UsersCommand),
+}
+
 pub struct Options {
-    pub duration: Duration,
+    pub length: Length,
     pub hertz: u64,
     /// Whether to switch on the kernel's run-time statistics.
     pub statistics: bool,
@@ -54,6 +63,35 @@ fn own_cpu_time() -> Result<Duration> {
     Ok(ClockId::CLOCK_PROCESS_CPUTIME_ID.now()?.into())
 }
 
+fn watch_for(duration: Duration, watch: &mut Watch, monitor: &dyn Monitor) -> Result<Vec<Slice>> {
+    let mut progress = monitor.progress_bar();
+    let mut slices = Vec::new();
+    while slices.len() < SLICES && !monitor.is_cancelled() {
+        slices.push(watch.slice(duration / SLICES as u32, monitor)?);
+        progress.set(Activity::Measuring, slices.len() as f64 / SLICES as f64);
+    }
+    Ok(slices)
+}
+
+/// The command's time is not known beforehand, so short stretches are taken, and joined at the end.
+fn watch_while(
+    command: &UsersCommand,
+    watch: &mut Watch,
+    monitor: &dyn Monitor,
+) -> Result<(Vec<Slice>, Option<ExitStatus>)> {
+    let mut child = command.start(|| Ok(()))?;
+    let (mut short, mut status) = (Vec::new(), None);
+    while status.is_none() && !monitor.is_cancelled() {
+        short.push(watch.slice(DRAIN_PERIOD, monitor)?);
+        status = child.try_wait()?;
+    }
+    let count = short.len();
+    let mut short = short.into_iter();
+    let joined =
+        |nth: usize| short.by_ref().take((nth + 1) * count / SLICES - nth * count / SLICES).reduce(Slice::followed_by);
+    Ok(((0..SLICES).filter_map(joined).collect(), status))
+}
+
 pub fn run(selector: &Selector, options: &Options, monitor: &dyn Monitor) -> Result<ResultFile> {
     let mut watch = Watch::new(Chain::of(selector.open()?)?)?;
     let programs_at_start = watch.chain.programs.len();
@@ -64,17 +102,15 @@ pub fn run(selector: &Selector, options: &Options, monitor: &dyn Monitor) -> Res
 
     let started = Instant::now();
     let cpu_time_before = own_cpu_time()?;
-    let mut progress = monitor.progress_bar();
-    let mut slices = Vec::new();
-    while slices.len() < SLICES as usize && !monitor.is_cancelled() {
-        slices.push(watch.slice(options.duration / SLICES, monitor)?);
-        progress.set(Activity::Measuring, slices.len() as f64 / f64::from(SLICES));
-    }
+    let (slices, status) = match &options.length {
+        Length::Time(duration) => (watch_for(*duration, &mut watch, monitor)?, None),
+        Length::Command(command) => watch_while(command, &mut watch, monitor)?,
+    };
     let elapsed = started.elapsed();
     let own_share = Percent::of((own_cpu_time()? - cpu_time_before).as_secs_f64(), elapsed.as_secs_f64());
 
     let log = SamplingLog::of_watching(elapsed, monitor.is_cancelled());
-    let mut result = log.start_result(&format!("mean over {SLICES} equal stretches of time"), None);
+    let mut result = log.start_result(&format!("mean over {} equal stretches of time", slices.len()), None);
     let Sampler { event_name, hertz, .. } = watch.samplers[0];
     let samples: f64 = slices.iter().map(|slice| slice.tally.in_chain()).sum();
     let lost: u64 = watch.samplers.iter().map(|sampler| sampler.lost).sum();
@@ -91,6 +127,9 @@ pub fn run(selector: &Selector, options: &Options, monitor: &dyn Monitor) -> Res
     let builder = MeasurementBuilder::new(BenchmarkName::Profile, params, Clock::Hardware);
     result.measurements = figures::of(&slices, &names, &builder, hertz);
 
+    if let Length::Command(command) = &options.length {
+        command.warn_of_failure(status, &mut result);
+    }
     if samples == 0.0 {
         let message = "no sample fell inside the chain, so it had little or no traffic; send some, or raise --duration";
         result.warn(WarningCode::NoTraffic, message);

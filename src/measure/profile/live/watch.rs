@@ -15,7 +15,7 @@ use crate::target::symbols::Symbols;
 use crate::util::monitor::Monitor;
 
 /// At the highest `--frequency`, a CPU's ring fills in several times this long.
-const DRAIN_PERIOD: Duration = Duration::from_millis(20);
+pub const DRAIN_PERIOD: Duration = Duration::from_millis(20);
 /// Reading the slots again may take one part in this many of the time.
 const REFRESH_TIME_DIVISOR: u32 = 20;
 
@@ -26,6 +26,19 @@ pub struct Slice {
     /// The entry's runs and their time. Both are zero unless run-time statistics are on.
     pub runs: u64,
     pub run_time: Duration,
+}
+
+impl Slice {
+    /// The stretch that this one and the next make together.
+    pub fn followed_by(mut self, next: Slice) -> Slice {
+        self.tally.absorb(next.tally);
+        Slice {
+            seconds: self.seconds + next.seconds,
+            runs: self.runs + next.runs,
+            run_time: self.run_time + next.run_time,
+            ..self
+        }
+    }
 }
 
 pub struct Watch {

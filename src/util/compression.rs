@@ -1,10 +1,10 @@
-//! The ways in which kernels, modules and packages are compressed.
+//! The ways in which kernels, modules, packages and objects are compressed.
 
 use std::io::{BufReader, Read};
 
 use anyhow::{Result, bail};
 
-use crate::util::files::read_unpacked;
+use super::files::read_unpacked;
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const XZ_MAGIC: &[u8] = b"\xfd7zXZ";

@@ -1,0 +1,52 @@
+//! Giving globals the values that a user wrote.
+
+use anyhow::Result;
+
+use super::encode::encode;
+use super::enumerators::Enumerators;
+use super::request::GlobalSetting;
+use super::value::{Value, Written};
+use crate::object::join::ObjectFile;
+use crate::object::{Object, Variable};
+use crate::target::setup::Global;
+use crate::util::text::no_such;
+
+/// The globals of this name: one from each file that has it, unless the name is `FILE:NAME`.
+fn named<'a>(object: &'a Object, name: &str) -> Vec<&'a Variable> {
+    let mut found: Vec<_> =
+        object.variables.iter().filter(|known| object.means(name, known.file, &known.name)).collect();
+    found.dedup_by_key(|variable| variable.file);
+    found
+}
+
+/// Makes one global for each variable that the setting names. The fields that it leaves out keep their values, which are
+/// those of the file or of an `earlier` setting.
+pub fn of_setting(
+    GlobalSetting { name, value }: &GlobalSetting,
+    object: &Object,
+    files: &[ObjectFile],
+    earlier: &[Global],
+    names: &Enumerators,
+) -> Result<Vec<Global>> {
+    // A function's static variable has a dot in its own name, so the longest name that exists is the one.
+    let (mut variable_name, mut value): (&str, Value) = (name, value.clone());
+    while named(object, variable_name).is_empty() {
+        let Some((before, field)) = variable_name.rsplit_once('.') else {
+            let settings = object.variables.iter().filter(|variable| !variable.name.contains('.'));
+            return Err(value.place.error(no_such("global", name, settings.map(|variable| variable.name.as_str()))));
+        };
+        (variable_name, value) = (before, value.place.clone().holds(Written::Fields(vec![(field.to_owned(), value)])));
+    }
+    let is_of_flag = !value.place.is_in_file();
+    let mut globals = Vec::new();
+    for variable in named(object, variable_name) {
+        if variable.size == 0 {
+            return Err(value.place.error(format!("the file gives {variable_name} a size of 0 bytes")));
+        }
+        let set_before = earlier.iter().rfind(|global| global.is_of(variable));
+        let initial = set_before.map_or(files[variable.file.0].initial_value(variable), |global| &global.value);
+        let value = encode(&value, &variable.layout, variable_name, initial, names)?;
+        globals.push(Global { variable: variable.clone(), value, is_copy: false, is_of_flag });
+    }
+    Ok(globals)
+}

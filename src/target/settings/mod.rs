@@ -1,0 +1,17 @@
+//! What a user says about an object, in flags and in a set-up file, and how that becomes a [`Setup`](super::setup::Setup).
+
+pub mod apply;
+pub mod decode;
+mod dump;
+pub mod encode;
+mod entries;
+pub mod enumerators;
+pub mod file;
+mod globals;
+pub mod request;
+pub mod running;
+mod slots;
+pub mod value;
+
+#[cfg(test)]
+mod tests;
