@@ -81,10 +81,8 @@ impl Shares {
         let tallies: Vec<&Tally<FunctionIndex>> = self.tallies.iter().filter(|tally| tally.in_chain() > 0.0).collect();
         let samples: f64 = tallies.iter().map(|tally| tally.in_chain()).sum();
         if samples < FEWEST_SAMPLES || tallies.len() < FEWEST_LOADS {
-            let message = format!(
-                "time is not split by program: only {samples} samples fell in the chain; give a command that keeps it busy \
-                 for longer. Without a cycle counter, none can fall where interrupts are off"
-            );
+            let message = "time is not split by program: too few samples fell in the chain; give a command that keeps it \
+                           busy for longer. Without a cycle counter, none can fall where interrupts are off";
             return result.warn(WarningCode::NoShares, message);
         }
         let on_paths = build.paths().into_iter().flat_map(|(path, _)| path.programs());

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::ops::Range;
 
-use super::encode::NumberField;
+use super::encode::{MAC_BYTES, NumberField};
 use crate::object::layout::{Contents, Integer, Layout, Member};
 
 /// A template shows this many fields, however deeply they are nested, and zeros for the rest.
@@ -43,13 +43,16 @@ fn number(value: i128) -> String {
     if i64::try_from(value).is_ok() { value.to_string() } else { quoted(&value.to_string()) }
 }
 
-/// Whether a name has one of these words in it, apart from any digits.
-fn has_word(name: &str, words: &[&str]) -> bool {
-    name.to_lowercase().split(|c: char| !c.is_ascii_alphabetic()).any(|word| words.contains(&word))
+/// Whether a name ends in one of these words, apart from any digits.
+fn ends_in(name: &str, words: &[&str]) -> bool {
+    let name = name.to_lowercase();
+    name.split(|c: char| !c.is_ascii_alphabetic())
+        .rfind(|word| !word.is_empty())
+        .is_some_and(|word| words.contains(&word))
 }
 
 fn names_address(name: &str) -> bool {
-    has_word(name, &["ip", "ipv", "addr", "saddr", "daddr", "address", "vip", "srcv", "dstv", "vipv", "addrv"])
+    ends_in(name, &["ip", "ipv", "addr", "addrv", "saddr", "daddr", "address", "vip"])
 }
 
 /// `name` is that of the field or the map, which may show a plain integer to be an address or a port.
@@ -103,7 +106,7 @@ fn elements(bytes: &[u8], element: &Layout, name: &str) -> String {
         }
         (_, Ok(address), _) if is_address && element.bytes == 1 => quoted(&Ipv4Addr::from(address).to_string()),
         (.., Ok(address)) if is_address => quoted(&Ipv6Addr::from(address).to_string()),
-        _ if element.bytes == 1 && bytes.len() == 6 => {
+        _ if element.bytes == 1 && bytes.len() == MAC_BYTES => {
             quoted(&bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(":"))
         }
         _ => {
@@ -168,7 +171,7 @@ fn template_within(layout: &Layout, name: &str, fields_left: &mut usize) -> Stri
     match &layout.contents {
         Contents::Members(members) => {
             let mut shown = apart(members.iter());
-            shown.retain(|member| !has_word(&member.name, &["pad", "padding", "reserved", "unused"]));
+            shown.retain(|member| !ends_in(&member.name, &["pad", "padding", "reserved", "unused"]));
             shown.truncate(*fields_left);
             *fields_left -= shown.len();
             let field =
@@ -180,6 +183,7 @@ fn template_within(layout: &Layout, name: &str, fields_left: &mut usize) -> Stri
             quoted("0.0.0.0")
         }
         Contents::Array(element) if element.contents == Contents::Integer(Integer::Char) => quoted(""),
+        Contents::Array(element) if element.bytes == 1 && layout.bytes == MAC_BYTES => quoted("00:00:00:00:00:00"),
         Contents::Enum(_) => decode(&vec![0; layout.bytes.min(size_of::<u64>())], layout, name),
         _ => "0".to_owned(),
     }

@@ -13,7 +13,7 @@ use crate::util::text::{self, counted, no_such};
 
 /// The largest global, key or value that can be set, in bytes. A damaged file could otherwise ask for any amount.
 const LARGEST_VALUE: usize = 1 << 20;
-const MAC_BYTES: usize = 6;
+pub const MAC_BYTES: usize = 6;
 
 /// Where a number goes, and in which byte order.
 #[derive(Clone, Debug)]
@@ -229,7 +229,9 @@ impl<'a> Encoder<'a> {
         if let Some(hex) = text.strip_prefix("hex:") {
             return self.write_bytes(text, &hex_bytes(hex)?, target);
         }
-        let address = ip_address(text).or_else(|| mac_address(text)).or_else(|| prefix(text));
+        // Some programs keep a MAC address at the start of a 64-bit word.
+        let mac = || mac_address(text).map(|mac| if layout.bytes == size_of::<u64>() { [mac, vec![0; 2]].concat() } else { mac });
+        let address = ip_address(text).or_else(mac).or_else(|| prefix(text));
         let number = text::integer(text).or(text.parse::<bool>().ok().map(i128::from));
         let fits_as_address = address.as_ref().is_some_and(|bytes| bytes.len() == layout.bytes);
         // A flag has no quotes to tell a string from a number.

@@ -46,10 +46,12 @@ impl Draft {
         self.lines.iter().any(|known| known.trim_start_matches(['#', ' ']) == line.trim_start_matches(['#', ' ']))
     }
 
-    /// The place of the first table's heading from `start` on.
+    /// Where the first table from `start` on begins. One that is in comments counts too, and so does its remark.
     fn next_table(&self, start: usize) -> usize {
-        let found = self.lines[start..].iter().position(|line| line.trim_start().starts_with('['));
-        found.map_or(self.lines.len(), |at| start + at)
+        let is_heading =
+            |at: usize| self.lines.get(at).is_some_and(|line| line.trim_start_matches(['#', ' ']).starts_with('['));
+        let is_remark = |at: usize| self.lines[at].starts_with("##") && is_heading(at + 1);
+        (start..self.lines.len()).find(|at| is_heading(*at) || is_remark(*at)).unwrap_or(self.lines.len())
     }
 
     /// Puts a line among those in `range`, in place of any that sets the same key.
@@ -77,8 +79,12 @@ impl Draft {
             .iter()
             .position(|line| line.split('#').next().is_some_and(|code| code.trim() == heading))
             .unwrap_or_else(|| {
-                self.lines.extend([String::new(), heading]);
-                self.lines.len() - 1
+                // Before all other tables, it can take none of their lines for its own.
+                let at = self.next_table(0);
+                let gap = self.lines[..at].last().filter(|line| !line.is_empty()).map(|_| String::new());
+                let heading_at = at + usize::from(gap.is_some());
+                self.lines.splice(at..at, gap.into_iter().chain([heading, String::new()]));
+                heading_at
             });
         self.put(start + 1..self.next_table(start + 1), line);
     }
@@ -93,7 +99,7 @@ impl Draft {
         ];
         let lines = lines.map(|line| if remark.is_some() { format!("# {line}") } else { line });
         if remark.is_none() || !self.lines.windows(2).any(|known| known == &lines[1..3]) {
-            self.lines.push(String::new());
+            self.lines.extend(self.lines.last().filter(|line| !line.is_empty()).map(|_| String::new()));
             self.lines.extend(remark.map(|remark| format!("## {}", printable(&remark))).into_iter().chain(lines));
         }
     }
@@ -121,7 +127,7 @@ pub fn text(Sources { file, flags, setup, traces }: &Sources, destination: &Path
     for step in traces.runs.iter().flat_map(|(_, trace)| &trace.steps) {
         suggest(&mut draft, step, setup, &mut suggested);
     }
-    let text = draft.lines.join("\n") + "\n";
+    let text = draft.lines.join("\n").trim_end().to_owned() + "\n";
     // A table that the user's file has in another spelling would now be there twice.
     SetupFile::parse(text.clone(), destination).map_err(|error| {
         error.context(
@@ -206,7 +212,9 @@ fn suggest(draft: &mut Draft, Step { program, line, event }: &Step, setup: &Setu
                 "## Not in the chain: {}",
                 some_names(object.programs().filter(could_fill).map(|index| setup.name(index)))
             );
-            if !draft.lines.iter().any(|line| line.starts_with("## Not in the chain")) {
+            if object.programs().any(|index| could_fill(&index))
+                && !draft.lines.iter().any(|line| line.starts_with("## Not in the chain"))
+            {
                 draft.add_to_table("slots", printable(&unused));
             }
             draft.add_to_table(

@@ -219,7 +219,7 @@ impl<'a> TracingPass<'a> {
             let point = |action| Point { program: code.program, line: line.clone(), action };
             let is_test = matches!(insn.operation(), Operation::JumpIf(test) if test.cond != Cond::MayGoto);
             let starts_return =
-                lines.get(&at).is_some_and(|line| line.as_ref().is_some_and(|line| line.text.starts_with("return")));
+                lines.get(&at).is_some_and(|line| line.as_ref().is_some_and(|line| is_own_return(line)));
             let inserted = match (insn.helper(), registers.two_free(at)) {
                 (Some(Helper::TailCall), _) => self.record(point(Action::TailCalls), R3, [R4, R5], |asm| {
                     _ = asm.store(Width::Double, R4, WORDS_AT, R2)
@@ -246,6 +246,11 @@ impl<'a> TracingPass<'a> {
         }
         patch::insert(&insns, &self.prologue(code), &insertions)
     }
+}
+
+/// The returns in headers are mostly those of small accessors, and would hide the tests that matter.
+fn is_own_return(line: &Line) -> bool {
+    line.text.starts_with("return") && !line.source.file.ends_with(".h")
 }
 
 fn defined(code: &LinkedCode, descriptor: i32) -> Option<MapDefinitionIndex> {
