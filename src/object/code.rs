@@ -1,9 +1,11 @@
 //! Decoding functions, and linking their instructions to what they name.
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 
+use super::btf::Btf;
 use super::btf_ext::BtfExt;
 use super::dwarf::WrapperCalls;
 use super::elf_file::{ElfFile, Relocation, Section};
@@ -135,6 +137,8 @@ impl<'a> Linker<'a> {
     }
 
     fn apply_relocations(&self, functions: &mut [Function]) -> Result<()> {
+        // Compilers before LLVM 12 do not put a kfunc in `.ksyms`, but every one declares it in BTF.
+        let kfuncs: BTreeSet<String> = self.elf.btf.iter().flat_map(Btf::function_names).collect();
         for (index, section) in self.elf.sections.iter().enumerate() {
             if !section.executable {
                 continue;
@@ -149,7 +153,11 @@ impl<'a> Linker<'a> {
                     let (function, at) = (&mut functions[owner.0], at - self.extents.get(owner).start);
                     function.links.insert(at, link);
                     if insn.opcode == Opcode::CALL && link == Link::Loader {
-                        function.externs.insert(at, self.elf.symbols[relocation.symbol].name.to_owned());
+                        let name = self.elf.symbols[relocation.symbol].name.to_owned();
+                        if !kfuncs.contains(&name) {
+                            function.undefined_callee = Some(name.clone());
+                        }
+                        function.externs.insert(at, name);
                     }
                 }
             }

@@ -95,6 +95,8 @@ pub struct Function {
     pub links: BTreeMap<usize, Link>,
     /// The names of the kernel's functions that it calls, by instruction.
     pub externs: BTreeMap<usize, String>,
+    /// A function that it calls, and that is neither in its file nor declared as the kernel's.
+    pub undefined_callee: Option<String>,
     /// The source of each site, by instruction.
     pub sources: BTreeMap<usize, Source>,
     pub prog_type: Option<BpfProgType>,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::entries::EntryMaker;
 use super::enumerators::Enumerators;
@@ -111,6 +111,25 @@ pub fn setup_of(request: &Request, running: Option<&RunningState>) -> Result<Set
         setup.warnings.extend(left_out(&state.name, pairing.left_out));
     }
     own_fills.into_iter().try_for_each(|fill| setup.add_fill(fill))?;
+    check_can_load(&setup)?;
+    Ok(setup)
+}
+
+/// Refuses what no kernel would take, where libbpf's own error would not name the cause.
+fn check_can_load(setup: &Setup) -> Result<()> {
+    for function in setup.functions().into_iter().map(|function| setup.object().function(function)) {
+        if let Some(callee) = &function.undefined_callee {
+            let remedy = if callee.starts_with("mem") {
+                format!("build it with __builtin_{callee}")
+            } else {
+                "link its files with `bpftool gen object`, or for a kfunc compile with -g".to_owned()
+            };
+            bail!(
+                "{} calls {callee}, which its object does not define, so no kernel can load it; {remedy}",
+                function.name
+            );
+        }
+    }
     for map in setup.used_maps() {
         let definition = setup.map(map);
         ensure!(
@@ -119,7 +138,7 @@ pub fn setup_of(request: &Request, running: Option<&RunningState>) -> Result<Set
             definition.name
         );
     }
-    Ok(setup)
+    Ok(())
 }
 
 fn left_out(running_name: &str, left_out: Vec<String>) -> Option<Warning> {

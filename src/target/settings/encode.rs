@@ -230,7 +230,9 @@ impl<'a> Encoder<'a> {
             return self.write_bytes(text, &hex_bytes(hex)?, target);
         }
         // Some programs keep a MAC address at the start of a 64-bit word.
-        let mac = || mac_address(text).map(|mac| if layout.bytes == size_of::<u64>() { [mac, vec![0; 2]].concat() } else { mac });
+        let mac = || {
+            mac_address(text).map(|mac| if layout.bytes == size_of::<u64>() { [mac, vec![0; 2]].concat() } else { mac })
+        };
         let address = ip_address(text).or_else(mac).or_else(|| prefix(text));
         let number = text::integer(text).or(text.parse::<bool>().ok().map(i128::from));
         let fits_as_address = address.as_ref().is_some_and(|bytes| bytes.len() == layout.bytes);

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::steps::{Event, Lookup, Outcome, Step, Traces, value_of};
 use crate::bpf::rows::Rows;
+use crate::inspect::graph::slotted;
 use crate::kernel::map::is_pin;
 use crate::target::fill::{Entries, Inner};
 use crate::target::settings::decode::{decode, key, quoted, template};
@@ -203,17 +204,18 @@ fn suggest(draft: &mut Draft, Step { program, line, event }: &Step, setup: &Setu
     let by = printable(&format!("{}{place}", setup.name(*program)));
     match event {
         Event::TailCall { array: Some(array), slot, to: None } if !setup.map(*array).slots.contains_key(slot) => {
-            let object = setup.object();
+            let (object, in_slots) = (setup.object(), slotted(setup.object()));
             let could_fill = |index: &_| {
-                !setup.programs.contains(index)
+                *index != setup.entry
+                    && !in_slots.contains(index)
                     && object.function(*index).prog_type.is_none_or(|own| own == setup.prog_type)
             };
             let unused = format!(
-                "## Not in the chain: {}",
+                "## In no slot: {}",
                 some_names(object.programs().filter(could_fill).map(|index| setup.name(index)))
             );
             if object.programs().any(|index| could_fill(&index))
-                && !draft.lines.iter().any(|line| line.starts_with("## Not in the chain"))
+                && !draft.lines.iter().any(|line| line.starts_with("## In no slot"))
             {
                 draft.add_to_table("slots", printable(&unused));
             }
