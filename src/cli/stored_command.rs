@@ -56,9 +56,10 @@ pub fn of(words: &[OsString], mut root: Command) -> Vec<String> {
     let mut awaits_value = None;
     let mut flags_have_ended = false;
     for word in words {
-        // What follows `--` may be a command of the user's, in which only a whole word can be told to be a path.
+        // What follows `--` may be a command of the user's, in which only a word or a value can be told to be a path.
         if flags_have_ended {
-            stored.push(if word.contains(char::is_whitespace) { word } else { files::name_of(Path::new(&word)) });
+            let (name, path) = word.split_at(word.find('=').map_or(0, |at| at + 1));
+            stored.push(if word.contains(char::is_whitespace) { word.clone() } else { name.to_owned() + &files::name_of(Path::new(path)) });
             continue;
         }
         if word == "-" || !word.starts_with('-') {

@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::encode::{MAC_BYTES, NumberField};
 use crate::object::layout::{Contents, Integer, Layout, Member};
 
+const WELL_KNOWN_PORTS: i128 = 1024;
 /// A template shows this many fields, however deeply they are nested, and zeros for the rest.
 const MOST_TEMPLATE_FIELDS: usize = 48;
 
@@ -83,9 +84,9 @@ fn scalar(bytes: &[u8], bits: Range<usize>, layout: &Layout, name: &str) -> Stri
             quoted(&Ipv4Addr::from_bits(swapped as u32).to_string())
         }
         _ if is_network_order => number(swapped),
-        // Many programs keep a port in network order under a plain type. Both spellings are right, and the smaller
-        // number is the likelier.
-        _ if width == 16 && is_whole && name.contains("port") && swapped < native => quoted(&format!("be:{swapped}")),
+        // Many programs keep a port in network order under a plain type. Both spellings are right, and a well-known
+        // port is the likelier.
+        _ if width == 16 && is_whole && name.contains("port") && swapped < WELL_KNOWN_PORTS.min(native) => quoted(&format!("be:{swapped}")),
         Contents::Integer(Integer::Bool) if native == 1 => "true".to_owned(),
         Contents::Integer(Integer::Signed) => number(signed),
         _ => number(native),

@@ -237,8 +237,7 @@ impl<'a> Encoder<'a> {
         let number = text::integer(text).or(text.parse::<bool>().ok().map(i128::from));
         let fits_as_address = address.as_ref().is_some_and(|bytes| bytes.len() == layout.bytes);
         // A flag has no quotes to tell a string from a number.
-        let is_flags_number =
-            !value.place.is_in_file() && number.is_some_and(|n| n == 0 || check_takes_number(target).is_ok());
+        let is_flags_number = !value.place.is_in_file() && number.is_some();
         if is_string_for(text, layout) && !fits_as_address && !is_flags_number && !text.starts_with("be:") {
             ensure!(
                 text.len() <= layout.bytes,

@@ -146,12 +146,11 @@ impl<'a> TracingCopy<'a> {
         let value = in_kernel.zip(key).and_then(|(map, key)| map.value_of(key).ok()?);
         let was_set =
             |key: &[u8]| self.setup.fills().iter().any(|fill| fill.map == map.map && fill.keys().any(|set| set == key));
-        // Programs use per-CPU arrays for their own work.
-        let is_table = in_kernel.is_some_and(|map| map.shape.is_array() && !map.shape.is_per_cpu());
+        let is_array = in_kernel.is_some_and(|map| map.shape.is_array());
         match (was_found, value) {
             (false, None) => Outcome::Missed,
             (false, Some(_)) => Outcome::Added,
-            (true, Some(value)) if is_table && value.iter().all(|byte| *byte == 0) && !key.is_some_and(was_set) => {
+            (true, Some(value)) if is_array && value.iter().all(|byte| *byte == 0) && !key.is_some_and(was_set) => {
                 Outcome::Zeros
             }
             (true, _) => Outcome::Found,
