@@ -126,7 +126,8 @@ fn describe(bytes: &[u8]) -> bool {
         assert!(!text.contains('\x1b'), "an escape code got through: {text:?}");
     }
     if let Ok(repaired) = repair::for_libbpf(bytes, &BTreeMap::new()) {
-        assert_eq!(repaired.len(), bytes.len());
+        // Regrouping copies the code, the symbols and the BTF at most twice each.
+        assert!((bytes.len()..=4 * bytes.len()).contains(&repaired.len()));
     }
     true
 }

@@ -75,6 +75,8 @@ fn verdicts(prog_type: BpfProgType) -> &'static [Verdict] {
 pub fn verdict_name(prog_type: BpfProgType, returned: u32) -> String {
     match verdicts(prog_type).iter().find(|verdict| verdict.value == returned as i32) {
         Some(Verdict { name, value }) => format!("{name} ({value})"),
+        // A tracing program returns an `int`.
+        None if verdicts(prog_type).is_empty() => (returned as i32).to_string(),
         None => returned.to_string(),
     }
 }

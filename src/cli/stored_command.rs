@@ -59,7 +59,11 @@ pub fn of(words: &[OsString], mut root: Command) -> Vec<String> {
         // What follows `--` may be a command of the user's, in which only a word or a value can be told to be a path.
         if flags_have_ended {
             let (name, path) = word.split_at(word.find('=').map_or(0, |at| at + 1));
-            stored.push(if word.contains(char::is_whitespace) { word.clone() } else { name.to_owned() + &files::name_of(Path::new(path)) });
+            stored.push(if word.contains(char::is_whitespace) {
+                word.clone()
+            } else {
+                name.to_owned() + &files::name_of(Path::new(path))
+            });
             continue;
         }
         if word == "-" || !word.starts_with('-') {

@@ -20,6 +20,17 @@ const STATE: [&str; 4] = [
     "spread state.o --entry sweeps",
 ];
 const MORE_WORK: &str = "profile more.o --entry fills_ring --vs state.o";
+const SETUP: &str = "profile --setup lb/balancer.toml";
+const AGENT: [&str; 2] =
+    ["profile traced.o --entry on_raw_tracepoint", "syscall --object traced.o --entry on_raw_tracepoint"];
+/// The commands that make the events come after `---`.
+const HOOKS: [&str; 5] = [
+    "profile traced.o --entry on_kprobe --- dd if=/init of=/copy bs=1 count=3000",
+    "profile traced.o --entry on_fentry --- dd if=/init of=/copy bs=1 count=3000",
+    "profile traced.o --entry on_lsm --- dd if=/init of=/copy bs=1 count=3000",
+    "profile traced.o --entry on_cgroup --- sh -c 'for a in 1 2 3 4 5 6 7 8; do for b in 1 2 3 4 5 6; do : </dev/console; done; done'",
+    "profile traced.o --entry signals --- dd if=/init of=/copy bs=1 count=3000",
+];
 const TIMERS: [&str; 4] = [
     "net --kind direct --timer clock",
     "net --kind direct --timer fexit",
@@ -40,7 +51,10 @@ const fn guest(flags: &'static str, commands: &'static [&'static str]) -> Guest 
 static OLD: Guest = guest("--arch x86_64 --kernel debian:6.1", &[ALL_KINDS, SYSCALL, TIMERS[2]]);
 static STABLE: Guest = guest(
     "--arch x86_64 --kernel debian:6.12",
-    &[ALL_KINDS, SYSCALL, PROFILE, SPREAD, STATE[0], STATE[1], STATE[2], STATE[3], MORE_WORK],
+    &[
+        ALL_KINDS, SYSCALL, PROFILE, SPREAD, STATE[0], STATE[1], STATE[2], STATE[3], MORE_WORK, SETUP, AGENT[0],
+        AGENT[1], HOOKS[0], HOOKS[1], HOOKS[2], HOOKS[3], HOOKS[4],
+    ],
 );
 static NEWEST: Guest =
     guest("--arch x86_64 --kernel debian:latest", &[ALL_KINDS, TIMERS[0], TIMERS[1], TIMERS[2], TIMERS[3]]);
@@ -53,9 +67,19 @@ static ARM64: Guest = guest("--arch arm64 --kernel debian:6.12", &[ALL_KINDS, SY
 impl Guest {
     fn result(&self, command: &str) -> Value {
         let replies = self.replies.get_or_init(|| {
-            let sandbox = Sandbox::with_objects(&["pipeline", "state"]);
+            let sandbox = crate::setup::balancer();
+            for name in ["pipeline", "state", "traced"] {
+                sandbox.compile_as(name, "", &format!("{name}.o"));
+            }
             sandbox.compile_as("pipeline", "-DMERGE_DISPATCH", "merged.o").compile_as("state", "-DCALLS=200", "more.o");
-            let commands: Vec<String> = self.commands.iter().map(|command| format!("-- {command} --json")).collect();
+            let commands: Vec<String> = self
+                .commands
+                .iter()
+                .map(|command| {
+                    format!("-- {command} ").replacen(" --- ", " --json --- ", 1)
+                        + if command.contains(" --- ") { "" } else { "--json" }
+                })
+                .collect();
             let flags = format!("{} --clock instructions --log console.log", self.flags);
             list(&sandbox.run(&format!("tailcost in-guest {flags} {}", commands.join(" "))).exits(0).json()).to_vec()
         });
@@ -211,4 +235,32 @@ fn arm64_guest_is_counted_decoded_and_named() {
     let code = result["proofs"][0]["code"].to_string();
     assert!(code.contains("<address>") && !code.contains("movk    x") && !code.contains("0xffff8"), "{code}");
     assert_eq!(value(&ARM64.result(PROFILE), "hops_per_run", "object"), 3.0);
+}
+
+#[test]
+#[ignore = "needs QEMU and Debian's kernels"]
+fn a_set_up_file_travels_with_its_objects_and_its_scenarios_share_a_boot() {
+    need_guests();
+    let result = STABLE.result(SETUP);
+    let [known, new] = figures(&result, "per_run")[..] else { panic!("{result}") };
+    assert_eq!([&known["params"]["scenario"], &new["params"]["scenario"]], ["known flow", "new flow"]);
+    assert!(new["value"].as_f64() > known["value"].as_f64());
+}
+
+#[test]
+#[ignore = "needs QEMU and Debian's kernels"]
+fn one_chain_counts_the_same_on_every_hook_and_under_every_driver() {
+    need_guests();
+    let exact = value(&STABLE.result(AGENT[0]), "per_run", "object");
+    assert!((200.0..250.0).contains(&exact), "{exact}");
+    // A tail call skips the start of a prologue, and a timer's tick may fall in any event.
+    for command in [AGENT[1], HOOKS[0], HOOKS[1], HOOKS[2], HOOKS[3]] {
+        let result = STABLE.result(command);
+        let figure = figure(&result, "per_run", "object");
+        let samples = list(&figure["samples"]).iter().map(|sample| sample.as_f64().unwrap());
+        let nearest = samples.map(|count| (count - exact).abs()).fold(f64::INFINITY, f64::min);
+        assert!(nearest < 15.0, "{command}: {figure}, and {exact} under a test run");
+        assert_eq!(value(&result, "hops_per_run", "object"), 1.0);
+    }
+    assert!(crate::tracing::events(&STABLE.result(HOOKS[4])) > 6000);
 }

@@ -110,6 +110,11 @@ fn with_stand_ins() -> Sandbox {
     let sandbox = Sandbox::new();
     let stand_ins = [
         ("objects/pipeline.o", "pipeline.o guarded.o before.o after.o base.o new.o"),
+        ("objects/agent.o", "agent.o thorough.o"),
+        ("objects/shares.o", "deployed.o candidate.o"),
+        ("objects/root.o", "root.o"),
+        ("objects/balancer.o", "balancer.o"),
+        ("../../examples/balancer.toml", "balancer.toml on.toml off.toml"),
         ("results/counted-6.1.json", "old.json before/a.json base/a.json results/debian_6.1.json"),
         (
             "results/counted-6.12.json",
@@ -158,6 +163,10 @@ impl Example {
         ["matrix", "bisect", "fleet"].contains(&self.command()) || self.line.contains("debian:")
     }
 
+    fn needs_running_program(&self) -> bool {
+        self.has("--name") || self.has("--maps-from")
+    }
+
     fn has(&self, flag: &str) -> bool {
         self.line.split_whitespace().any(|word| word == flag)
     }
@@ -171,12 +180,19 @@ impl Example {
         if let Some(redirection) = words.iter().position(|word| word == ">") {
             words.truncate(redirection);
         }
+        // What follows `profile`'s own `--` is a command of the user's.
+        let command_start = words.iter().position(|word| word == "--").filter(|_| self.command() == "profile");
+        let users_command = words.split_off(command_start.unwrap_or(words.len()));
         let is_live = self.has("--name");
+        if self.has("--maps-from") {
+            set_flag(&mut words, &["--maps-from"], &running_program());
+        }
         if is_live {
             set_flag(&mut words, &["--name"], &running_program());
         }
         match self.command() {
             "chain" if self.has("--repeat") => set_flag(&mut words, &["--repeat"], "100"),
+            "profile" if !users_command.is_empty() => {}
             "profile" if is_live => set_flag(&mut words, &["--duration", "-d"], "0.5"),
             "chain" | "explain" | "spread" | "profile" => set_flag(&mut words, &["--max-time"], "0.01"),
             "syscall" => {
@@ -192,10 +208,10 @@ impl Example {
         if matches!(self.command(), "syscall" | "net") {
             set_flag(&mut words, &["--max-time"], "0.01");
         }
-        if self.command() == "profile" && self.has("--vs") {
+        if self.command() == "profile" && (self.has("--vs") || self.has("--vs-setup")) {
             set_flag(&mut words, &["--threshold"], BEYOND_ANY_NOISE);
         }
-        words
+        [words, users_command].concat()
     }
 
     /// Runs the example with no program on its path, so that it can start no QEMU, apt, compiler or Ansible.
@@ -269,7 +285,7 @@ fn every_example_with_sudo_runs() {
     need_root();
     need_program("iperf3");
     for example in all_examples() {
-        if example.as_root && !example.has("--name") && !example.is_remote() {
+        if example.as_root && !example.needs_running_program() && !example.is_remote() {
             example.assert_runs();
         }
     }
@@ -285,7 +301,7 @@ fn every_example_with_a_running_program_runs() {
     let entry = object.progs_mut().find(|program| program.name() == running_program().as_str()).unwrap();
     let examples = std::thread::spawn(|| {
         for example in all_examples() {
-            if example.as_root && example.has("--name") {
+            if example.as_root && example.needs_running_program() {
                 example.assert_runs();
             }
         }

@@ -148,9 +148,10 @@ impl Sandbox {
         self.run(&format!("tailcost {arguments} --json")).exits(0).json()
     }
 
-    /// Compiles `tests/bpf/NAME.c`, or the example pipeline, to `output`.
+    /// Compiles `tests/bpf/NAME.c`, or an example, to `output`.
     pub fn compile_as(&self, name: &str, flags: &str, output: &str) -> &Sandbox {
-        let source = if name == "pipeline" { "examples/pipeline.c".to_owned() } else { format!("tests/bpf/{name}.c") };
+        let folder = if ["pipeline", "root", "balancer", "agent"].contains(&name) { "examples" } else { "tests/bpf" };
+        let source = format!("{folder}/{name}.c");
         let include = format!("-I/usr/include/{}-linux-gnu", std::env::consts::ARCH);
         self.run(&format!("clang -O2 -g -target bpf {include} {flags} -c '{ROOT}/{source}' -o {output}")).exits(0);
         self

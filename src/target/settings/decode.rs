@@ -86,7 +86,9 @@ fn scalar(bytes: &[u8], bits: Range<usize>, layout: &Layout, name: &str) -> Stri
         _ if is_network_order => number(swapped),
         // Many programs keep a port in network order under a plain type. Both spellings are right, and a well-known
         // port is the likelier.
-        _ if width == 16 && is_whole && name.contains("port") && swapped < WELL_KNOWN_PORTS.min(native) => quoted(&format!("be:{swapped}")),
+        _ if width == 16 && is_whole && name.contains("port") && swapped < WELL_KNOWN_PORTS.min(native) => {
+            quoted(&format!("be:{swapped}"))
+        }
         Contents::Integer(Integer::Bool) if native == 1 => "true".to_owned(),
         Contents::Integer(Integer::Signed) => number(signed),
         _ => number(native),
