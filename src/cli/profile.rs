@@ -155,7 +155,7 @@ impl ProfileArgs {
                 }
                 let mut result = profile::run(&chain, other.as_ref(), &self.sampling.sampling(), venue)?;
                 if let Some(other) = &other {
-                    self.other.warn(&chain.setup, &other.setup, chain.params() == other.params(), &mut result);
+                    self.other.warn(&chain.setup, &other.setup, chain.has_input_of(other), &mut result);
                 }
                 self.other.judge(&mut result);
                 Ok(result)

@@ -109,6 +109,13 @@ impl UserChain {
         if self.state == MapState::default() { params } else { params.with(Param::State, self.state.to_string()) }
     }
 
+    pub fn has_input_of(&self, other: &UserChain) -> bool {
+        let input = |chain: &UserChain| {
+            (chain.packets.digest(), chain.context_settings.clone(), chain.skip_link_header, chain.state)
+        };
+        input(self) == input(other)
+    }
+
     /// An XDP program can change nothing of its context but where its packet starts and ends.
     pub fn hands_context_back(&self) -> bool {
         self.prog_type() != BpfProgType::XDP

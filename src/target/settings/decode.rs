@@ -177,8 +177,10 @@ fn template_within(layout: &Layout, name: &str, fields_left: &mut usize) -> Stri
             shown.retain(|member| !ends_in(&member.name, &["pad", "padding", "reserved", "unused"]));
             shown.truncate(*fields_left);
             *fields_left -= shown.len();
-            let field =
-                |member: &Member| (member.name.clone(), template_within(&member.layout, &member.name, fields_left));
+            let field = |member: &Member| match member.bits.len() < 8 * member.layout.bytes {
+                true => (member.name.clone(), "0".to_owned()),
+                false => (member.name.clone(), template_within(&member.layout, &member.name, fields_left)),
+            };
             table(shown.into_iter().map(field))
         }
         Contents::Integer(Integer::Bool) => "false".to_owned(),
