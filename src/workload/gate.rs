@@ -192,6 +192,8 @@ impl Gate {
     }
 
     fn time(&mut self) {
+        // Or else only the first window would find the clock's code cold.
+        self.asm.call(Helper::KtimeGetNs);
         self.timed_hop(false);
         self.asm.store(Width::Double, FP, CHAIN_NS_AT, R9);
         self.count_if_missed();

@@ -13,6 +13,7 @@ use crate::measure::driver::producers::time_calls;
 use crate::measure::driver::readers::while_reading;
 use crate::measure::driver::test_run::warn_of_slow_runs;
 use crate::measure::engine::{self, Benchmark, Conditions, Core, Goal, ONE_EXACT_BATCH, Schedule, Summary, Wait};
+use crate::measure::object::SYSTEM_CALL_ERROR;
 use crate::measure::syscall::Options;
 use crate::measure::syscall::slices::{Slice, count_mean_slice, time_mean_slice};
 use crate::model::{BenchmarkName, Clock, LoadIndex, Metric, Param, Percent, Slot};
@@ -163,8 +164,11 @@ pub fn run<'a>(agent: &'a Agent, options: &Options, venue: Venue<'a>) -> Result<
         return Ok(result);
     };
     let per_run = builder.of_samples(Metric::PerRun, &readings.differences(Cell::Chain, Cell::Empty, Summary::Median));
-    let error = if clock == Clock::Hardware { SHARED_ERROR.fraction() * per_call.value } else { 0.0 };
-    result.measurements.extend(per_run.into_iter().chain([per_call]).map(|figure| figure.with_shared_error(error)));
+    let call_error = SYSTEM_CALL_ERROR.fraction() * per_call.value;
+    for figure in per_run.into_iter().chain([per_call]) {
+        let error = call_error.hypot(SHARED_ERROR.fraction() * figure.value);
+        result.measurements.push(if clock == Clock::Hardware { figure.with_shared_error(error) } else { figure });
+    }
     result.measurements.push(builder.of_value(Metric::HopsPerRun, build.hops_per_run()));
     Ok(result.add_cycles())
 }

@@ -15,6 +15,7 @@ use crate::kernel::program::Program;
 use crate::kernel::test_run::TestInput;
 use crate::measure::driver::test_run::{TestRunner, unless_signalled};
 use crate::measure::engine::{Conditions, Cost};
+use crate::model::Percent;
 use crate::target::exploration::Exploration;
 use crate::target::feed::Feed;
 use crate::target::path_counts::PathIndex;
@@ -23,6 +24,9 @@ use crate::target::path_counts::PathIndex;
 pub const SINGLES: usize = 48;
 /// A single's system call takes about this long.
 pub const SINGLE_NS: f64 = 1500.0;
+/// Where a chain's cost is the difference of two whole system calls, this share of one is in doubt: the chain's code and
+/// data change what the rest of the call finds in the caches.
+pub const SYSTEM_CALL_ERROR: Percent = Percent(0.4);
 /// This many repeats of an idle program take a few microseconds, which is enough to time them.
 pub const IDLE_REPEATS: u32 = 512;
 /// This many singles warm a load's code up.
@@ -211,6 +215,18 @@ impl<'a> Driver<'a> {
         }
         self.costs.push(batch.cost);
         Ok((batch, durations))
+    }
+
+    /// Times an empty program just as the chain is timed, so that its batch holds as much of the machine's noise.
+    pub fn time_like_chain(&mut self, empty: &Program) -> Result<Batch> {
+        Driver::singles(&mut self.exploration.feed, empty, WARM_UP_SINGLES)?;
+        let (runs, mut durations) = (self.batch_runs(), Vec::new());
+        let conditions = self.in_slices(runs, self.pace.slice, |exploration, count| {
+            durations
+                .extend(Driver::singles(&mut exploration.feed, empty, count)?.iter().map(|single| single.duration));
+            Ok(())
+        })?;
+        Ok(Batch { conditions, ..Batch::of(crate::stats::mean(&durations)) })
     }
 
     /// There is no batch if a signal cut it short.

@@ -21,5 +21,5 @@ mod unevenness;
 
 pub use self::counts::remove_ticks;
 pub use self::doubts::{Doubt, until_beyond_doubt};
-pub use self::driver::{Batch, Driver, IDLE_REPEATS, SINGLE_NS, SINGLES, time_idle_singles};
+pub use self::driver::{Batch, Driver, IDLE_REPEATS, SINGLE_NS, SINGLES, SYSTEM_CALL_ERROR, time_idle_singles};
 pub use self::pace::Pace;

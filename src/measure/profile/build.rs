@@ -68,6 +68,10 @@ impl<'a> Build<'a> {
         let cost = match cell {
             BuildCell::Chain => return self.driver.time(runner, self.loads[load.0].entry()),
             BuildCell::Traced => return self.driver.trace().map(Some),
+            // A whole system call is taken off here, and with it must go the noise that falls in it.
+            BuildCell::IdleSingles if !runner.has_loop && !is_counted => {
+                return self.driver.time_like_chain(idle).map(Some);
+            }
             // A timer tick may land in a count.
             BuildCell::IdleSingles | BuildCell::IdleLogging => time_idle_singles(idle, input, SINGLES)
                 .map(|durations| if is_counted { stats::median(&durations) } else { stats::mean(&durations) }),
@@ -99,9 +103,10 @@ impl<'a> Build<'a> {
     }
 
     /// What a single reads beyond a repeat.
-    fn single_overhead(&self, readings: &ProfileReadings, load: LoadIndex, summary: Summary) -> Option<f64> {
+    pub fn single_overhead(&self, readings: &ProfileReadings, load: LoadIndex, summary: Summary) -> Option<f64> {
         // An idle program has no slow runs of its own.
-        let summary = if summary == Summary::Mean { Summary::Typical } else { summary };
+        let has_loop = self.driver.exploration.chain.prog_type().takes_packets();
+        let summary = if summary == Summary::Mean && has_loop { Summary::Typical } else { summary };
         let cost = |cell| self.cost_of(readings, load, cell, summary);
         Some(cost(BuildCell::IdleSingles)? - cost(BuildCell::IdleRepeated)?)
     }

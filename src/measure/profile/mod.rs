@@ -17,7 +17,7 @@ use self::batches::Profile;
 use self::cell::ProfileReadings;
 use self::shares::SharesPass;
 use super::engine::{self, Core, SamplingLog, Summary};
-use super::object::{Driver, until_beyond_doubt};
+use super::object::{Driver, SYSTEM_CALL_ERROR, until_beyond_doubt};
 use super::sampling::Sampling;
 use crate::kernel::cpu::Pinned;
 use crate::model::{BenchmarkName, Clock, CpuId, Metric, Percent};
@@ -107,7 +107,11 @@ fn record(
     let Some(per_run) = builder.of_samples(Metric::PerRun, &this.costs(readings)) else { return Ok(()) };
     let costs = |summary| readings.replicates(|load| this.cost(readings, load, summary));
     let per_run_value = per_run.value;
-    let per_run = per_run.with_shared_error(SHARED_ERROR.fraction() * per_run_value.abs());
+    let mut per_run = per_run.with_shared_error(SHARED_ERROR.fraction() * per_run_value.abs());
+    if !runner.has_loop && runner.clock == Clock::Hardware {
+        let calls = readings.replicates(|load| this.single_overhead(readings, load, Summary::Typical));
+        per_run = per_run.with_shared_error(SYSTEM_CALL_ERROR.fraction() * stats::median(&calls));
+    }
     result
         .measurements
         .push(per_run.with_mean(stats::mean(&costs(Summary::MeanWithNoise))).with_busy(&costs(Summary::WhileBusy)));
