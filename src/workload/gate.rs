@@ -25,6 +25,8 @@ pub const TIMED_SLOTS: u32 = 32;
 pub const FIRST_LOGGING_SLOT: u32 = 2 * TIMED_SLOTS;
 const MOST_BUILDS: u32 = 2;
 
+const PAST_THE_END: i32 = 1 << 16;
+
 /// After the last turn, the second half of the list comes again. The code masks by it, so it is a power of two.
 pub const TURN_COUNT: usize = 2048;
 /// A window of more nanoseconds than this is counted apart. Few chains take so long, and a busy host's pauses do.
@@ -116,8 +118,9 @@ const CHAIN_NS_AT: i16 = -24;
 /// The context is in r6 throughout, the CPU's counters in r7, and the slot in r8.
 struct Gate {
     asm: Asm,
-    /// The calls of the function that hops to the chain, and of the one that hops to the empty program.
-    calls: [Vec<Forward>; 2],
+    /// The calls of the function that hops to the chain, of the one that hops to the empty program, and of the one that
+    /// only warms the way.
+    calls: [Vec<Forward>; 3],
     exits: Vec<Forward>,
 }
 
@@ -192,7 +195,9 @@ impl Gate {
     }
 
     fn time(&mut self) {
-        // Or else only the first window would find the clock's code cold.
+        // Or else only the first window would find the clock's code and the array cold. A slot past the end is no hop.
+        self.asm.call(Helper::KtimeGetNs).mov(R1, R6).mov(R2, R0).alu(Alu::Or, R2, PAST_THE_END);
+        self.calls[2].push(self.asm.call_function());
         self.asm.call(Helper::KtimeGetNs);
         self.timed_hop(false);
         self.asm.store(Width::Double, FP, CHAIN_NS_AT, R9);
@@ -231,7 +236,7 @@ impl Gate {
 
 /// The gate always returns `verdict`. Unless it `is_clocked`, it only makes the hop, for a caller that has a clock.
 pub fn spec(is_clocked: bool, verdict: u32) -> ProgramSpec {
-    let mut gate = Gate { asm: Asm::default(), calls: [Vec::new(), Vec::new()], exits: Vec::new() };
+    let mut gate = Gate { asm: Asm::default(), calls: Default::default(), exits: Vec::new() };
     gate.asm.mov(R6, R1);
     gate.exits.push(unless_member(&mut gate.asm, TASKS));
     gate.exits.push(gate.asm.lookup_first(COUNTERS));
