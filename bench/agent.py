@@ -7,7 +7,7 @@ from statistics import median
 
 from common import TAILCOST, Result, compile_bpf, percent_off, report, run, tailcost
 
-COMMAND = ("dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=400000", "status=none")
+COMMAND = ("dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=1000000", "status=none")
 RERUNS = 12
 
 
@@ -33,7 +33,8 @@ def known_costs(agent: Path) -> None:
 
 
 def reruns(name: str, results: list[Result]) -> None:
-    figures = [result.figure("per_run") for result in results]
+    figures = [result.figure("per_run") for result in results if result.json["environment"]["core_state"] != "busy"]
+    report(f"{name}: reruns that end busy", 100 * (1 - len(figures) / len(results)), "%")
     pairs = [(a, b) for a in figures for b in figures if a is not b]
     held = sum(a["low"] <= b["value"] <= a["high"] for a, b in pairs)
     width = median(50 * (figure["high"] - figure["low"]) / figure["value"] for figure in figures)

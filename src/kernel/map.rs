@@ -165,6 +165,12 @@ impl Map {
         Ok(values)
     }
 
+    /// Each CPU's copy of the first value, as 64-bit counters.
+    pub fn counters_by_cpu(&self) -> io::Result<Vec<Vec<u64>>> {
+        let counters = |copy: &[u8]| copy.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect();
+        Ok(self.lookup(0)?.chunks(self.shape.stride()).map(counters).collect())
+    }
+
     /// The first value as 64-bit counters, each summed over the CPUs.
     pub fn counters(&self) -> io::Result<Vec<u64>> {
         let mut sums = vec![0u64; self.shape.stride() / size_of::<u64>()];

@@ -19,7 +19,7 @@ pub fn notes(result: &ResultFile) -> Vec<String> {
         CoreState::Quiet => format!("The figures are of a quiet {core}, at {clock}{}.", wait(record)),
         CoreState::Busy => format!("The figures are of a busy {core}, at {clock}{}.", wait(record)),
         _ if record.floor.is_some() => {
-            format!("The {core} ran at {clock}. Its state is unknown: too few loads were measured while it was quiet.")
+            format!("The {core} ran at {clock}. Its state is unknown: too little was measured while it was quiet.")
         }
         _ => format!(
             "The {core} ran at {clock}. Its state is unknown: it takes a few runs to learn how fast this CPU is when \

@@ -87,6 +87,10 @@ impl Gate {
         Ok(counters)
     }
 
+    pub fn counters_by_cpu(&self) -> Result<Vec<Vec<u64>>> {
+        Ok(self.maps[COUNTERS.0].counters_by_cpu()?)
+    }
+
     pub fn events(&self) -> Result<u64> {
         Ok(self.counters()?[Counter::Events as usize])
     }

@@ -6,6 +6,8 @@
 mod build;
 pub mod command;
 mod gate;
+mod shares;
+mod stretches;
 mod sums;
 pub mod syscall;
 pub mod trace;

@@ -10,17 +10,17 @@ const CHANCE_MARGIN: f64 = 3.0;
 
 /// The sums of one build.
 pub struct Sums<'a> {
-    counters: &'a [u64],
+    counters: &'a [f64],
     slots: Vec<Slot>,
 }
 
 impl<'a> Sums<'a> {
-    pub fn new(counters: &'a [u64], slots: Vec<Slot>) -> Sums<'a> {
+    pub fn new(counters: &'a [f64], slots: Vec<Slot>) -> Sums<'a> {
         Sums { counters, slots }
     }
 
     fn get(&self, slot: Slot, sum: Sum) -> f64 {
-        self.counters[Counter::FirstSum as usize + slot.0 as usize * SUMS_PER_SLOT + sum as usize] as f64
+        self.counters[Counter::FirstSum as usize + slot.0 as usize * SUMS_PER_SLOT + sum as usize]
     }
 
     pub fn total(&self, sum: Sum) -> f64 {
@@ -48,6 +48,11 @@ impl<'a> Sums<'a> {
         self.slots.iter().map(of_slot).collect()
     }
 
+    /// What the gate reads for an empty program.
+    pub fn empty_ns(&self) -> f64 {
+        self.total(Sum::EmptyNs) / self.total(Sum::Events).max(1.0)
+    }
+
     pub fn timed_events(&self) -> f64 {
         self.by_slot().iter().map(|(_, events)| events).sum()
     }
@@ -66,6 +71,7 @@ mod tests {
     fn mean_with(slow_events: u64, slow_empty: u64) -> f64 {
         let slot = [100_000, 100_000 * 130, 100_000 * 30, slow_events, slow_events * 200_000, slow_empty, 0, 0];
         let counters = [&[0; Counter::FirstSum as usize][..], &slot, &slot].concat();
+        let counters: Vec<f64> = counters.into_iter().map(|count| count as f64).collect();
         stats::mean(&Sums::new(&counters, vec![Slot(0), Slot(1)]).replicates())
     }
 

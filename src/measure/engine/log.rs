@@ -97,10 +97,14 @@ impl SamplingLog {
             result.warn(WarningCode::Emulated, format!("{} {}", host::EMULATED, host::EMULATED_REMEDY));
         }
         if self.state == CoreState::Busy {
+            // Work that is only watched has no loads, and cannot wait.
+            let wait = if self.loads > 0 { "allow more time with --max-time, " } else { "" };
             result.warn(
                 WarningCode::BusyCore,
-                "the figures are of a busy core, and higher than a quiet one's: other work ran on its sibling thread \
-                 for most of the run; allow more time with --max-time, choose another CPU, or run it again",
+                format!(
+                    "the figures are of a busy core, and higher than a quiet one's: other work ran on its sibling thread \
+                     for most of the run; {wait}choose another CPU, or run it again"
+                ),
             );
         }
         result.reference = self.reference();

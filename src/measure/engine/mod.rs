@@ -24,6 +24,7 @@ mod sampler;
 mod schedule;
 #[cfg(test)]
 mod tests;
+mod watched;
 
 pub use self::benchmark::{Benchmark, relative_half_width};
 pub use self::core::{Conditions, Core};
@@ -31,3 +32,4 @@ pub use self::log::SamplingLog;
 pub use self::readings::{Cost, Readings, Summary};
 pub use self::sampler::sample;
 pub use self::schedule::{FEWEST_LOADS, Goal, LOADS_PER_SLOW_WAVE, LOADS_PER_WAVE, ONE_EXACT_BATCH, Schedule, Wait};
+pub use self::watched::WatchedCore;

@@ -10,7 +10,7 @@ const QUIET_BATCH_DIVISOR: usize = 3;
 /// It takes this many for a median to outvote one, so a cell that was planned to have them needs at least them.
 const FEWEST_QUIET_BATCHES: usize = 3;
 /// A run that was cut short is called busy only if fewer than this share of its batches were quiet.
-const MOSTLY_QUIET: f64 = 0.5;
+pub(super) const MOSTLY_QUIET: f64 = 0.5;
 
 /// Whether each of these cells of a load has enough quiet batches.
 pub(super) fn has_enough<C: Copy + Ord, R>(

@@ -15,9 +15,8 @@ use super::readings::{Batch, Readings};
 use super::schedule::{FEWEST_LOADS, Goal, Schedule, Wait};
 use crate::kernel::core_probe::ProbeReading;
 use crate::kernel::host;
-use crate::model::{Clock, CoreState, Level, LoadIndex};
+use crate::model::{Clock, CoreState, LoadIndex};
 use crate::results::CoreRecord;
-use crate::stats;
 use crate::util::monitor::{Activity, Monitor, ProgressBar};
 
 /// Each load holds kernel memory and descriptors until the end.
@@ -322,18 +321,8 @@ impl<B: Benchmark> SamplingLoop<'_, B> {
     }
 
     fn core_record(&self) -> Option<CoreRecord> {
-        let clock = self.readings.clock()?;
-        let range = self.core.clock_range(clock);
-        let levels = self.readings.selected_conditions().flat_map(|batch| [batch.lowest.0, batch.highest.0]);
-        Some(CoreRecord {
-            ghz: clock,
-            ghz_low: range.low,
-            ghz_high: range.high,
-            probe: self.core.probe_name().to_owned(),
-            level: Level(stats::median(&levels.collect::<Vec<_>>())),
-            floor: self.core.floor().known(),
-            quiet_share: quiet::quiet_share(&self.readings, self.core.floor()),
-            waited_seconds: self.waited.as_secs_f64(),
-        })
+        let conditions: Vec<Conditions> = self.readings.selected_conditions().collect();
+        let quiet_share = quiet::quiet_share(&self.readings, self.core.floor());
+        Some(self.core.record(self.readings.clock()?, &conditions, quiet_share, self.waited))
     }
 }

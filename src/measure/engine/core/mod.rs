@@ -6,6 +6,8 @@ mod floor;
 mod memory;
 mod wander;
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 pub use self::conditions::Conditions;
@@ -18,7 +20,9 @@ use crate::kernel::core_probe::CoreProbe;
 use crate::kernel::cpu::Pinned;
 use crate::kernel::hybrid::Topology;
 use crate::kernel::{environment, host};
-use crate::model::{Clock, CoreType, CpuId, Gigahertz};
+use crate::model::{Clock, CoreType, CpuId, Gigahertz, Level};
+use crate::results::CoreRecord;
+use crate::stats;
 
 pub struct Core {
     /// There is none where the clock cannot be measured.
@@ -59,7 +63,7 @@ impl Core {
 
     /// A core that may have a sibling, for a benchmark that makes up its own conditions.
     #[cfg(test)]
-    pub(super) fn with_floor(floor: Option<crate::model::Level>) -> Core {
+    pub(super) fn with_floor(floor: Option<Level>) -> Core {
         Core { design: CoreDesign { floor, may_have_sibling: true, ..CoreDesign::here() }, ..Core::unprobed(None) }
     }
 
@@ -76,13 +80,26 @@ impl Core {
         Floor::of(&self.design, self.memory.levels(), self.lowest.steady())
     }
 
-    pub(super) fn probe_name(&self) -> &'static str {
-        self.design.state_loop.name()
-    }
-
-    /// The clocks that a rerun may well have, given this run's.
-    pub(super) fn clock_range(&self, clock: Gigahertz) -> ClockRange {
-        ClockRange::round(clock, self.memory.clocks(), host::virtualised())
+    /// What a result says of the core, where the `selected` batches stand behind its figures.
+    pub(super) fn record(
+        &self,
+        clock: Gigahertz,
+        selected: &[Conditions],
+        quiet_share: f64,
+        waited: Duration,
+    ) -> CoreRecord {
+        let range = ClockRange::round(clock, self.memory.clocks(), host::virtualised());
+        let levels: Vec<f64> = selected.iter().flat_map(|batch| [batch.lowest.0, batch.highest.0]).collect();
+        CoreRecord {
+            ghz: clock,
+            ghz_low: range.low,
+            ghz_high: range.high,
+            probe: self.design.state_loop.name().to_owned(),
+            level: Level(stats::median(&levels)),
+            floor: self.floor().known(),
+            quiet_share,
+            waited_seconds: waited.as_secs_f64(),
+        }
     }
 
     /// Keeps what this run saw, for later ones.
