@@ -171,6 +171,9 @@ impl ProfileArgs {
         console: &Console,
     ) -> Result<ResultFile> {
         ensure!(self.input.netns.is_none(), "--netns is for test runs; put `ip netns exec NAME` before the command");
+        if self.sampling.max_time.is_some() {
+            console::warning("the command runs to its end, so this ignores --max-time; Ctrl-C keeps what was measured");
+        }
         let read = |scenario: &Request| self.read(plan, scenario, |request| Agent::read(request, running));
         plan.measure(console, read, |(this, other)| {
             let agents: Vec<&Agent> = std::iter::once(&this).chain(&other).collect();

@@ -231,7 +231,7 @@ impl Example {
             sandbox.run("tailcost explain --emit hop.s").exits(0);
         }
         let words = self.words();
-        let output = words.iter().position(|word| ["-o", "--out", "--emit"].contains(&word.as_str()));
+        let output = words.iter().position(|word| ["-o", "--out", "--emit", "--write-setup"].contains(&word.as_str()));
         let output = output.map(|flag| sandbox.path(&words[flag + 1]));
         if let Some(stand_in) = output.as_ref().filter(|path| path.is_file()) {
             std::fs::remove_file(stand_in).unwrap();

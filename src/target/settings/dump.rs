@@ -18,14 +18,26 @@ impl TryFrom<&str> for Byte {
     type Error = &'static str;
 
     fn try_from(text: &str) -> Result<Byte, &'static str> {
-        text.strip_prefix("0x").and_then(|hex| u8::from_str_radix(hex, 16).ok()).map(Byte).ok_or("a byte is not in hex")
+        let mut byte = [0];
+        let digits = text.strip_prefix("0x").unwrap_or("");
+        hex::decode_to_slice(digits, &mut byte).map(|()| Byte(byte[0])).map_err(|_| "a byte is not in hex")
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(from = "Vec<Byte>")]
+struct Bytes(Vec<u8>);
+
+impl From<Vec<Byte>> for Bytes {
+    fn from(bytes: Vec<Byte>) -> Bytes {
+        Bytes(bytes.into_iter().map(|byte| byte.0).collect())
     }
 }
 
 #[derive(Deserialize)]
 struct Entry {
-    key: Vec<Byte>,
-    value: Option<Vec<Byte>>,
+    key: Bytes,
+    value: Option<Bytes>,
     /// A per-CPU map has these in place of one value.
     #[serde(default)]
     values: Vec<CpuValue>,
@@ -33,7 +45,7 @@ struct Entry {
 
 #[derive(Deserialize)]
 struct CpuValue {
-    value: Vec<Byte>,
+    value: Bytes,
 }
 
 pub fn read(path: &Path, shape: MapShape) -> Result<Rows> {
@@ -48,22 +60,25 @@ pub fn parse(text: &str, shape: MapShape) -> Result<Rows> {
     let copies = entries.first().map_or(1, |first| first.values.len().max(1));
     ensure!(copies == 1 || shape.is_per_cpu(), "it has a value for each CPU, and the object's map has only one");
     let mut rows = Rows::new(shape, copies);
-    let bytes = |bytes: &[Byte]| bytes.iter().map(|byte| byte.0).collect::<Vec<u8>>();
+    let mut values = Vec::new();
     for (entry, number) in entries.iter().zip(1..) {
-        let values: Vec<&Vec<Byte>> =
-            entry.value.iter().chain(entry.values.iter().map(|of_cpu| &of_cpu.value)).collect();
-        ensure!(values.len() == copies, "entry {number} has {} values, and the first has {copies}", values.len());
-        for (what, found, needed) in [("keys", &entry.key, shape.key_size)]
-            .into_iter()
-            .chain(values.iter().map(|value| ("values", *value, shape.value_size)))
-        {
+        let check = |what: &str, Bytes(found): &Bytes, needed: u32| {
+            let (found, remedy) = (found.len(), "is it of this map and this build?");
             ensure!(
-                found.len() == needed as usize,
-                "its {what} have {} bytes in entry {number}, and the object's map takes {needed}; is it of this map and this build?",
-                found.len()
+                found == needed as usize,
+                "its {what} have {found} bytes in entry {number}, and the object's map takes {needed}; {remedy}"
             );
+            Ok(())
+        };
+        check("keys", &entry.key, shape.key_size)?;
+        let count = usize::from(entry.value.is_some()) + entry.values.len();
+        ensure!(count == copies, "entry {number} has {count} values, and the first has {copies}");
+        values.clear();
+        for value in entry.value.iter().chain(entry.values.iter().map(|of_cpu| &of_cpu.value)) {
+            check("values", value, shape.value_size)?;
+            values.extend(&value.0);
         }
-        rows.push(&bytes(&entry.key), &values.into_iter().flat_map(|value| bytes(value)).collect::<Vec<u8>>());
+        rows.push(&entry.key.0, &values);
     }
     Ok(rows)
 }
