@@ -1,6 +1,6 @@
 //! What the registers of a linked program hold before each instruction, and which of them nothing will read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::insn::{Alu, Atomic, FP, Helper, Insn, Pseudo, R0, R1, R6, Reg, Width};
 use super::opcode::{Mode, Opcode, Operation, Source};
@@ -171,8 +171,7 @@ impl Registers {
     pub fn of(insns: &[Insn], sizes_of: &dyn Fn(i32) -> Option<KeySizes>) -> Registers {
         let mut states: Vec<Option<State>> = vec![None; insns.len()];
         let called = insns.iter().enumerate().filter_map(|(at, insn)| insn.function_target(at));
-        let mut pending: std::collections::BTreeSet<usize> =
-            called.chain([0]).filter(|start| *start < insns.len()).collect();
+        let mut pending: BTreeSet<usize> = called.chain([0]).filter(|start| *start < insns.len()).collect();
         pending.iter().for_each(|start| states[*start] = Some(State::at_start(*start == 0)));
         while let Some(at) = pending.pop_first() {
             let mut state = states[at].clone().expect("an instruction waits only once it has a state");

@@ -68,7 +68,6 @@ struct Cli {
 }
 
 #[derive(Subcommand, Debug)]
-#[expect(clippy::large_enum_variant, reason = "a process has one")]
 enum Command {
     /// Measure chains of tail calls, and their alternatives, on this kernel
     Chain(chain::ChainArgs),

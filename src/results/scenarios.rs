@@ -4,6 +4,7 @@
 //! scenario's figures stays apart.
 
 use super::evidence::Warning;
+use super::params::Params;
 use super::result_file::{ResultFile, Scenario};
 use crate::model::Param;
 
@@ -49,7 +50,7 @@ impl ResultFile {
             return vec![(name, self.clone())];
         }
         let part = |Scenario { name, result }: &Scenario| {
-            let is_own = |params: &super::params::Params| params.get(Param::Scenario).as_ref() == Some(name);
+            let is_own = |params: &Params| params.get(Param::Scenario).as_ref() == Some(name);
             let part = ResultFile {
                 label: self.label.clone(),
                 command: self.command.clone(),

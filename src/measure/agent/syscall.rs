@@ -29,7 +29,7 @@ const SLICE: Duration = Duration::from_millis(3);
 /// The logging copy gets this many calls before each slice of the chain.
 const TRACED_CALLS: u64 = 64;
 /// All loads share their maps and the gate, so their spread does not show what those add to a rerun's.
-const SHARED_ERROR: Percent = Percent(3.0);
+const SHARED_ERROR: Percent = Percent(6.0);
 const LOGGING: Slot = Slot(FIRST_LOGGING_SLOT);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

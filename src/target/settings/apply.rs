@@ -6,8 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::entries::EntryMaker;
 use super::enumerators::Enumerators;
+use super::pairing::Pairing;
 use super::request::{Given, Request};
-use super::running::{Pairing, RunningState};
+use super::running::RunningState;
 use super::{globals, slots};
 use crate::model::WarningCode;
 use crate::object::Object;

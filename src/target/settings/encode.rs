@@ -29,7 +29,7 @@ impl NumberField {
     }
 
     pub fn is_bitfield(&self) -> bool {
-        self.bits.start % 8 != 0 || self.bits.end % 8 != 0
+        !self.bits.start.is_multiple_of(8) || !self.bits.end.is_multiple_of(8)
     }
 
     /// The byte that holds a bit of the number, and the mask of the bit there. Bit 0 is the least significant.

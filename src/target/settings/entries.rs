@@ -9,7 +9,7 @@ use super::encode::{RangeField, check_size, encode, encode_keys};
 use super::enumerators::Enumerators;
 use super::request::{EntrySetting, Given};
 use super::value::{Place, Value, Written};
-use super::{dump, running};
+use super::{copier, dump};
 use crate::bpf::map::MapShape;
 use crate::bpf::rows::Rows;
 use crate::kernel::map::is_pin;
@@ -55,7 +55,7 @@ impl EntryMaker<'_> {
     fn read_from(&self, path: &Path, map: MapDefinitionIndex, is_pinned: bool) -> Result<Entries> {
         let definition = self.object.map(map);
         if is_pinned {
-            return running::copy_pinned(path, definition);
+            return copier::copy_pinned(path, definition);
         }
         ensure!(!definition.shape.is_map_of_maps(), "a dump has only the ids of inner maps; name the pinned map");
         Ok(Entries::Rows(Arc::new(dump::read(path, definition.shape)?)))

@@ -6,9 +6,9 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::Result;
 
 use super::steps::{Event, Lookup, Outcome, Step, Traces, value_of};
-use crate::bpf::rows::Rows;
 use crate::inspect::graph::slotted;
 use crate::kernel::map::is_pin;
+use crate::object::Variable;
 use crate::target::fill::{Entries, Inner};
 use crate::target::settings::decode::{decode, key, quoted, template};
 use crate::target::settings::file::SetupFile;
@@ -25,7 +25,7 @@ const MOST_KEYS_PER_MAP: usize = 4;
 
 /// The way to `path` from a folder. Both are taken from the working folder.
 fn relative(path: &Path, folder: &Path) -> Result<String> {
-    let in_real_folder = |path: &Path| Ok::<_, std::io::Error>(Path::new(".").join(path).canonicalize()?);
+    let in_real_folder = |path: &Path| Path::new(".").join(path).canonicalize();
     if is_pin(path) && path.is_absolute() {
         return Ok(path.display().to_string());
     }
@@ -184,7 +184,7 @@ fn add_flags(draft: &mut Draft, flags: &Request, setup: &Setup, folder: &Path, i
     for fill in setup.fills().iter().filter(|fill| origins.contains(&fill.origin)) {
         let map = setup.map(fill.map);
         let value = match (&fill.entries, fill.inner_maps().next()) {
-            (Entries::Rows(rows), _) => decode(Rows::value(rows, 0, 0), &map.value_layout(), ""),
+            (Entries::Rows(rows), _) => decode(rows.value(0, 0), &map.value_layout(), ""),
             (_, Some(Inner::Named(inner))) => quoted(&setup.map(*inner).name),
             _ => continue,
         };
@@ -194,7 +194,7 @@ fn add_flags(draft: &mut Draft, flags: &Request, setup: &Setup, folder: &Path, i
 }
 
 /// A global's value. The fields that a file leaves out keep their first values, so those of a struct are given in hex.
-fn whole(value: &[u8], variable: &crate::object::Variable) -> String {
+fn whole(value: &[u8], variable: &Variable) -> String {
     let text = decode(value, &variable.layout, &variable.name);
     if text.starts_with(['{', '[']) { quoted(&format!("hex:{}", hex::encode(value))) } else { text }
 }

@@ -218,8 +218,7 @@ impl<'a> TracingPass<'a> {
             }
             let point = |action| Point { program: code.program, line: line.clone(), action };
             let is_test = matches!(insn.operation(), Operation::JumpIf(test) if test.cond != Cond::MayGoto);
-            let starts_return =
-                lines.get(&at).is_some_and(|line| line.as_ref().is_some_and(|line| is_own_return(line)));
+            let starts_return = lines.get(&at).is_some_and(|line| line.as_ref().is_some_and(is_own_return));
             let inserted = match (insn.helper(), registers.two_free(at)) {
                 (Some(Helper::TailCall), _) => self.record(point(Action::TailCalls), R3, [R4, R5], |asm| {
                     _ = asm.store(Width::Double, R4, WORDS_AT, R2)
