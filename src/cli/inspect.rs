@@ -99,7 +99,7 @@ impl InspectArgs {
             _ => bail!("inspect shows one chain; give one --scenario"),
         };
         let object = apply::object_of(&plan.request(scenario))?;
-        apply::maps_kept_apart(&object).inspect(|warning| console::warning(warning));
+        apply::map_disagreements(&object).iter().for_each(|warning| console::warning(&warning.message));
         Ok(Analysis::of(object, self.arch.unwrap_or(Arch::host())))
     }
 

@@ -128,8 +128,7 @@ impl OtherBuildArgs {
             result.add_warning(warning);
         }
         if self.vs_setup.is_some() && has_same_input && this.is_alike(other) {
-            let message =
-                "both sides have the same objects and settings; flags such as --set override both set-up files";
+            let message = "both sides have the same objects and settings; a scenario, and flags such as --set, override both set-up files";
             result.warn(WarningCode::SameSetup, message);
         }
     }

@@ -1,6 +1,6 @@
 //! The verdict on the other build that `profile --vs` interleaves with the first.
 
-use super::behaviour::{Changes, Observed};
+use super::behaviour::Changes;
 use super::change::{self, Basis, Threshold, Verdict};
 use crate::model::{Metric, Unit, WarningCode};
 use crate::results::ResultFile;
@@ -31,7 +31,7 @@ impl BuildComparison {
         };
         let change = difference.estimate();
         let cost_verdict = change::judge(change, Basis::Samples, first, &threshold);
-        let behaviour = Changes::between(Observed::of(result), Observed::of_other_build(result, other));
+        let behaviour = Changes::of_other_build(result, other);
         let fails = behaviour.fail_the_gate() && !other.allow_changed_verdict;
         Some(BuildComparison {
             change,

@@ -37,6 +37,8 @@ pub enum WarningCode {
     NotSetUp,
     /// Several objects have maps of one name that could not be shared.
     MapsApart,
+    /// Several objects share a map, and have its fields in different places.
+    FieldsDiffer,
     /// Some of a running chain's state could not be copied.
     NotCopied,
     /// The two sides of `--vs-setup` are set up alike.

@@ -77,6 +77,12 @@ fn append(joined: &mut Object, object: Object) -> Vec<(String, MapDefinitionInde
         shared.shape.max_entries = shared.shape.max_entries.max(map.shape.max_entries);
         // libbpf can use a map that we made, but the code of an old-style one is bound before libbpf makes any.
         shared.old_style |= map.old_style;
+        if shared.file != file {
+            shared.shared_with.push(file);
+            let has_moved = shared.key_layout().has_field_moved_in(&map.key_layout())
+                || shared.value_layout().has_field_moved_in(&map.value_layout());
+            shared.has_other_fields_in = shared.has_other_fields_in.or(has_moved.then_some(file));
+        }
         shared.key = shared.key.take().or(map.key);
         shared.value = shared.value.take().or(map.value);
         shared.inner.extend(map.inner.iter().map(|(slot, inner)| (*slot, places[inner.0].1)));

@@ -1,5 +1,6 @@
 //! Where the fields of a key, a value or a global lie, and what they hold.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -51,6 +52,15 @@ impl Member {
 impl Layout {
     pub fn unknown(bytes: usize) -> Layout {
         Layout { bytes, contents: Contents::Unknown }
+    }
+
+    /// Whether one of its own fields has a namesake in `other` that lies elsewhere.
+    pub fn has_field_moved_in(&self, other: &Layout) -> bool {
+        let (Contents::Members(own), Contents::Members(others)) = (&self.contents, &other.contents) else {
+            return false;
+        };
+        let places: BTreeMap<&str, &Range<usize>> = others.iter().map(|field| (&*field.name, &field.bits)).collect();
+        own.iter().any(|field| places.get(&*field.name).is_some_and(|bits| **bits != field.bits))
     }
 
     /// `described`, unless there is none or it contradicts the size.

@@ -154,6 +154,10 @@ pub struct MapDefinition {
     pub name: String,
     /// The first file that has it.
     pub file: FileIndex,
+    /// The later files that have it too.
+    pub shared_with: Vec<FileIndex>,
+    /// One of those in which a field of its keys or values has another place.
+    pub has_other_fields_in: Option<FileIndex>,
     pub shape: MapShape,
     /// The types of its keys and values, where BTF has them.
     pub key: Option<Arc<Layout>>,
@@ -263,12 +267,33 @@ impl Object {
         if let [(only, _)] = in_section[..] {
             return Ok(only);
         }
-        Err(no_such("program", name, programs().map(|(_, program)| program.name.as_str())))
+        Err(self.not_one("program", name, programs().map(|(_, program)| (program.file, program.name.as_str()))))
     }
 
     pub fn map_named(&self, name: &str) -> Result<MapDefinitionIndex> {
-        let named = self.maps.iter().position(|map| self.means(name, map.file, &map.name));
-        named.map(MapDefinitionIndex).ok_or_else(|| no_such("map", name, self.maps.iter().map(|map| map.name.as_str())))
+        let is_named = |map: &MapDefinition| {
+            let own_name = self.own_name(map.file, &map.name);
+            self.means(name, map.file, &map.name)
+                || map.shared_with.iter().any(|file| name != own_name && self.own_name(*file, name) == own_name)
+        };
+        let named = self.maps.iter().position(is_named).map(MapDefinitionIndex);
+        named.ok_or_else(|| self.not_one("map", name, self.maps.iter().map(|map| (map.file, map.name.as_str()))))
+    }
+
+    /// The error for a name that is in several files, or in none.
+    fn not_one<'a>(&self, noun: &str, typed: &str, known: impl Iterator<Item = (FileIndex, &'a str)>) -> anyhow::Error {
+        let (namesakes, others): (Vec<_>, Vec<_>) = known.partition(|(file, name)| self.own_name(*file, name) == typed);
+        if namesakes.is_empty() {
+            return no_such(noun, typed, others.into_iter().map(|(_, name)| name));
+        }
+        let names: Vec<&str> = namesakes.into_iter().map(|(_, name)| name).collect();
+        anyhow::anyhow!("several objects have a {noun} named {typed:?}; write {}", names.join(" or "))
+    }
+
+    /// What a set-up decides of each map, apart from its entries.
+    pub fn shapes_and_slots(&self) -> Vec<(MapShape, Vec<(Slot, FunctionIndex)>)> {
+        let slots = |map: &MapDefinition| map.slots.iter().map(|(slot, content)| (*slot, content.program)).collect();
+        self.maps.iter().map(|map| (map.shape, slots(map))).collect()
     }
 
     /// The names that several files give to maps of different shapes, which are therefore not shared.

@@ -87,4 +87,7 @@ pub(crate) struct OtherBuild {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub path_varies: bool,
     pub outputs: Vec<Output>,
+    /// Whether its set-up file gave it other packets than the first build had.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_other_packets: bool,
 }

@@ -44,6 +44,8 @@ pub struct InnerMap {
     pub rows: Vec<Arc<Rows>>,
     /// A running map that stands under several keys is copied once.
     pub copy_of: Option<MapId>,
+    /// The entries that earlier fills gave it, which go in first.
+    pub earlier_rows: Vec<Arc<Rows>>,
 }
 
 /// The name that a new inner map has among a chain's maps.
@@ -61,6 +63,20 @@ impl Fill {
         match &self.entries {
             Entries::Rows(rows) => Box::new((0..rows.count()).map(|row| rows.key(row))),
             Entries::Maps(maps) => Box::new(maps.iter().map(|(key, _)| key.as_slice())),
+        }
+    }
+
+    /// A list of entries adds to the inner map that an `earlier` fill has made under the same key.
+    pub fn keep_inner_entries_of(&mut self, earlier: &[Fill]) {
+        let Entries::Maps(maps) = &mut self.entries else { return };
+        let mut before = BTreeMap::new();
+        for fill in earlier.iter().filter(|fill| fill.map == self.map && !self.is_copy) {
+            before.extend(fill.keys().zip(fill.inner_maps()));
+        }
+        for (key, inner) in maps {
+            if let (Inner::New(new), Some(Inner::New(old))) = (inner, before.get(key.as_slice())) {
+                (new.shape, new.earlier_rows) = (old.shape, [&old.earlier_rows[..], &old.rows].concat());
+            }
         }
     }
 
@@ -124,9 +140,9 @@ impl Fill {
             let inner_name = match inner {
                 Inner::Named(map) => object.map(*map).name.clone(),
                 Inner::New(InnerMap { copy_of: Some(id), .. }) if copies.contains_key(id) => copies[id].clone(),
-                Inner::New(InnerMap { shape, rows, copy_of }) => {
+                Inner::New(InnerMap { shape, rows, copy_of, earlier_rows }) => {
                     let (map, inner_name) = (Map::create(name, *shape)?, inner_name(name, key));
-                    rows.iter().try_for_each(|rows| map.update_rows(rows))?;
+                    earlier_rows.iter().chain(rows).try_for_each(|rows| map.update_rows(rows))?;
                     copies.extend(copy_of.map(|id| (id, inner_name.clone())));
                     maps.insert(inner_name.clone(), map);
                     inner_name

@@ -11,7 +11,7 @@ use crate::inspect::analysis::Analysis;
 use crate::inspect::graph::slotted;
 use crate::model::{Arch, Memory, Param};
 use crate::object::join::ObjectFile;
-use crate::object::{FunctionIndex, Link, MapDefinition, MapDefinitionIndex, Object, Variable};
+use crate::object::{FileIndex, FunctionIndex, Link, MapDefinition, MapDefinitionIndex, Object, Variable};
 use crate::results::{Params, ResultFile, Warning};
 use crate::util::digest::short_digest;
 use crate::util::text::some_names;
@@ -22,10 +22,14 @@ pub struct Global {
     pub value: Vec<u8>,
     /// Whether the value is that of a running chain.
     pub is_copy: bool,
-    pub is_of_flag: bool,
 }
 
 impl Global {
+    /// The value that each variable is left with, by its file and its name.
+    pub fn last_values(globals: &[Global]) -> BTreeMap<(FileIndex, &str), &[u8]> {
+        globals.iter().map(|Global { variable, value, .. }| ((variable.file, &*variable.name), &value[..])).collect()
+    }
+
     pub fn is_of(&self, variable: &Variable) -> bool {
         let place = |variable: &Variable| (variable.file, variable.section.clone(), variable.offset);
         place(&self.variable) == place(variable)
@@ -122,7 +126,8 @@ impl Setup {
         &self.fills
     }
 
-    pub fn add_fill(&mut self, fill: Fill) -> Result<()> {
+    pub fn add_fill(&mut self, mut fill: Fill) -> Result<()> {
+        fill.keep_inner_entries_of(&self.fills);
         let MapDefinition { name, shape, .. } = self.map(fill.map);
         let earlier = self.entries_needed.get(&fill.map).copied().unwrap_or(0);
         let needed = if shape.is_indexed() {
@@ -226,17 +231,15 @@ impl Setup {
 
     /// Whether both load the same files, and start with the same in their maps.
     pub fn is_alike(&self, other: &Setup) -> bool {
-        let values = |setup: &Setup| -> BTreeMap<String, Vec<u8>> {
-            setup.globals.iter().map(|global| (global.variable.name.clone(), global.value.clone())).collect()
-        };
-        let maps = |setup: &Setup| -> Vec<_> {
-            let slots =
-                |map: &MapDefinition| Vec::from_iter(map.slots.iter().map(|(slot, content)| (*slot, content.program)));
-            setup.object().maps.iter().map(|map| (map.shape, slots(map))).collect()
-        };
         let fills = |setup: &Setup| Vec::from_iter(setup.fills.iter().map(|fill| fill.identity(setup.object())));
-        (self.digest(), self.entry, values(self), maps(self), fills(self))
-            == (other.digest(), other.entry, values(other), maps(other), fills(other))
+        (self.digest(), self.entry, Global::last_values(&self.globals), self.object().shapes_and_slots(), fills(self))
+            == (
+                other.digest(),
+                other.entry,
+                Global::last_values(&other.globals),
+                other.object().shapes_and_slots(),
+                fills(other),
+            )
     }
 
     fn digest(&self) -> String {

@@ -120,6 +120,8 @@ impl Destination {
         temporary.write_all(bytes)?;
         if let Ok(old) = self.path.metadata() {
             temporary.as_file().set_permissions(old.permissions())?;
+            // Only root may give a file away, and the file is complete either way.
+            let _ = std::os::unix::fs::fchown(temporary.as_file(), Some(old.uid()), Some(old.gid()));
         }
         self.hand_to_sudo_user(temporary.as_file());
         temporary.as_file().sync_data()?;

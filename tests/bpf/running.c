@@ -2,6 +2,7 @@
 // cannot be copied. With all of it in place `second` returns 7 + 20 + 300 + 4000, and counts the run.
 //
 //   -DNEXT_BUILD moves the globals
+//   -Dtables_with_a_long_name=NAME renames the map of maps
 
 #include "common.h"
 

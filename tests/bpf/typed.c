@@ -1,4 +1,6 @@
 // Keys, values and globals of every kind that a set-up file can write, and slots for its patterns.
+//
+//   -DANOTHER swaps two fields of the key, and makes `ports` larger
 
 #include <stdbool.h>
 
@@ -12,8 +14,13 @@ struct key {
         __be32 addr;
         __be32 addr6[4];
     };
+#ifdef ANOTHER
+    __u16 plain_port;
+    __be16 port;
+#else
     __be16 port;
     __u16 plain_port;
+#endif
     __u8 low : 3, high : 5;
     __u8 mac[6];
 };
@@ -34,7 +41,11 @@ struct {
 
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+#ifdef ANOTHER
+    __uint(max_entries, 32);
+#else
     __uint(max_entries, 16);
+#endif
     __type(key, __u32);
     __type(value, __be16);
 } ports SEC(".maps");

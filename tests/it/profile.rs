@@ -118,7 +118,7 @@ fn what_cannot_run_says_why() {
     sandbox.compile_as("pipeline", "-target bpfeb", "foreign.o");
     for (command, cause) in [
         ("profile hazards.o", "--entry"),
-        ("profile hazards.o --entry no_test_run", "live mode"),
+        ("profile hazards.o --entry no_test_run", "-- COMMAND"),
         ("profile hazards.o --entry deep_stack", "The whole log is in"),
         ("profile tagged.o --expect-return TC_ACT_OK", "returned TC_ACT_SHOT (2), not TC_ACT_OK (0)"),
         ("profile tagged.o --set disabled=1", "the globals are enabled"),

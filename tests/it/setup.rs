@@ -129,6 +129,8 @@ fn vs_setup_holds_a_feature_against_its_absence_and_vs_replaces_one_object() {
         .run(&format!("{profile} --vs-setup lb/off.toml --set config.mode=MODE_NAT"))
         .exits(0)
         .says("the same objects and settings");
+    sandbox.write("lb/other.hex", "00".repeat(64)).write("lb/other.toml", "packet = 'other.hex'");
+    sandbox.run(&format!("{profile} --vs-setup lb/other.toml")).exits(0).says("The sides differ in `packet`");
     sandbox.compile_as("balancer", "-mcpu=v3", "next.o");
     sandbox.run(&format!("{profile} --vs next.o --slot root_array:1=balancer.o:balance")).exits(0).says("no change");
 }
@@ -223,6 +225,11 @@ fn a_copy_of_a_running_chain_takes_its_path_and_leaves_it_as_it_was() {
     assert_eq!(returned(&overridden), 4027);
     assert_eq!(running.contents(), before);
 
+    // The kernel's 15 letters of the two names are the same.
+    sandbox.compile_as("running", "-Dtables_with_a_long_name=tables_with_a_lot_more", "renamed.o");
+    let renamed = sandbox.result(&format!("profile renamed.o --maps-from {id} {QUICK}"));
+    assert!(returned(&renamed) == 2 && renamed["warnings"].to_string().contains("tables_with_a_lot_more"));
+
     sandbox.run(&format!("tailcost profile pipeline.o --maps-from {id}")).refuses("none of the maps");
     sandbox
         .run(&format!("tailcost profile --id {id} -d 0.05 --packet any"))
@@ -244,6 +251,10 @@ fn entries_come_from_a_dump_a_pinned_map_or_a_list() {
     let bytes = |number: u32| number.to_ne_bytes().map(|byte| format!("{byte:#04x}"));
     sandbox.write("dump.json", json!([{ "key": bytes(1), "values": [{ "cpu": 0, "value": bytes(50) }] }]).to_string());
     sandbox.write("listed.toml", format!("{start}keys = '0..3'\nvalue = [{{ keys = '1..2', value = 600 }}]"));
+    assert_eq!(returned(&sandbox.result(&format!("profile --setup listed.toml {QUICK}"))), 651);
+
+    let later = "\n[[entries]]\nmap = 'tables_with_a_long_name'\nkey = 1\nvalue = [{ key = 3, value = 1 }]";
+    sandbox.write("listed.toml", sandbox.read("listed.toml") + later);
     assert_eq!(returned(&sandbox.result(&format!("profile --setup listed.toml {QUICK}"))), 651);
 
     // The pin is in a namespace that ends with this thread.
@@ -294,4 +305,16 @@ fn an_old_style_map_of_maps_holds_what_its_file_or_its_user_says() {
         returned(&sandbox.result(&format!("profile old_nested.o --map outer:1=inner --map inner:0=7 {QUICK}"))),
         7
     );
+}
+
+#[test]
+fn a_map_of_several_objects_goes_by_any_of_their_names_and_moved_fields_are_told() {
+    let sandbox = Sandbox::with_objects(&["typed"]);
+    sandbox.compile_as("typed", "-DANOTHER", "another.o");
+    let inspect = |setting: &str| {
+        sandbox.write("s.toml", format!("objects = ['typed.o', 'another.o']\n[max_entries]\n{setting}"));
+        sandbox.run("tailcost inspect --setup s.toml")
+    };
+    inspect("'another.o:table' = 5").exits(0).says("share the map table, but place its fields differently");
+    inspect("ports = 5").refuses("write typed.o:ports or another.o:ports");
 }

@@ -98,6 +98,19 @@ impl Changes {
         changes
     }
 
+    /// The first build of `result`, and its `other`.
+    pub fn of_other_build(result: &ResultFile, other: &OtherBuild) -> Changes {
+        if other.has_other_packets {
+            return Changes::not_compared(Param::Packet);
+        }
+        Changes::between(Observed::of(result), Observed::of_other_build(result, other))
+    }
+
+    fn not_compared(param: Param) -> Changes {
+        let note = format!("The sides differ in `{param}`, so their verdicts and packets were not compared.");
+        Changes { notes: vec![note], ..Changes::default() }
+    }
+
     /// Each scenario is held against its namesake.
     pub fn of_results(old: &ResultFile, new: &ResultFile) -> Changes {
         if old.scenarios.is_empty() && new.scenarios.is_empty() {
@@ -120,8 +133,7 @@ impl Changes {
         for param in [Param::Packet, Param::ProgType] {
             let value = |result: &ResultFile| result.measurements.first()?.params.get(param);
             if !old.paths.is_empty() && !new.paths.is_empty() && value(old) != value(new) {
-                let note = format!("The sides differ in `{param}`, so their verdicts and packets were not compared.");
-                return Changes { notes: vec![note], ..Changes::default() };
+                return Changes::not_compared(param);
             }
         }
         Changes::between(Observed::of(old), Observed::of(new))
@@ -140,7 +152,7 @@ impl Changes {
 /// Warns if the other build that a result has does other things than the first.
 pub fn warn_of_changes(result: &mut ResultFile) {
     let Some(other) = &result.vs else { return };
-    let changes = Changes::between(Observed::of(result), Observed::of_other_build(result, other));
+    let changes = Changes::of_other_build(result, other);
     let remedy = "if they should not, compare their paths and slots";
     if let Some(change) = changes.verdicts.first() {
         let (old, new) = (change.old.join(" or "), change.new.join(" or "));

@@ -22,14 +22,15 @@ pub fn record(
     result.measurements.extend(builder.of_samples(Metric::VsPerRun, &other_costs));
     result.measurements.extend(builder.of_samples(Metric::VsDifference, &differences));
     result.measurements.push(builder.of_value(Metric::VsHopsPerRun, other.driver.exploration.hops_per_run()));
-    record_behaviour(&other.driver.exploration, result);
+    record_behaviour(&this.driver.exploration, &other.driver.exploration, result);
 }
 
-fn record_behaviour(other: &Exploration, result: &mut ResultFile) {
+fn record_behaviour(this: &Exploration, other: &Exploration, result: &mut ResultFile) {
     let recorded = OtherBuild {
         paths: other.paths_taken(),
         path_varies: other.tracer.path_varies,
         outputs: other.outputs.clone(),
+        has_other_packets: this.chain.packets.digest() != other.chain.packets.digest(),
         ..OtherBuild::default()
     };
     result.vs = Some(recorded);

@@ -44,10 +44,12 @@ pub fn keep_metrics(results: &mut [ResultFile], metrics: &[String]) -> Result<()
 /// The labels of `results` must differ.
 pub fn export(results: &[ResultFile], format: Format) -> Result<String> {
     let is_exported = |figure: &Measurement| format != Format::GithubBenchmark || json::suits_github(figure);
+    let figures = || results.iter().flat_map(|result| &result.measurements);
     ensure!(
-        results.iter().flat_map(|result| &result.measurements).any(is_exported),
-        "there is no figure to export; github-benchmark takes no throughputs"
+        figures().next().is_some(),
+        "there is no figure to export; a trace has none, nor has a run that was cut short"
     );
+    ensure!(figures().any(is_exported), "there is no figure to export; github-benchmark takes no throughputs");
     Ok(match format {
         Format::Csv => tabular::csv(results)?,
         Format::Markdown => tabular::markdown(results),

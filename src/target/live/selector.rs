@@ -90,7 +90,10 @@ fn open_named(name: &str) -> Result<Program> {
     match found {
         None => bail!("no running program is named {name:?}; `bpftool prog` lists them"),
         Some(_) if ids.len() > 1 => {
-            bail!("several programs are named {name:?}; choose one by its id (--id): {}", ids.join(", "))
+            bail!(
+                "several programs are named {name:?}; choose one with --id, or give --maps-from its id: {}",
+                ids.join(", ")
+            )
         }
         Some(program) => Ok(program),
     }

@@ -75,13 +75,38 @@ pub fn object_of(request: &Request) -> Result<Object> {
     Ok(object)
 }
 
-/// The warning that maps of one name are not shared, if there are any.
-pub fn maps_kept_apart(object: &Object) -> Option<String> {
-    let names = object.maps_kept_apart();
-    (!names.is_empty()).then(|| {
-        let names = some_names(names.into_iter());
-        format!("the objects give these maps different shapes, so each has its own, named FILE:NAME: {names}")
-    })
+/// Whether two requests for the same objects leave them with the same sizes, slots and globals.
+pub fn sets_the_same(a: &Request, b: &Request) -> Result<bool> {
+    let configured = |request| -> Result<_> {
+        let ((mut object, files), mut globals) = (read_objects(request)?, Vec::new());
+        configure(&mut object, &mut globals, &files, request)?;
+        Ok((object.shapes_and_slots(), globals))
+    };
+    let ((a_maps, a_globals), (b_maps, b_globals)) = (configured(a)?, configured(b)?);
+    Ok(a_maps == b_maps && Global::last_values(&a_globals) == Global::last_values(&b_globals))
+}
+
+/// The warnings about maps of one name that the objects disagree on.
+pub fn map_disagreements(object: &Object) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    let apart = object.maps_kept_apart();
+    if !apart.is_empty() {
+        let names = some_names(apart.into_iter());
+        let message =
+            format!("the objects give these maps different shapes, so each has its own, named FILE:NAME: {names}");
+        warnings.push(Warning::new(WarningCode::MapsApart, message));
+    }
+    for map in &object.maps {
+        if let Some(other) = map.has_other_fields_in {
+            let (first, other) = (&object.files[map.file.0], &object.files[other.0]);
+            let message = format!(
+                "{first} and {other} share the map {}, but place its fields differently; its entries are written and shown with those of {first}",
+                map.name
+            );
+            warnings.push(Warning::new(WarningCode::FieldsDiffer, message));
+        }
+    }
+    warnings
 }
 
 /// The state of a `running` chain comes first, and the request goes over it.
@@ -103,7 +128,7 @@ pub fn setup_of(request: &Request, running: Option<&RunningState>) -> Result<Set
     let mut setup = Setup::new(object, files, entry, request.prog_type, attached_type).context(names)?;
     setup.globals = globals;
     setup.scenario.clone_from(&request.scenario);
-    setup.warnings.extend(maps_kept_apart(setup.object()).map(|message| Warning::new(WarningCode::MapsApart, message)));
+    setup.warnings.extend(map_disagreements(setup.object()));
     if let (Some(mut pairing), Some(state)) = (pairing, running) {
         for fill in pairing.fills(setup.object(), setup.used_maps())? {
             setup.add_fill(fill)?;

@@ -104,7 +104,12 @@ impl Copier {
                             Vec::new()
                         }
                     };
-                    Inner::New(InnerMap { shape: MapShape { flags, ..inner.shape }, rows, copy_of: Some(id) })
+                    Inner::New(InnerMap {
+                        shape: MapShape { flags, ..inner.shape },
+                        rows,
+                        copy_of: Some(id),
+                        earlier_rows: Vec::new(),
+                    })
                 }
             };
             maps.push((rows.key(row).to_vec(), inner));

@@ -191,6 +191,9 @@ impl<'a> Encoder<'a> {
                 Err(failure("the object has no BTF for it, so it has no parts; write a number or hex:BYTES".to_owned()))
             }
             (Written::Fields(_), _) => Err(failure("it is no struct, so it has no fields".to_owned())),
+            (Written::List(_), _) if *name == "keys" => {
+                Err(failure("it takes one range, or fields that are ranges; give other keys an entry each".to_owned()))
+            }
             (Written::List(_), _) => Err(failure("it is no array, so it takes no list".to_owned())),
             // A struct of one member is that member, and so has its byte order.
             (_, Contents::Members(members)) if matches!(&members[..], [only] if only.bits.len() == bits.len()) => {
@@ -251,6 +254,9 @@ impl<'a> Encoder<'a> {
         }
         if let Some(bytes) = address {
             return self.write_bytes(text, &bytes, target);
+        }
+        if let Some(address) = text.split_once('/').and_then(|(address, _)| ip_address(address)) {
+            bail!("the prefix of {text} must have a length from 0 to {}", 8 * address.len());
         }
         let (digits, is_network_order) = match text.strip_prefix("be:") {
             Some(digits) => (digits, true),

@@ -130,7 +130,12 @@ impl EntryMaker<'_> {
             let keys = self.keys(key.or(keys), keys.is_some(), 1, template, &item.place)?;
             rows.push(Arc::new(self.rows(&keys, std::slice::from_ref(value), template)?));
         }
-        Ok(Inner::New(InnerMap { shape: template.shape.with_default_size(), rows, copy_of: None }))
+        Ok(Inner::New(InnerMap {
+            shape: template.shape.with_default_size(),
+            rows,
+            copy_of: None,
+            earlier_rows: Vec::new(),
+        }))
     }
 }
 

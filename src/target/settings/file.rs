@@ -1,7 +1,7 @@
 //! Reading a set-up file. `docs/setup.md` describes the format.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -12,6 +12,7 @@ use super::decode::quoted;
 use super::request::{EntrySetting, Given, GlobalSetting, Request, SlotSetting};
 use super::value::{Place, Placed, Value, Written};
 use crate::bpf::prog_type::BpfProgType;
+use crate::kernel::map::is_pin;
 use crate::util::files;
 use crate::util::text::no_such;
 
@@ -96,6 +97,20 @@ impl SetupFile {
         }
         Ok(text + &self.text[copied_to..])
     }
+}
+
+/// The way to `path` from a folder, as a file there would give it. Both are taken from the working folder.
+pub fn relative(path: &Path, folder: &Path) -> Result<String> {
+    let in_real_folder = |path: &Path| Path::new(".").join(path).canonicalize();
+    if is_pin(path) && path.is_absolute() {
+        return Ok(path.display().to_string());
+    }
+    let own_folder = in_real_folder(path.parent().unwrap_or(Path::new("")))?;
+    let folder = in_real_folder(folder)?;
+    let shared = own_folder.components().zip(folder.components()).take_while(|(a, b)| a == b).count();
+    let up = folder.components().skip(shared).map(|_| Component::ParentDir);
+    let way: PathBuf = up.chain(own_folder.components().skip(shared)).collect();
+    Ok(way.join(path.file_name().unwrap_or_default()).display().to_string())
 }
 
 struct Reader<'a> {

@@ -12,11 +12,19 @@ use crate::target::setup::Global;
 use crate::util::text::no_such;
 
 /// The globals of this name: one from each file that has it, unless the name is `FILE:NAME`.
-fn named<'a>(object: &'a Object, name: &str) -> Vec<&'a Variable> {
+pub fn named<'a>(object: &'a Object, name: &str) -> Vec<&'a Variable> {
     let mut found: Vec<_> =
         object.variables.iter().filter(|known| object.means(name, known.file, &known.name)).collect();
     found.dedup_by_key(|variable| variable.file);
     found
+}
+
+/// Splits `config.limits.rate` into a global's name and those of its fields. A function's static variable has a dot in its
+/// own name, so the longest name that exists is the one.
+pub fn split<'a>(object: &Object, typed: &'a str) -> Option<(&'a str, Vec<&'a str>)> {
+    let mut ends = std::iter::once(typed.len()).chain(typed.rmatch_indices('.').map(|(at, _)| at));
+    let (name, fields) = typed.split_at(ends.find(|end| !named(object, &typed[..*end]).is_empty())?);
+    Some((name, fields.split('.').skip(1).collect()))
 }
 
 /// Makes one global for each variable that the setting names. The fields that it leaves out keep their values, which are
@@ -28,16 +36,12 @@ pub fn of_setting(
     earlier: &[Global],
     names: &Enumerators,
 ) -> Result<Vec<Global>> {
-    // A function's static variable has a dot in its own name, so the longest name that exists is the one.
-    let (mut variable_name, mut value): (&str, Value) = (name, value.clone());
-    while named(object, variable_name).is_empty() {
-        let Some((before, field)) = variable_name.rsplit_once('.') else {
-            let settings = object.variables.iter().filter(|variable| !variable.name.contains('.'));
-            return Err(value.place.error(no_such("global", name, settings.map(|variable| variable.name.as_str()))));
-        };
-        (variable_name, value) = (before, value.place.clone().holds(Written::Fields(vec![(field.to_owned(), value)])));
-    }
-    let is_of_flag = !value.place.is_in_file();
+    let Some((variable_name, fields)) = split(object, name) else {
+        let settings = object.variables.iter().filter(|variable| !variable.name.contains('.'));
+        return Err(value.place.error(no_such("global", name, settings.map(|variable| variable.name.as_str()))));
+    };
+    let in_field = |inner: Value, field: &str| value.place.holds(Written::Fields(vec![(field.to_owned(), inner)]));
+    let value = fields.into_iter().rfold(value.clone(), in_field);
     let mut globals = Vec::new();
     for variable in named(object, variable_name) {
         if variable.size == 0 {
@@ -46,7 +50,7 @@ pub fn of_setting(
         let set_before = earlier.iter().rfind(|global| global.is_of(variable));
         let initial = set_before.map_or(files[variable.file.0].initial_value(variable), |global| &global.value);
         let value = encode(&value, &variable.layout, variable_name, initial, names)?;
-        globals.push(Global { variable: variable.clone(), value, is_copy: false, is_of_flag });
+        globals.push(Global { variable: variable.clone(), value, is_copy: false });
     }
     Ok(globals)
 }

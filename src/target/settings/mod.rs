@@ -8,7 +8,7 @@ pub mod encode;
 mod entries;
 pub mod enumerators;
 pub mod file;
-mod globals;
+pub mod globals;
 mod pairing;
 pub mod request;
 pub mod running;

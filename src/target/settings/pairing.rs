@@ -27,8 +27,9 @@ impl<'a> Pairing<'a> {
     /// Maps pair by name and by the sizes of their entries. Where that leaves a choice, none is made.
     pub fn of(state: &'a RunningState, object: &Object) -> Result<Pairing<'a>> {
         let mut pairing = Pairing { state, pairs: BTreeMap::new(), unpaired: BTreeMap::new(), left_out: Vec::new() };
-        let has_name =
-            |running: &RunningMap, map: &MapDefinition| running.could_be_named(object.own_name(map.file, &map.name));
+        let has_name = |running: &RunningMap, map: &MapDefinition| {
+            state.could_be_named(running, object.own_name(map.file, &map.name))
+        };
         // A name that another map has exactly is not this one's with a number added.
         let closeness = |running: &RunningMap, map: &MapDefinition| {
             let is_exact = object.own_name(map.file, &map.name).starts_with(&running.name);
@@ -96,12 +97,7 @@ impl<'a> Pairing<'a> {
         for variable in object.variables.iter().filter(|variable| variable.is_setting) {
             match self.state.globals.get(&variable.name) {
                 Some(Some(value)) if value.len() == variable.size => {
-                    globals.push(Global {
-                        variable: variable.clone(),
-                        value: value.clone(),
-                        is_copy: true,
-                        is_of_flag: false,
-                    });
+                    globals.push(Global { variable: variable.clone(), value: value.clone(), is_copy: true });
                 }
                 Some(Some(_)) => self.left_out.push(format!("the global {}, since it has another size", variable.name)),
                 Some(None) => {

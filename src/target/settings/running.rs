@@ -25,13 +25,6 @@ impl RunningMap {
     fn is_data(&self) -> bool {
         self.name.contains('.') && self.shape.is_array() && self.shape.max_entries == 1
     }
-
-    /// The kernel cuts a name short, and some loaders add a number to it.
-    pub fn could_be_named(&self, name: &str) -> bool {
-        let is_cut = self.name.len() == LONGEST_NAME && name.starts_with(&self.name);
-        let suffix = self.name.strip_prefix(name);
-        is_cut || suffix.is_some_and(|suffix| suffix.trim_start_matches('_').chars().all(|c| c.is_ascii_digit()))
-    }
 }
 
 pub struct RunningState {
@@ -41,6 +34,8 @@ pub struct RunningState {
     pub(super) program_names: BTreeMap<ProgramId, String>,
     /// Every function of the objects that its programs came from, whether it runs or not.
     pub(super) known_functions: BTreeSet<String>,
+    /// The whole name of each map that those objects define in BTF.
+    known_maps: BTreeSet<String>,
     /// The value of each global, by its name. Namesakes that disagree have none.
     pub(super) globals: BTreeMap<String, Option<Vec<u8>>>,
     /// The sections whose globals have no BTF to name them.
@@ -56,6 +51,7 @@ impl RunningState {
             maps: Vec::new(),
             program_names: BTreeMap::new(),
             known_functions: BTreeSet::new(),
+            known_maps: BTreeSet::new(),
             globals: BTreeMap::new(),
             unnamed_data: Vec::new(),
             copier: Copier::default(),
@@ -64,8 +60,10 @@ impl RunningState {
         for member in &chain.programs {
             state.program_names.insert(member.id, full_name(&member.program)?);
             ids.extend(member.program.map_ids()?);
-            if let Some(debug_info) = member.program.debug_info()? {
-                state.known_functions.extend(Btf::parse(&debug_info.btf).iter().flat_map(Btf::function_names));
+            let debug_info = member.program.debug_info()?;
+            if let Some(btf) = debug_info.as_ref().and_then(|info| Btf::parse(&info.btf)) {
+                state.known_functions.extend(btf.function_names());
+                state.known_maps.extend(btf.map_definitions().into_keys());
             }
         }
         for id in ids {
@@ -74,6 +72,15 @@ impl RunningState {
             if running.is_data() { state.read_globals(&map)? } else { state.maps.push(running) }
         }
         Ok(state)
+    }
+
+    /// The kernel cuts a name short, though BTF may have all of it, and some loaders add a number to it.
+    pub(super) fn could_be_named(&self, map: &RunningMap, name: &str) -> bool {
+        let is_another =
+            !self.known_maps.contains(name) && self.known_maps.iter().any(|whole| whole.starts_with(&map.name));
+        let is_cut = map.name.len() == LONGEST_NAME && name.starts_with(&map.name) && !is_another;
+        let suffix = map.name.strip_prefix(name);
+        is_cut || suffix.is_some_and(|suffix| suffix.trim_start_matches('_').chars().all(|c| c.is_ascii_digit()))
     }
 
     fn read_globals(&mut self, map: &Map) -> Result<()> {

@@ -2,6 +2,10 @@
 
 pub mod copy;
 pub mod draft;
+mod flags;
+mod lines;
 pub mod packet;
 mod pass;
 pub mod steps;
+#[cfg(test)]
+mod tests;
