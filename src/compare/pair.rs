@@ -252,9 +252,7 @@ fn differences(old: &ResultFile, new: &ResultFile) -> Vec<Difference> {
 /// only fell short. Otherwise it says which option would give them a measurement to decide on.
 fn check_same_workload(old: &ResultFile, new: &ResultFile, deciding: &Deciding, options: &Options) -> Result<()> {
     let refusal = format!("{} and {} have nothing in common to decide on", old.label, new.label);
-    if let Some(trace) = [old, new].into_iter().find(|result| !result.trace.is_empty()) {
-        bail!("{refusal}: {} is a trace, which has no figures; measure it without --trace", trace.label);
-    }
+    ensure!(!old.measurements.is_empty(), "{refusal}: the first has no figures; measure it again, without any --trace");
     if deciding.figures.is_empty() && !options.metrics.is_empty() {
         bail!("{refusal}: {} has no {}; `--all` shows what it has", old.label, options.metrics.join(" or "));
     }

@@ -250,6 +250,11 @@ impl Object {
         bare.unwrap_or(name)
     }
 
+    /// A global's name as `FILE:NAME`.
+    pub fn full_name(&self, variable: &Variable) -> String {
+        format!("{}:{}", self.files[variable.file.0], variable.name)
+    }
+
     /// Whether a user who types `typed` means what `file` has under `name`. Any name can be typed as `FILE:NAME`.
     pub fn means(&self, typed: &str, file: FileIndex, name: &str) -> bool {
         let bare = self.own_name(file, typed);

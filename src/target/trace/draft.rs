@@ -180,7 +180,10 @@ impl Suggestions<'_> {
         } else {
             decode(value, &variable.layout, &variable.name)
         };
-        self.add_to_table("globals", &format!("# {} = ", key(&variable.name)), &format!("{value}  # read by {by}"));
+        // A bare name would override what another object's global of that name has been given.
+        let has_set_namesake = self.setup.globals.iter().any(|global| global.variable.name == variable.name);
+        let name = if has_set_namesake { self.setup.object().full_name(variable) } else { variable.name.clone() };
+        self.add_to_table("globals", &format!("# {} = ", key(&name)), &format!("{value}  # read by {by}"));
     }
 
     fn add_entry(&mut self, lookup: &Lookup, by: &str) {

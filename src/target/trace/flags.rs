@@ -128,7 +128,7 @@ fn add_global(table: &mut dyn TableLike, setting: &GlobalSetting, setup: &Setup)
     let mut values: Vec<(String, Value)> = Vec::new();
     for variable in globals::named(object, name) {
         let value = in_network_order(variable, &fields, setup).map_or_else(|| Ok(scalar(text)), |text| text.parse())?;
-        values.push((format!("{}:{}", object.files[variable.file.0], variable.name), value));
+        values.push((object.full_name(variable), value));
     }
     if values.iter().all(|(_, value)| value.to_string() == values[0].1.to_string()) {
         values = vec![(name.to_owned(), values.remove(0).1)];
