@@ -64,7 +64,10 @@ fn the_example_balancer_forwards_in_each_of_its_scenarios() {
     compared.exits(1).says("The output changed for packet 1 in the scenario \"new flow\"");
     assert!(!compared.stdout.contains("in the scenario \"known flow\""));
     sandbox.write("pooled/a.json", old.to_string()).write("pooled/b.json", old.to_string());
-    sandbox.run("tailcost compare pooled pooled --pool").exits(0).says("new flow");
+    // A run whose core was busy for a part of it is inconclusive even against itself.
+    let pooled = sandbox.run("tailcost compare pooled pooled --pool");
+    pooled.says("scenario=known flow").says("scenario=new flow").says("+0.0%");
+    assert!(!pooled.stdout.contains("The output changed"));
 
     let spread = sandbox.result(&format!("spread --setup lb/balancer.toml --scenario 'known flow' {QUICK}"));
     assert_eq!(figures(&spread, "mean")[0]["params"]["scenario"], "known flow");
