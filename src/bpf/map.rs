@@ -16,6 +16,11 @@ const LOCAL_STORAGE: [u32; 6] = [
     bpf::BPF_MAP_TYPE_CGRP_STORAGE,
 ];
 
+/// Whether a value is as a fresh array has it.
+pub fn is_zero(value: &[u8]) -> bool {
+    value.iter().all(|byte| *byte == 0)
+}
+
 /// What the kernel needs to make a map.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MapShape {
@@ -43,6 +48,16 @@ impl MapShape {
     /// Whether its keys are the numbers below its size.
     pub fn is_indexed(&self) -> bool {
         self.is_array() || self.map_type == bpf::BPF_MAP_TYPE_ARRAY_OF_MAPS
+    }
+
+    pub fn is_lru(&self) -> bool {
+        [bpf::BPF_MAP_TYPE_LRU_HASH, bpf::BPF_MAP_TYPE_LRU_PERCPU_HASH].contains(&self.map_type)
+    }
+
+    /// Whether its entries are plain data under keys, which reading leaves as they are.
+    pub fn holds_plain_data(&self) -> bool {
+        let others = [bpf::BPF_MAP_TYPE_HASH, bpf::BPF_MAP_TYPE_PERCPU_HASH, bpf::BPF_MAP_TYPE_LPM_TRIE];
+        self.is_array() || self.is_lru() || others.contains(&self.map_type)
     }
 
     pub fn is_per_cpu(&self) -> bool {

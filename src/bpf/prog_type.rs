@@ -120,14 +120,9 @@ impl BpfProgType {
 
     /// A type that a user names. It must be one that can be measured.
     pub fn parse(name: &str) -> Result<BpfProgType> {
-        let measured = || {
-            NAMES
-                .iter()
-                .map(|(number, name)| (BpfProgType(*number), *name))
-                .filter(|(known, _)| known.has_test_run() || known.is_attached())
-        };
-        let found = measured().find(|(_, known)| *known == name).map(|(prog_type, _)| prog_type);
-        found.ok_or_else(|| no_such("program type", name, measured().map(|(_, name)| name)))
+        let is_measured = |known: &BpfProgType| known.has_test_run() || known.is_attached();
+        let measured = NAMES.iter().filter(|(number, _)| is_measured(&BpfProgType(*number))).map(|(_, name)| *name);
+        BpfProgType::named(name).filter(is_measured).ok_or_else(|| no_such("program type", name, measured))
     }
 
     pub fn named(name: &str) -> Option<BpfProgType> {

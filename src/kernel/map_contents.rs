@@ -9,14 +9,11 @@ use libbpf_sys as bpf;
 
 use super::map::Map;
 use super::map_rows::was_found;
+use crate::bpf::map::is_zero;
 
 pub type Key = Vec<u8>;
 /// Values by key, each with all CPUs' copies. An array's values that are all zeros are left out.
 pub type Contents = BTreeMap<Key, Vec<u8>>;
-
-fn is_zero(value: &[u8]) -> bool {
-    value.iter().all(|byte| *byte == 0)
-}
 
 impl Map {
     /// A queue or a stack has no keys, and is emptied by reading it.

@@ -221,7 +221,7 @@ impl<'a> Btf<'a> {
         [id].into_iter().chain(element).flat_map(|id| self.aliases(id)).any(|alias| alias.kind == BtfKind::Volatile)
     }
 
-    fn element(&self, array: Type) -> Option<TypeId> {
+    pub(super) fn element(&self, array: Type) -> Option<TypeId> {
         self.id_at(array.data_start() + offset_of!(btf_array, type_))
     }
 

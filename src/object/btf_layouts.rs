@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use std::sync::Arc;
 
 use libbpf_rs::btf::BtfKind;
-use libbpf_sys::{BTF_INT_BOOL, BTF_INT_SIGNED, btf_array, btf_enum, btf_enum64, btf_member};
+use libbpf_sys::{BTF_INT_BOOL, BTF_INT_SIGNED, btf_enum, btf_enum64, btf_member};
 
 use super::btf::{Btf, MOST_DEPTH, Type, TypeId};
 use super::layout::{Contents, Integer, Layout, Member};
@@ -55,7 +55,7 @@ impl<'a> Layouts<'a> {
                 Contents::Enum(enumerators_of(btf, record))
             }
             BtfKind::Array => {
-                let element = self.at_depth(btf.id_at(record.data_start() + offset_of!(btf_array, type_))?, depth)?;
+                let element = self.at_depth(btf.element(record)?, depth)?;
                 if element.bytes == 0 { Contents::Unknown } else { Contents::Array(element) }
             }
             BtfKind::Struct | BtfKind::Union => Contents::Members(self.members(record, depth)?),

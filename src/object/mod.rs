@@ -176,6 +176,11 @@ pub struct MapDefinition {
 }
 
 impl MapDefinition {
+    /// The size that its last filled slot takes.
+    pub fn slots_needed(&self) -> u32 {
+        self.slots.keys().last().map_or(0, |slot| slot.0.saturating_add(1))
+    }
+
     pub fn key_layout(&self) -> Arc<Layout> {
         Layout::or_unknown(self.key.as_ref(), self.shape.key_size as usize)
     }
@@ -248,6 +253,11 @@ impl Object {
     pub fn own_name<'a>(&self, file: FileIndex, name: &'a str) -> &'a str {
         let bare = self.files.get(file.0).and_then(|file| name.strip_prefix(file.as_str())?.strip_prefix(':'));
         bare.unwrap_or(name)
+    }
+
+    pub fn own_function_name(&self, index: FunctionIndex) -> &str {
+        let function = self.function(index);
+        self.own_name(function.file, &function.name)
     }
 
     /// A global's name as `FILE:NAME`.

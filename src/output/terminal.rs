@@ -19,9 +19,10 @@ pub struct Detail {
 
 pub fn result(result: &ResultFile, detail: Detail) -> String {
     let has_figures = !result.measurements.is_empty();
-    let is_trace = result.parts().iter().any(|(_, part)| !part.trace.is_empty());
+    let parts = result.parts();
+    let is_trace = parts.iter().any(|(_, part)| !part.trace.is_empty());
     let mut blocks = Vec::from_iter((!is_trace).then(|| machine(result)));
-    for (scenario, part) in result.parts() {
+    for (scenario, part) in parts {
         blocks.extend(scenario.map(|name| paragraph(&format!("Scenario: {name}"), WIDTH)));
         if is_trace {
             blocks.push(trace::text(&part));

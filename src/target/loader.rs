@@ -126,7 +126,7 @@ impl Loading<'_> {
     fn programs_in(&self, file: FileIndex) -> BTreeMap<String, FunctionIndex> {
         let object = self.setup.object();
         let own = self.setup.programs.iter().filter(|program| object.function(**program).file == file);
-        own.map(|program| (object.own_name(file, self.setup.name(*program)).to_owned(), *program)).collect()
+        own.map(|program| (object.own_function_name(*program).to_owned(), *program)).collect()
     }
 
     /// Whether a file has a program of the chain, or a map that is still to be made.
@@ -255,7 +255,7 @@ impl Loading<'_> {
 /// attached has the hook of its entry.
 fn settle_types(objects: &mut [(FileIndex, OpenObject)], setup: &Setup) -> Result<Hook> {
     let entry = setup.object().function(setup.entry);
-    let entry_name = setup.object().own_name(entry.file, &entry.name);
+    let entry_name = setup.object().own_function_name(setup.entry);
     let plain = AttachType::plain(setup.prog_type);
     let mut programs: Vec<OpenProgramMut> = Vec::new();
     let (mut attach_types, mut of_entry) = (Vec::new(), plain);

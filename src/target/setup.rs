@@ -30,7 +30,15 @@ impl Global {
         globals.iter().map(|Global { variable, value, .. }| ((variable.file, &*variable.name), &value[..])).collect()
     }
 
-    pub fn is_of(&self, variable: &Variable) -> bool {
+    /// The value that `globals` leave a variable with, which may be empty for zeros, and whether one of them has set it.
+    pub fn value_of<'a>(variable: &Variable, globals: &'a [Global], files: &'a [ObjectFile]) -> (&'a [u8], bool) {
+        match globals.iter().rfind(|global| global.is_of(variable)) {
+            Some(global) => (&global.value, true),
+            None => (files[variable.file.0].initial_value(variable), false),
+        }
+    }
+
+    fn is_of(&self, variable: &Variable) -> bool {
         let place = |variable: &Variable| (variable.file, variable.section.clone(), variable.offset);
         place(&self.variable) == place(variable)
     }
@@ -122,6 +130,11 @@ impl Setup {
         &self.object().maps[map.0]
     }
 
+    /// What a variable starts with, as [`Global::value_of`] gives it.
+    pub fn first_value(&self, variable: &Variable) -> (&[u8], bool) {
+        Global::value_of(variable, &self.globals, &self.files)
+    }
+
     pub fn fills(&self) -> &[Fill] {
         &self.fills
     }
@@ -195,8 +208,9 @@ impl Setup {
         if definition.shape.max_entries > 0 || shape.max_entries == 0 {
             return shape;
         }
-        let slots_needed = definition.slots.keys().last().map_or(0, |slot| slot.0.saturating_add(1));
-        shape.with_entries(shape.max_entries.max(slots_needed).max(self.entries_needed.get(&map).copied().unwrap_or(0)))
+        shape.with_entries(
+            shape.max_entries.max(definition.slots_needed()).max(self.entries_needed.get(&map).copied().unwrap_or(0)),
+        )
     }
 
     /// The shape of a map of maps' inner ones: as its file says, or else that of the first that is put in it.

@@ -30,19 +30,7 @@ const LONGEST_LEARNING: Duration = Duration::from_secs(60);
 /// A map that takes longer than this to read through pushes the chain out of the caches.
 const LONGEST_READING: Duration = Duration::from_micros(200);
 
-/// The types of map that programs keep state in. They only read the others, or write what a reader takes away.
-const WRITABLE: [u32; 9] = [
-    bpf::BPF_MAP_TYPE_ARRAY,
-    bpf::BPF_MAP_TYPE_PERCPU_ARRAY,
-    bpf::BPF_MAP_TYPE_HASH,
-    bpf::BPF_MAP_TYPE_PERCPU_HASH,
-    bpf::BPF_MAP_TYPE_LRU_HASH,
-    bpf::BPF_MAP_TYPE_LRU_PERCPU_HASH,
-    bpf::BPF_MAP_TYPE_LPM_TRIE,
-    bpf::BPF_MAP_TYPE_QUEUE,
-    bpf::BPF_MAP_TYPE_STACK,
-];
-/// Programs can change these too, and no call puts them back.
+/// Programs can change these, and no call puts them back.
 const IRREVERSIBLE: [u32; 2] = [bpf::BPF_MAP_TYPE_BLOOM_FILTER, bpf::BPF_MAP_TYPE_ARENA];
 
 /// What is put back of a map after each run. A map that is found changed all the same moves down this list.
@@ -137,17 +125,18 @@ impl Snapshot {
         if let Some((name, _)) = maps.iter().find(|(_, map)| IRREVERSIBLE.contains(&map.shape.map_type)) {
             bail!(NoFigure(format!("no call can put the map {name} back as it was; use --state steady")));
         }
-        Snapshot::of_types(maps, &WRITABLE)
+        // Programs keep state in these. They only read the others, or write what a reader takes away.
+        Snapshot::of_chosen(maps, |map| map.shape.holds_plain_data() || map.is_queue())
     }
 
     pub fn of_lru_maps(maps: &Arc<SharedMaps>) -> Result<Snapshot> {
-        Snapshot::of_types(maps, &[bpf::BPF_MAP_TYPE_LRU_HASH, bpf::BPF_MAP_TYPE_LRU_PERCPU_HASH])
+        Snapshot::of_chosen(maps, |map| map.shape.is_lru())
     }
 
-    fn of_types(maps: &Arc<SharedMaps>, types: &[u32]) -> Result<Snapshot> {
+    fn of_chosen(maps: &Arc<SharedMaps>, is_chosen: impl Fn(&Map) -> bool) -> Result<Snapshot> {
         let mut saved = Vec::new();
         for (name, map @ Map { shape, .. }) in maps.iter() {
-            if types.contains(&shape.map_type) && shape.flags & bpf::BPF_F_RDONLY_PROG == 0 {
+            if is_chosen(map) && shape.flags & bpf::BPF_F_RDONLY_PROG == 0 {
                 let contents = map.contents().with_context(|| format!("cannot read the map {name}"))?;
                 let undo = if map.is_queue() {
                     Undo::Whole

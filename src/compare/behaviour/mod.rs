@@ -17,7 +17,7 @@ use crate::results::{OtherBuild, Output, PathTaken, ResultFile};
 
 /// What a result holds of one build.
 #[derive(Clone, Copy)]
-pub struct Observed<'a> {
+struct Observed<'a> {
     paths: &'a [PathTaken],
     /// It is empty in a file of release 0.1.0.
     outputs: &'a [Output],
@@ -27,7 +27,7 @@ pub struct Observed<'a> {
 }
 
 impl<'a> Observed<'a> {
-    pub fn of(result: &'a ResultFile) -> Observed<'a> {
+    fn of(result: &'a ResultFile) -> Observed<'a> {
         Observed {
             paths: &result.paths,
             outputs: &result.outputs,
@@ -37,7 +37,7 @@ impl<'a> Observed<'a> {
     }
 
     /// The other build of `result`.
-    pub fn of_other_build(result: &ResultFile, other: &'a OtherBuild) -> Observed<'a> {
+    fn of_other_build(result: &ResultFile, other: &'a OtherBuild) -> Observed<'a> {
         let certainty = if other.path_varies { Certainty::Varies } else { certainty(result) };
         Observed { paths: &other.paths, outputs: &other.outputs, certainty, has_packets: !is_attached(result) }
     }
@@ -74,7 +74,7 @@ pub struct Changes {
 
 impl Changes {
     /// Two builds that were given the same packets.
-    pub fn between(old: Observed, new: Observed) -> Changes {
+    fn between(old: Observed, new: Observed) -> Changes {
         let mut changes = Changes::default();
         if old.paths.is_empty() || new.paths.is_empty() {
             return changes;

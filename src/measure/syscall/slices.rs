@@ -45,10 +45,14 @@ impl Cost for Slice {
     }
 }
 
+/// The count of some calls, from the try that no timer tick fell in.
+fn least_count(calls: u64) -> f64 {
+    (0..COUNT_TRIES).map(|_| time_calls(calls)).fold(f64::INFINITY, f64::min)
+}
+
 fn count_slice() -> Calls<Slice> {
-    let least = |calls| (0..COUNT_TRIES).map(|_| time_calls(calls)).fold(f64::INFINITY, f64::min);
     // The difference of two lengths leaves out the clock's own reading.
-    let per_call = (least(2 * CALLS_COUNTED) - least(CALLS_COUNTED)) / CALLS_COUNTED as f64;
+    let per_call = (least_count(2 * CALLS_COUNTED) - least_count(CALLS_COUNTED)) / CALLS_COUNTED as f64;
     Calls {
         count: COUNT_TRIES * (2 * CALLS_COUNTED + CALLS_COUNTED),
         outcome: Slice { per_call, throughput: 0.0, conditions: None },
@@ -58,7 +62,7 @@ fn count_slice() -> Calls<Slice> {
 /// The count of a call through a user's chain, whose own slow runs are part of it. Timer ticks are taken out.
 pub fn count_mean_slice() -> Calls<Slice> {
     const CALLS: usize = 4096;
-    let clock_read = (0..COUNT_TRIES).map(|_| time_calls(0)).fold(f64::INFINITY, f64::min);
+    let clock_read = least_count(0);
     let mut counts: Vec<f64> = (0..CALLS).map(|_| time_calls(1)).collect();
     remove_ticks(&mut counts.iter_mut().collect::<Vec<_>>());
     Calls {

@@ -35,17 +35,22 @@ fn read_objects(request: &Request) -> Result<(Object, Vec<ObjectFile>)> {
 }
 
 /// Sets sizes, slots and globals, which all decide where the sites lead. `globals` has those that are set already.
-fn configure(object: &mut Object, globals: &mut Vec<Global>, files: &[ObjectFile], request: &Request) -> Result<()> {
-    let names = Enumerators::of(files);
+fn configure(
+    object: &mut Object,
+    globals: &mut Vec<Global>,
+    files: &[ObjectFile],
+    names: &Enumerators,
+    request: &Request,
+) -> Result<()> {
     for (name, size) in &request.max_entries {
         let map = size.place.blame(object.map_named(name))?;
         object.maps[map.0].shape.max_entries = size.item;
     }
     for setting in &request.slots {
-        setting.place.blame(slots::fill(object, setting, &names))?;
+        setting.place.blame(slots::fill(object, setting, names))?;
     }
     for setting in &request.globals {
-        globals.extend(globals::of_setting(setting, object, files, globals, &names)?);
+        globals.extend(globals::of_setting(setting, object, files, globals, names)?);
     }
     // The verifier takes read-only data as constant, so a new value can lead to slots that the file's own does not.
     for Global { variable, value, .. } in globals {
@@ -57,21 +62,22 @@ fn configure(object: &mut Object, globals: &mut Vec<Global>, files: &[ObjectFile
     Ok(())
 }
 
-fn fills(object: &Object, files: &[ObjectFile], request: &Request) -> Result<Vec<Fill>> {
-    let maker = EntryMaker { object, names: &Enumerators::of(files) };
+fn fills(object: &Object, names: &Enumerators, request: &Request) -> Result<Vec<Fill>> {
+    let maker = EntryMaker { object, names };
     request.entries.iter().map(|setting| maker.fill(setting)).collect()
 }
 
 /// The objects as one, for `inspect`. The rest of the request is checked, as far as that needs no other file.
 pub fn object_of(request: &Request) -> Result<Object> {
     let (mut object, files) = read_objects(request)?;
-    configure(&mut object, &mut Vec::new(), &files, request)?;
+    let names = Enumerators::of(&files);
+    configure(&mut object, &mut Vec::new(), &files, &names, request)?;
     if let Some(entry) = &request.entry {
         entry.read(|name| object.program_named(name))?;
     }
     let mut written = request.clone();
     written.entries.retain(|setting| matches!(setting.given, Given::Written { .. }));
-    fills(&object, &files, &written)?;
+    fills(&object, &names, &written)?;
     Ok(object)
 }
 
@@ -79,7 +85,7 @@ pub fn object_of(request: &Request) -> Result<Object> {
 pub fn sets_the_same(a: &Request, b: &Request) -> Result<bool> {
     let configured = |request| -> Result<_> {
         let ((mut object, files), mut globals) = (read_objects(request)?, Vec::new());
-        configure(&mut object, &mut globals, &files, request)?;
+        configure(&mut object, &mut globals, &files, &Enumerators::of(&files), request)?;
         Ok((object.shapes_and_slots(), globals))
     };
     let ((a_maps, a_globals), (b_maps, b_globals)) = (configured(a)?, configured(b)?);
@@ -118,8 +124,9 @@ pub fn setup_of(request: &Request, running: Option<&RunningState>) -> Result<Set
         pairing.shape(&mut object);
         globals = pairing.globals(&object);
     }
-    configure(&mut object, &mut globals, &files, request)?;
-    let own_fills = fills(&object, &files, request)?;
+    let enumerators = Enumerators::of(&files);
+    configure(&mut object, &mut globals, &files, &enumerators, request)?;
+    let own_fills = fills(&object, &enumerators, request)?;
 
     let named_entry = request.entry.as_ref().map(|entry| entry.read(|name| object.program_named(name))).transpose()?;
     let entry = named_entry.or_else(|| object.program_named(&running?.name).ok());

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use libbpf_sys as bpf;
 
-use crate::bpf::map::MapShape;
+use crate::bpf::map::{MapShape, is_zero};
 use crate::bpf::rows::Rows;
 use crate::kernel::map::Map;
 use crate::kernel::privilege;
@@ -16,21 +16,10 @@ use crate::model::MapId;
 use crate::object::{MapDefinition, MapDefinitionIndex};
 use crate::target::fill::{Entries, Inner, InnerMap};
 
-/// The types of map whose entries are plain data, which reading leaves as they are.
-const PLAIN: [u32; 7] = [
-    bpf::BPF_MAP_TYPE_ARRAY,
-    bpf::BPF_MAP_TYPE_PERCPU_ARRAY,
-    bpf::BPF_MAP_TYPE_HASH,
-    bpf::BPF_MAP_TYPE_PERCPU_HASH,
-    bpf::BPF_MAP_TYPE_LRU_HASH,
-    bpf::BPF_MAP_TYPE_LRU_PERCPU_HASH,
-    bpf::BPF_MAP_TYPE_LPM_TRIE,
-];
-
-/// Why the entries of any other type cannot be copied.
+/// Why a map's entries cannot be copied, if they cannot.
 pub fn obstacle(shape: MapShape) -> Option<&'static str> {
     Some(match shape.map_type {
-        plain if PLAIN.contains(&plain) || shape.is_map_of_maps() => return None,
+        _ if shape.holds_plain_data() || shape.is_map_of_maps() => return None,
         bpf::BPF_MAP_TYPE_DEVMAP | bpf::BPF_MAP_TYPE_DEVMAP_HASH => "they refer to devices",
         bpf::BPF_MAP_TYPE_CPUMAP => "they refer to CPUs' queues",
         bpf::BPF_MAP_TYPE_SOCKMAP
@@ -68,7 +57,7 @@ impl Copier {
             return Ok(Arc::clone(rows));
         }
         let keeps_all = self.keeps_zeros || !map.shape.is_array();
-        let rows = map.rows(|value| keeps_all || value.iter().any(|byte| *byte != 0));
+        let rows = map.rows(|value| keeps_all || !is_zero(value));
         let rows = rows.with_context(|| format!("cannot read the map {}", map.name))?;
         let rows = Arc::new(rows.with_context(|| format!("the entries of {} are over the limit of 1 GB", map.name))?);
         self.rows.borrow_mut().insert(map.id, Arc::clone(&rows));

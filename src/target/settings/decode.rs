@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use std::ops::Range;
 
 use super::encode::{MAC_BYTES, NumberField};
+use crate::bpf::map::is_zero;
 use crate::object::layout::{Contents, Integer, Layout, Member};
 
 const WELL_KNOWN_PORTS: i128 = 1024;
@@ -21,10 +22,6 @@ pub fn quoted(text: &str) -> String {
 pub fn key(name: &str) -> String {
     let is_bare = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
     if is_bare { name.to_owned() } else { quoted(name) }
-}
-
-fn is_zero(bytes: &[u8]) -> bool {
-    bytes.iter().all(|byte| *byte == 0)
 }
 
 fn hex(bytes: &[u8]) -> String {

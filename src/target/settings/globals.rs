@@ -47,8 +47,7 @@ pub fn of_setting(
         if variable.size == 0 {
             return Err(value.place.error(format!("the file gives {variable_name} a size of 0 bytes")));
         }
-        let set_before = earlier.iter().rfind(|global| global.is_of(variable));
-        let initial = set_before.map_or(files[variable.file.0].initial_value(variable), |global| &global.value);
+        let (initial, _) = Global::value_of(variable, earlier, files);
         let value = encode(&value, &variable.layout, variable_name, initial, names)?;
         globals.push(Global { variable: variable.clone(), value, is_copy: false });
     }

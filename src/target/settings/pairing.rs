@@ -71,7 +71,7 @@ impl<'a> Pairing<'a> {
         for (&index, running) in &self.pairs {
             let mut slots = object.map(index).slots.clone();
             // A program that the running build has too, and keeps out of its slot, is switched off. Any other is new.
-            slots.retain(|_, content| !self.state.known_functions.contains(&own_name(object, content.program)));
+            slots.retain(|_, content| !self.state.known_functions.contains(object.own_function_name(content.program)));
             for (&slot, id) in &running.slots {
                 let name = self.state.program_names.get(id).map_or("", String::as_str);
                 match own_program(object, name) {
@@ -86,8 +86,7 @@ impl<'a> Pairing<'a> {
             }
             let definition = &mut object.maps[index.0];
             definition.slots = slots;
-            let needed = definition.slots.keys().last().map_or(0, |slot| slot.0.saturating_add(1));
-            definition.shape.max_entries = running.shape.max_entries.max(needed);
+            definition.shape.max_entries = running.shape.max_entries.max(definition.slots_needed());
         }
     }
 
@@ -145,15 +144,11 @@ fn listing(map: &Map, definition: &MapDefinition) -> Option<String> {
         .then(|| format!("the entries of {} under {}", definition.name, some_names(keys.iter().map(String::as_str))))
 }
 
-fn own_name(object: &Object, program: FunctionIndex) -> String {
-    let function = object.function(program);
-    object.own_name(function.file, &function.name).to_owned()
-}
-
 /// The one program that a running program's name stands for. Without BTF, the kernel has only the start of it.
 fn own_program(object: &Object, running_name: &str) -> Option<FunctionIndex> {
-    let only = |is_it: &dyn Fn(String) -> bool| {
-        let found: Vec<FunctionIndex> = object.programs().filter(|program| is_it(own_name(object, *program))).collect();
+    let only = |is_it: &dyn Fn(&str) -> bool| {
+        let found: Vec<FunctionIndex> =
+            object.programs().filter(|program| is_it(object.own_function_name(*program))).collect();
         if let [only] = found[..] { Some(only) } else { None }
     };
     only(&|name| name == running_name)

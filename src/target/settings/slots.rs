@@ -51,7 +51,7 @@ fn by_pattern(
     let mut unplaced = Vec::new();
     for program in object.programs() {
         let function = object.function(program);
-        let own_name = object.own_name(function.file, &function.name);
+        let own_name = object.own_function_name(program);
         let start = object.own_name(function.file, start);
         let middles = [own_name, &function.section].map(|name| name.strip_prefix(start)?.strip_suffix(end));
         let Some(middle) = middles.into_iter().flatten().next() else { continue };

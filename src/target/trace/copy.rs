@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 
 use super::pass::{Action, CAPACITY, Detail, LOG_BYTES, Point, TracingPass, WORD};
 use super::steps::{Event, FoundMap, Lookup, Outcome, Step, Trace};
+use crate::bpf::map::is_zero;
 use crate::kernel::map::Map;
 use crate::model::{InterfaceIndex, Slot};
 use crate::target::fill::inner_name;
@@ -150,9 +151,7 @@ impl<'a> TracingCopy<'a> {
         match (was_found, value) {
             (false, None) => Outcome::Missed,
             (false, Some(_)) => Outcome::Added,
-            (true, Some(value)) if is_array && value.iter().all(|byte| *byte == 0) && !key.is_some_and(was_set) => {
-                Outcome::Zeros
-            }
+            (true, Some(value)) if is_array && is_zero(&value) && !key.is_some_and(was_set) => Outcome::Zeros,
             (true, _) => Outcome::Found,
         }
     }

@@ -8,7 +8,8 @@ use toml_edit::{DocumentMut, Item, TableLike, Value};
 
 use super::flags::{self, EntryText};
 use super::lines::Lines;
-use super::steps::{Event, Lookup, Outcome, Step, Traces, value_of};
+use super::steps::{Event, Lookup, Outcome, Step, Traces};
+use crate::bpf::map::is_zero;
 use crate::inspect::graph::slotted;
 use crate::model::Slot;
 use crate::object::{MapDefinitionIndex, Variable};
@@ -174,8 +175,8 @@ impl Suggestions<'_> {
     }
 
     fn add_global(&mut self, variable: &Variable, by: &str) {
-        let (value, false) = value_of(variable, self.setup) else { return };
-        let value = if value.iter().all(|byte| *byte == 0) {
+        let (value, false) = self.setup.first_value(variable) else { return };
+        let value = if is_zero(value) {
             template(&variable.layout, &variable.name)
         } else {
             decode(value, &variable.layout, &variable.name)

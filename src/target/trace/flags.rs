@@ -15,7 +15,6 @@ use crate::target::settings::globals;
 use crate::target::settings::request::{GlobalSetting, Request};
 use crate::target::settings::value::Written;
 use crate::target::setup::Setup;
-use crate::target::trace::steps::value_of;
 
 /// One entry, with each part as TOML.
 #[derive(PartialEq, Eq)]
@@ -150,7 +149,7 @@ fn in_network_order(variable: &Variable, fields: &[&str], setup: &Setup) -> Opti
         let member = members.iter().find(|member| member.name == *field)?;
         (layout, start) = (&member.layout, start + member.bits.start / 8);
     }
-    let bytes = value_of(variable, setup).0.get(start..start + layout.bytes)?;
+    let bytes = setup.first_value(variable).0.get(start..start + layout.bytes)?;
     (layout.contents == Contents::Integer(Integer::NetworkOrder)).then(|| decode(bytes, layout, ""))
 }
 

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::pass::Line;
+use crate::bpf::map::is_zero;
 use crate::bpf::verdict::verdict_name;
 use crate::model::{Hops, InterfaceIndex, Slot};
-use crate::object::{FunctionIndex, MapDefinition, MapDefinitionIndex, Variable};
+use crate::object::{FunctionIndex, MapDefinition, MapDefinitionIndex};
 use crate::results::{TraceStep, TracedRun};
 use crate::target::settings::decode::decode;
 use crate::target::setup::Setup;
@@ -88,14 +89,6 @@ pub struct Trace {
     pub steps: Vec<Step>,
 }
 
-/// The value that a global starts with, which may be empty for zeros, and whether a user has set it.
-pub fn value_of<'a>(variable: &Variable, setup: &'a Setup) -> (&'a [u8], bool) {
-    match setup.globals.iter().rfind(|global| global.is_of(variable)) {
-        Some(global) => (&global.value, true),
-        None => (setup.files[variable.file.0].initial_value(variable), false),
-    }
-}
-
 impl Trace {
     /// The programs that hops led to.
     pub fn hops(&self) -> Vec<FunctionIndex> {
@@ -169,10 +162,8 @@ impl Trace {
                 }
                 Event::Constant(variable) => {
                     let variable = &setup.object().variables[*variable];
-                    match value_of(variable, setup) {
-                        (value, false) if value.iter().all(|byte| *byte == 0) => {
-                            ("zeros", format!("the constant {}", variable.name))
-                        }
+                    match setup.first_value(variable) {
+                        (value, false) if is_zero(value) => ("zeros", format!("the constant {}", variable.name)),
                         _ => continue,
                     }
                 }
