@@ -147,7 +147,8 @@ impl Suggestions<'_> {
     /// Whether an index lies beyond an array. If so, a larger size is suggested.
     fn add_size(&mut self, map: MapDefinitionIndex, index: u32, by: &str) -> bool {
         let map = self.setup.map(map);
-        let is_beyond = map.shape.is_indexed() && map.shape.is_out_of_range(index.into());
+        let is_beyond =
+            (map.shape.is_indexed() || map.shape.is_prog_array()) && map.shape.is_out_of_range(index.into());
         if is_beyond {
             let rest = format!("{}  # {by} asked for index {index}, beyond its end", u64::from(index) + 1);
             self.add_to_table("max_entries", &format!("# {} = ", key(&map.name)), &rest);

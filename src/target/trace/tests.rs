@@ -102,3 +102,13 @@ fn each_suggestion_is_made_once_and_in_a_form_that_the_file_can_take() {
     assert!(!in_braces.contains("[slots]") && in_braces.contains("# { map = \"ports\", key = 2, value = 0 },"));
     assert_eq!(written(&in_braces, &[], events).unwrap(), in_braces);
 }
+
+#[test]
+fn a_slot_beyond_its_array_asks_for_a_larger_one() {
+    let events = |setup: &Setup| {
+        vec![Event::TailCall { array: setup.object().map_named("jumps").ok(), slot: Slot(8), to: None }]
+    };
+    let text = written("", &[], events).unwrap();
+    assert!(text.contains("[max_entries]\n# jumps = 9 ") && !text.contains("jumps:8"), "{text}");
+    assert!(written("[max_entries]\njumps = 9\n", &[], events).unwrap().contains("# \"jumps:8\" = "));
+}
