@@ -66,7 +66,8 @@ fn the_example_balancer_forwards_in_each_of_its_scenarios() {
     sandbox.write("pooled/a.json", old.to_string()).write("pooled/b.json", old.to_string());
     // A run whose core was busy for a part of it is inconclusive even against itself.
     let pooled = sandbox.run("tailcost compare pooled pooled --pool");
-    pooled.says("scenario=known flow").says("scenario=new flow").says("+0.0%");
+    let is_mixed = pooled.stdout.contains("the core was busy for only part of a run");
+    pooled.exits(if is_mixed { 3 } else { 0 }).says("scenario=known flow").says("scenario=new flow").says("+0.0%");
     assert!(!pooled.stdout.contains("The output changed"));
 
     let spread = sandbox.result(&format!("spread --setup lb/balancer.toml --scenario 'known flow' {QUICK}"));
