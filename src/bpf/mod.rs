@@ -11,3 +11,4 @@ pub mod prog_type;
 pub mod registers;
 pub mod rows;
 pub mod verdict;
+pub mod xlated;

@@ -16,41 +16,60 @@ pub struct KeySizes {
     pub inner: Option<u32>,
 }
 
+/// What is followed of a map, from where it is loaded to where it is used.
+pub trait MapFacts: Copy + Eq {
+    /// The same of the map that a lookup in this one gives, if it is a map of maps.
+    fn inner(self) -> Option<Self>;
+
+    /// The same of whatever a function is given in this register, if that can be said.
+    fn argument(_reg: Reg) -> Option<Self> {
+        None
+    }
+}
+
+impl MapFacts for KeySizes {
+    fn inner(self) -> Option<KeySizes> {
+        Some(KeySizes { own: self.inner?, inner: None })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Held {
+pub enum Held<M> {
     /// Some path has not written it, so the verifier lets nothing read it.
     Unset,
     Other,
-    Map(KeySizes),
+    Map(M),
     /// An address this far from the frame pointer.
     Stack(i32),
 }
 
 #[derive(Clone, PartialEq, Eq)]
-struct State {
-    registers: [Held; REGISTERS],
+struct State<M> {
+    registers: [Held<M>; REGISTERS],
     /// The maps and addresses that are spilled to the stack.
-    spilled: BTreeMap<i32, Held>,
+    spilled: BTreeMap<i32, Held<M>>,
 }
 
-impl State {
-    fn at_start(is_main: bool) -> State {
+impl<M: MapFacts> State<M> {
+    fn at_start(is_main: bool) -> State<M> {
         let mut registers = [Held::Unset; REGISTERS];
-        registers[if is_main { 1..=1 } else { ARGUMENTS }].fill(Held::Other);
+        for number in if is_main { 1..=1 } else { ARGUMENTS } {
+            registers[number] = M::argument(Reg(number as u8)).filter(|_| !is_main).map_or(Held::Other, Held::Map);
+        }
         registers[FP.0 as usize] = Held::Stack(0);
         State { registers, spilled: BTreeMap::new() }
     }
 
-    fn get(&self, reg: Reg) -> Held {
+    fn get(&self, reg: Reg) -> Held<M> {
         self.registers[reg.0 as usize]
     }
 
-    fn set(&mut self, reg: Reg, held: Held) {
+    fn set(&mut self, reg: Reg, held: Held<M>) {
         self.registers[reg.0 as usize] = held;
     }
 
     /// Keeps what holds on both paths, and says whether that changed anything.
-    fn merge(&mut self, other: &State) -> bool {
+    fn merge(&mut self, other: &State<M>) -> bool {
         let before = self.clone();
         for (own, other) in self.registers.iter_mut().zip(other.registers) {
             if *own != other {
@@ -65,9 +84,9 @@ impl State {
         if let Held::Stack(start) = self.get(base) { Some(start.wrapping_add(offset.into())) } else { None }
     }
 
-    fn step(&mut self, insn: &Insn, sizes_of: &dyn Fn(i32) -> Option<KeySizes>) {
+    fn step(&mut self, insn: &Insn, facts_of: &dyn Fn(i32) -> Option<M>) {
         let result = match (insn.operation(), self.get(insn.dst)) {
-            (Operation::LoadImm64, _) if insn.pseudo() == Some(Pseudo::MapFd) => sizes_of(insn.imm).map(Held::Map),
+            (Operation::LoadImm64, _) if insn.pseudo() == Some(Pseudo::MapFd) => facts_of(insn.imm).map(Held::Map),
             (Operation::Alu { op: Alu::Mov, width: Width::Double, source: Source::Register }, _) => {
                 Some(self.get(insn.src))
             }
@@ -88,9 +107,7 @@ impl State {
                 None
             }
             (Operation::Call, _) => match (insn.helper(), self.get(R1)) {
-                (Some(Helper::MapLookupElem), Held::Map(KeySizes { inner: Some(own), .. })) => {
-                    Some(Held::Map(KeySizes { own, inner: None }))
-                }
+                (Some(Helper::MapLookupElem), Held::Map(outer)) => outer.inner().map(Held::Map),
                 _ => None,
             },
             _ => None,
@@ -131,7 +148,7 @@ fn set_of(registers: impl IntoIterator<Item = Reg>) -> Set {
 }
 
 /// It may hold more than the instruction reads, and never less.
-fn read(insn: &Insn, state: &State) -> Set {
+fn read<M: MapFacts>(insn: &Insn, state: &State<M>) -> Set {
     let operand = |source| (source == Source::Register).then_some(insn.src);
     match insn.operation() {
         Operation::LoadImm64 | Operation::Jump | Operation::LongJump => 0,
@@ -160,22 +177,31 @@ fn successors(insns: &[Insn], at: usize) -> impl Iterator<Item = usize> {
     next.into_iter().chain(insn.jump_target(at)).filter(|next| *next < insns.len())
 }
 
-pub struct Registers {
+pub struct Registers<M> {
     /// There is no state before an instruction that no path reaches.
-    states: Vec<Option<State>>,
+    states: Vec<Option<State<M>>>,
     live: Vec<Set>,
 }
 
-impl Registers {
-    /// `sizes_of` tells of the map that a descriptor stands for. The program must have no jump table.
-    pub fn of(insns: &[Insn], sizes_of: &dyn Fn(i32) -> Option<KeySizes>) -> Registers {
-        let mut states: Vec<Option<State>> = vec![None; insns.len()];
+impl<M: MapFacts> Registers<M> {
+    /// `facts_of` tells of the map that a descriptor stands for. The program must have no jump table.
+    pub fn of(insns: &[Insn], facts_of: &dyn Fn(i32) -> Option<M>) -> Registers<M> {
         let called = insns.iter().enumerate().filter_map(|(at, insn)| insn.function_target(at));
-        let mut pending: BTreeSet<usize> = called.chain([0]).filter(|start| *start < insns.len()).collect();
+        Registers::of_functions(insns, called.chain([0]), facts_of)
+    }
+
+    /// The same for a program whose functions have these `starts`.
+    pub fn of_functions(
+        insns: &[Insn],
+        starts: impl Iterator<Item = usize>,
+        facts_of: &dyn Fn(i32) -> Option<M>,
+    ) -> Registers<M> {
+        let mut states: Vec<Option<State<M>>> = vec![None; insns.len()];
+        let mut pending: BTreeSet<usize> = starts.filter(|start| *start < insns.len()).collect();
         pending.iter().for_each(|start| states[*start] = Some(State::at_start(*start == 0)));
         while let Some(at) = pending.pop_first() {
             let mut state = states[at].clone().expect("an instruction waits only once it has a state");
-            state.step(&insns[at], sizes_of);
+            state.step(&insns[at], facts_of);
             for next in successors(insns, at) {
                 let is_new = states[next].is_none();
                 if states[next].get_or_insert_with(|| state.clone()).merge(&state) || is_new {
@@ -198,7 +224,7 @@ impl Registers {
         Registers { states, live }
     }
 
-    pub fn held(&self, at: usize, reg: Reg) -> Held {
+    pub fn held(&self, at: usize, reg: Reg) -> Held<M> {
         self.states[at].as_ref().map_or(Held::Unset, |state| state.get(reg))
     }
 

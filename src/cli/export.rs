@@ -1,8 +1,9 @@
 //! `tailcost export`
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 
 use super::console;
@@ -15,12 +16,13 @@ use crate::util::text::some_names;
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
   tailcost export --format csv results/ -o figures.csv
-  tailcost export --format benchstat --metric per_hop old.json > old.txt")]
+  tailcost export --format benchstat --metric per_hop old.json > old.txt
+  tailcost export --format folded profile.json > stacks.txt")]
 pub struct ExportArgs {
     /// Result files, arrays of results, or folders
     #[arg(required = true)]
     files: Vec<PathBuf>,
-    /// The format to write [default: csv, or markdown for -o FILE.md]
+    /// The format to write [default: csv, or what -o implies: .md, .folded, .pprof or .pb.gz]
     #[arg(long, value_name = "FORMAT")]
     format: Option<Format>,
     /// The metrics to keep [default: all]
@@ -39,6 +41,9 @@ impl ExportArgs {
         let Some(output) = &self.output else { return Ok(Format::Csv) };
         match output.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("md") => Ok(Format::Markdown),
+            Some("folded") => Ok(Format::Folded),
+            Some("pprof") => Ok(Format::Pprof),
+            Some("gz") if output.to_string_lossy().ends_with(".pb.gz") => Ok(Format::Pprof),
             Some("json") => bail!("two formats are JSON; add --format bencher or --format github-benchmark"),
             _ => Ok(Format::Csv),
         }
@@ -52,7 +57,12 @@ impl ExportArgs {
         if !self.metric.is_empty() {
             keep_metrics(&mut results, &self.metric)?;
         }
-        let text = export(&results, self.format()?)?;
+        let format = self.format()?;
+        ensure!(
+            format != Format::Pprof || self.output.is_some() || !std::io::stdout().is_terminal(),
+            "pprof's format is not text; give a file with -o"
+        );
+        let bytes = export(&results, format)?;
         let busy: Vec<&str> =
             results.iter().filter(|result| result.is_of_busy_core()).map(|result| result.label.as_str()).collect();
         if !busy.is_empty() {
@@ -60,8 +70,8 @@ impl ExportArgs {
             console::warning(&format!("the figures of {labels} are of a busy core, and higher than a quiet one's"));
         }
         match &self.output {
-            Some(path) => files::write(path, text.as_bytes())?,
-            None => console::print(&text)?,
+            Some(path) => files::write(path, &bytes)?,
+            None => console::print_bytes(&bytes)?,
         }
         Ok(Exit::Done)
     }

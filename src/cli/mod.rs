@@ -31,6 +31,8 @@ mod spread;
 mod stored_command;
 mod subjects;
 mod syscall;
+mod top;
+mod top_screen;
 mod trace;
 mod values;
 
@@ -95,8 +97,10 @@ enum Command {
     Import(import::ImportArgs),
     /// Show the tail calls in an object or a running program, and what to do about them
     Inspect(inspect::InspectArgs),
-    /// Time your own chain, program by program
+    /// Time your own chain, down to its programs, lines, helpers and maps
     Profile(profile::ProfileArgs),
+    /// List every chain on this machine, with the CPU time of each of its programs
+    Top(top::TopArgs),
     /// Say what this machine can measure, and how to mend what it cannot
     Doctor(doctor::DoctorArgs),
     /// Print a script that completes tailcost's arguments in a shell
@@ -134,6 +138,7 @@ impl Command {
             Command::Import(args) => args.run(),
             Command::Inspect(args) => args.run(),
             Command::Profile(args) => args.run(console),
+            Command::Top(args) => args.run(console),
             Command::Spread(args) => args.run(console),
             Command::Syscall(args) => args.run(console),
             Command::Net(args) => args.run(console),

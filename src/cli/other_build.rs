@@ -111,9 +111,18 @@ impl OtherBuildArgs {
         Ok(Some(request))
     }
 
+    /// The files that tell the two sides of a scenario apart: the objects that were replaced, or else the set-up files.
+    pub fn files(&self, this: &Request, other: &Request, setup: Option<&Path>) -> Option<[String; 2]> {
+        let [old, new] = [this, other].map(|request| request.objects.as_ref().map_or(&[][..], |objects| &objects.item));
+        let replaced = old.iter().zip(new).find(|(old, new)| old != new).map(|(old, new)| [old.as_path(), new]);
+        let setups = setup.zip(self.vs_setup.as_deref()).map(<[&Path; 2]>::from);
+        files::names_apart(if self.vs.is_empty() { setups.or(replaced) } else { replaced.or(setups) }?)
+    }
+
     /// Judges the other build. The terms are saved too, so that pooled boots can be judged again.
-    pub fn judge(&self, result: &mut ResultFile) {
+    pub fn judge(&self, files: Option<[String; 2]>, result: &mut ResultFile) {
         if let Some(other) = &mut result.vs {
+            other.files = files;
             other.threshold = self.threshold.as_ref().map(Threshold::to_string);
             other.allow_changed_verdict = self.allow_changed_verdict;
         }

@@ -20,6 +20,7 @@ use crate::compare::builds;
 use crate::measure::agent;
 use crate::measure::driver::command::UsersCommand;
 use crate::measure::profile::{self, live};
+use crate::model::Dimension;
 use crate::output::terminal::{self, Detail};
 use crate::remote::job::Job;
 use crate::results::ResultFile;
@@ -33,10 +34,19 @@ use crate::target::user_chain::UserChain;
 const IN_OTHER_BUILD: &str = "in the other build (see --vs-entry, --vs-slot)";
 const FOR_OBJECTS: [&str; 2] = ["objects", "setup"];
 
+/// What is measured in one scenario.
+struct Sides<T> {
+    this: T,
+    other: Option<T>,
+    /// The files that tell the two apart.
+    files: Option<[String; 2]>,
+}
+
 #[derive(Args, Debug)]
 #[command(group = ArgGroup::new("target").conflicts_with_all(FOR_OBJECTS), after_help = "Examples:
   sudo tailcost profile pipeline.o --entry ingress --packet traffic.pcap
   sudo tailcost profile --setup balancer.toml --trace
+  sudo tailcost profile --setup balancer.toml --by function,map
   sudo tailcost profile before.o --vs after.o
   sudo tailcost profile agent.o -- find /usr/include -name bpf.h
   sudo tailcost profile --name ingress --duration 10")]
@@ -53,6 +63,9 @@ pub struct ProfileArgs {
     /// Where to attach a tracing entry, such as kprobe/vfs_read [default: what its section says]
     #[arg(long, value_name = "HOOK")]
     attach_to: Option<String>,
+    /// Split the time further; an object is then sampled for longer [default: programs, and the five dearest lines]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    by: Vec<Dimension>,
     #[command(flatten)]
     trace: TraceArgs,
     #[command(flatten)]
@@ -133,31 +146,37 @@ impl ProfileArgs {
             ));
         }
         let length = self.command().map_or(live::Length::Time(self.duration), live::Length::Command);
-        live::run(selector, &live::Options { length, hertz: self.frequency, statistics: self.stats }, console)
+        let mut result =
+            live::run(selector, &live::Options { length, hertz: self.frequency, statistics: self.stats }, console)?;
+        result.add_breakdown(self.by.clone());
+        Ok(result)
     }
 
     /// Reads both sides of a scenario.
-    fn read<T>(&self, plan: &Plan, scenario: &Request, read: impl Fn(&Request) -> Result<T>) -> Result<(T, Option<T>)> {
-        let this = read(&plan.request(scenario))?;
-        let other =
-            self.other.request(plan, scenario)?.map(|request| read(&request).context(IN_OTHER_BUILD)).transpose()?;
-        Ok((this, other))
+    fn read<T>(&self, plan: &Plan, scenario: &Request, read: impl Fn(&Request) -> Result<T>) -> Result<Sides<T>> {
+        let request = plan.request(scenario);
+        let this = read(&request)?;
+        let other = self.other.request(plan, scenario)?;
+        let files =
+            other.as_ref().and_then(|other| self.other.files(&request, other, self.setup.file.setup.as_deref()));
+        Ok(Sides { this, other: other.map(|request| read(&request).context(IN_OTHER_BUILD)).transpose()?, files })
     }
 
     fn on_packets(&self, plan: &Plan, running: Option<&RunningState>, console: &Console) -> Result<ResultFile> {
         let read = |scenario: &Request| self.read(plan, scenario, |request| UserChain::read(request, running));
-        plan.measure(console, read, |(chain, other)| {
+        plan.measure(console, read, |Sides { this: chain, other, files }| {
             let chains: Vec<&UserChain> = std::iter::once(&chain).chain(&other).collect();
             self.setup.with_venue(&chains, self.input.netns.as_deref(), console, |venue| {
                 if self.trace.is_given() {
                     let traces = trace::packet::follow(&chain, self.trace.number().unwrap_or(1), venue)?;
                     return self.trace.conclude(plan, &chain.setup, &traces);
                 }
-                let mut result = profile::run(&chain, other.as_ref(), &self.sampling.sampling(), venue)?;
+                let mut result = profile::run(&chain, other.as_ref(), &self.by, &self.sampling.sampling(), venue)?;
                 if let Some(other) = &other {
                     self.other.warn(&chain.setup, &other.setup, chain.has_input_of(other), &mut result);
                 }
-                self.other.judge(&mut result);
+                result.add_breakdown(self.by.clone());
+                self.other.judge(files, &mut result);
                 Ok(result)
             })
         })
@@ -175,19 +194,26 @@ impl ProfileArgs {
             console::warning("the command runs to its end, so this ignores --max-time; Ctrl-C keeps what was measured");
         }
         let read = |scenario: &Request| self.read(plan, scenario, |request| Agent::read(request, running));
-        plan.measure(console, read, |(this, other)| {
+        plan.measure(console, read, |Sides { this, other, files }| {
             let agents: Vec<&Agent> = std::iter::once(&this).chain(&other).collect();
             self.setup.with_agents_venue(&agents, console, |venue| {
                 if self.trace.is_given() {
                     let traces = agent::trace::follow(&this, command, self.trace.number(), venue)?;
                     return self.trace.conclude(plan, &this.setup, &traces);
                 }
-                let mut result =
-                    agent::command::run(&this, other.as_ref(), command, self.sampling.sampling().seed(), venue)?;
+                let mut result = agent::command::run(
+                    &this,
+                    other.as_ref(),
+                    command,
+                    self.sampling.sampling().seed(),
+                    !self.by.is_empty(),
+                    venue,
+                )?;
                 if let Some(other) = &other {
                     self.other.warn(&this.setup, &other.setup, true, &mut result);
                 }
-                self.other.judge(&mut result);
+                result.add_breakdown(self.by.clone());
+                self.other.judge(files, &mut result);
                 Ok(result)
             })
         })

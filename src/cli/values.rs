@@ -10,7 +10,7 @@ use crate::bpf::prog_type::ProgType;
 use crate::measure::driver::packet_timer::TimerKind;
 use crate::measure::driver::sys_enter::Attach;
 use crate::measure::driver::traffic::Protocol;
-use crate::model::{Arch, Kind};
+use crate::model::{Arch, Dimension, Kind};
 use crate::output::{compare, export};
 use crate::remote::cmdline::Mitigations;
 use crate::remote::guest::options::ClockChoice;
@@ -104,6 +104,16 @@ value_enum!(export::Format, named by Into::into, {
     Benchstat => "Go's benchmark text, a line for each sample",
     Bencher => "Bencher Metric Format",
     GithubBenchmark => "github-action-benchmark's customSmallerIsBetter, so without throughputs",
+    Folded => "A profile's stacks, for flamegraph.pl, inferno and speedscope",
+    Pprof => "A profile's stacks, for pprof",
+});
+
+value_enum!(Dimension, named by Into::into, {
+    Program => "Each program, with all that it calls",
+    Function => "Each function, inlined or not, with the helpers that it calls",
+    Line => "Each source line, with the helpers that it calls",
+    Helper => "Each helper and kfunc, and the lines that call it",
+    Map => "Each map, and the lines that use it",
 });
 
 impl ValueEnum for Arch {

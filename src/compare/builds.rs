@@ -2,6 +2,7 @@
 
 use super::behaviour::Changes;
 use super::change::{self, Basis, Threshold, Verdict};
+use super::shifts::{self, Parts, Shift, Whole};
 use crate::model::{Metric, Unit, WarningCode};
 use crate::results::ResultFile;
 use crate::stats::Estimate;
@@ -16,6 +17,9 @@ pub struct BuildComparison {
     pub unit: Unit,
     pub threshold: Threshold,
     pub behaviour: Changes,
+    pub shifts: Vec<Shift>,
+    /// What to call the first build and the other.
+    pub names: [String; 2],
     pub verdict: Verdict,
 }
 
@@ -33,7 +37,11 @@ impl BuildComparison {
         let cost_verdict = change::judge(change, Basis::Samples, first, &threshold);
         let behaviour = Changes::of_other_build(result, other);
         let fails = behaviour.fail_the_gate() && !other.allow_changed_verdict;
+        let whole = Whole { old: first.value, new: first.value + change.value, change, unit: &difference.unit };
+        let of_other = Parts { result, own_time: Metric::VsSelfTime, stacks: other.stacks.as_ref() };
         Some(BuildComparison {
+            shifts: shifts::between(Parts::of(result), of_other, &whole),
+            names: other.names().map(str::to_owned),
             change,
             change_percent: change.scaled(100.0 / first.value),
             unit: difference.unit.clone(),

@@ -12,6 +12,7 @@ use super::row::Options;
 use super::sides::{Pair, Pairing, Side};
 use super::vote::{self, Group, Outlier, Tally};
 use crate::results::ResultFile;
+use crate::util::files;
 
 /// All that `compare` found.
 #[derive(Debug, Serialize)]
@@ -92,6 +93,10 @@ fn compare_pair(&Pair { old, new }: &Pair, options: &Options) -> Result<Comparis
     if comparison.old == comparison.new && old.name != new.name {
         comparison.old = old.name.clone();
         comparison.new = new.name.clone();
+    } else if comparison.old == comparison.new
+        && let Some(names) = files::names_apart([&old.path, &new.path])
+    {
+        [comparison.old, comparison.new] = names;
     }
     Ok(comparison)
 }

@@ -15,5 +15,6 @@ mod live;
 pub mod pair;
 pub mod pool;
 pub mod row;
+pub mod shifts;
 pub mod sides;
 pub mod vote;

@@ -13,6 +13,7 @@ use super::doubt;
 use super::footing::Footing;
 use super::live::{self, CPU_TIME_CAVEAT};
 use super::row::{Options, Row};
+use super::shifts::{self, Parts, Shift, Whole};
 use crate::model::{Metric, Param};
 use crate::results::{Identity, Measurement, ResultFile};
 use crate::util::text::{counted, distinct};
@@ -49,6 +50,8 @@ pub struct Comparison {
     #[serde(skip_serializing_if = "Changes::is_empty")]
     pub behaviour: Changes,
     pub code: Vec<CodeChange>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shifts: Vec<Shift>,
     pub notes: Vec<String>,
 }
 
@@ -97,9 +100,29 @@ pub fn compare(old: &ResultFile, new: &ResultFile, options: &Options) -> Result<
         lacking: matching.lacking,
         behaviour,
         code: code_changes(old, new),
+        shifts: shifts_behind(&rows, old, new),
         notes: notes(old, new, &rows, &deciding, options),
         measurements: rows,
     })
+}
+
+/// Where the difference lies in each whole chain that decides.
+fn shifts_behind(rows: &[Row], old: &ResultFile, new: &ResultFile) -> Vec<Shift> {
+    let is_of_whole_chain = |row: &&Row| {
+        [Metric::PerRun, Metric::CpuTime].iter().any(|metric| row.metric == metric.name())
+            && row.params.get(Param::Program).is_none()
+    };
+    let sides = [old, new].map(ResultFile::parts);
+    let mut all = Vec::new();
+    for row in rows.iter().filter(|row| row.gates).filter(is_of_whole_chain) {
+        let scenario = row.params.get(Param::Scenario);
+        let parts = sides.each_ref().map(|parts| parts.iter().find(|(name, _)| *name == scenario || parts.len() == 1));
+        let [Some((_, old)), Some((_, new))] = parts else { continue };
+        let whole = Whole { old: row.old.value, new: row.new.value, change: row.change, unit: &row.unit };
+        let found = shifts::between(Parts::of(old), Parts::of(new), &whole);
+        all.extend(found.into_iter().map(|shift| Shift { scenario: scenario.clone(), ..shift }));
+    }
+    all
 }
 
 fn check_same_clock(old: &ResultFile, new: &ResultFile) -> Result<()> {

@@ -19,7 +19,7 @@ impl Side {
         let runs: Vec<ResultFile> = self.results.into_iter().map(|named| named.result).collect();
         let mut result = pool(&runs)?;
         result.label = name.clone();
-        Ok(Side { results: vec![NamedResult { name, result }], is_folder: false })
+        Ok(Side { results: vec![NamedResult { path: name.clone().into(), name, result }], is_folder: false })
     }
 
     fn find(&self, name: &str) -> Option<&NamedResult> {

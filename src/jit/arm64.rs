@@ -3,8 +3,8 @@
 use capstone::arch::arm64::ArchMode;
 use capstone::prelude::*;
 
-use super::code::Site;
-use super::decoder::{Decoder, Line};
+use super::code::{PlacedSite, Site};
+use super::decoder::{Decoder, Line, Role};
 use crate::model::Ending;
 
 pub struct Arm64;
@@ -16,19 +16,41 @@ impl Decoder for Arm64 {
 
     /// Jump tables and the stub after a function branch through a register too, but only a tail call first loads
     /// the program and leaves if there is none.
-    fn sites(&self, lines: &[Line]) -> Vec<Site> {
+    fn placed_sites(&self, lines: &[Line]) -> Vec<PlacedSite> {
         let mut sites = Vec::new();
         let mut slot_tested = false;
+        let mut bounds_test = None;
         for line in lines {
+            if line.is("ldr", "w10, [x1") {
+                bounds_test = Some(line.address);
+            }
             // x11 is the JIT's own: no BPF register lives there.
             if line.is("cbz", "x11,") {
                 slot_tested = true;
             } else if line.mnemonic == "br" && slot_tested {
-                sites.push(Site::indirect(Ending::PlainJump));
+                let code = bounds_test.take().unwrap_or(line.address)..line.end();
+                sites.push(PlacedSite { site: Site::indirect(Ending::PlainJump), code });
                 slot_tested = false;
             }
         }
         sites
+    }
+
+    fn role(&self, line: &Line) -> Role {
+        match (line.mnemonic.as_str(), line.first_operand()) {
+            // BPF has no instruction that stores a pair. Its frame pointer is x25.
+            ("stp", _) | ("sub", "sp") | ("mov", "x25") => Role::BuildsFrame,
+            ("nop" | "bti" | "paciasp" | "hint", _) | ("mov" | "add" | "sub", "x9" | "x26" | "x27" | "x29") => {
+                Role::FitsPrologue
+            }
+            ("bl" | "blr", _) => Role::Call,
+            ("mov" | "movk", "x0") if line.operands.contains('#') => Role::PassesMapOrKey,
+            ("mov" | "add" | "sub", "x1") => Role::PassesMapOrKey,
+            _ if line.is("ldr", "w7, [x1") || line.is("ldr", "w8, [x1") => Role::LoadsKey,
+            ("b.hs", _) => Role::BranchesIfAtLeast,
+            ("b", _) => Role::Jump,
+            _ => Role::Other,
+        }
     }
 
     fn names_code(&self, line: &Line) -> bool {

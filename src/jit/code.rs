@@ -41,6 +41,14 @@ pub struct Site {
     pub ending: Option<Ending>,
 }
 
+/// A site, and where it lies.
+#[derive(Clone, Debug)]
+pub struct PlacedSite {
+    pub site: Site,
+    /// From its first test to its jump.
+    pub code: Range<u64>,
+}
+
 impl Site {
     pub(super) fn direct(target: Option<u64>) -> Site {
         Site { form: Form::Direct, target, ending: None }

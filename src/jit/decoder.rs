@@ -2,7 +2,7 @@
 
 use capstone::{Capstone, CsResult};
 
-use super::code::{Code, Site};
+use super::code::{Code, PlacedSite, Site};
 use crate::util::text::integer;
 
 /// One disassembled instruction.
@@ -18,6 +18,11 @@ impl Line {
     /// Whether it has this mnemonic, and its operands start so.
     pub fn is(&self, mnemonic: &str, operands: &str) -> bool {
         self.mnemonic == mnemonic && self.operands.starts_with(operands)
+    }
+
+    /// The address of the next instruction.
+    pub fn end(&self) -> u64 {
+        self.address + self.length as u64
     }
 
     pub fn text(&self) -> String {
@@ -47,11 +52,34 @@ impl Line {
     }
 }
 
+/// What an instruction is for, as far as the search for a function's landmarks must know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It saves a register or makes room on the stack.
+    BuildsFrame,
+    /// It does not, but a prologue may have it.
+    FitsPrologue,
+    Call,
+    /// It puts a map, or the address of a key on the stack, in the register of that argument.
+    PassesMapOrKey,
+    /// It reads the 32 bits that the second argument points to.
+    LoadsKey,
+    BranchesIfAtLeast,
+    Jump,
+    Other,
+}
+
 pub trait Decoder {
     fn disassembler(&self) -> CsResult<Capstone>;
 
     /// The tail calls in one function, in order.
-    fn sites(&self, lines: &[Line]) -> Vec<Site>;
+    fn placed_sites(&self, lines: &[Line]) -> Vec<PlacedSite>;
+
+    fn sites(&self, lines: &[Line]) -> Vec<Site> {
+        self.placed_sites(lines).into_iter().map(|placed| placed.site).collect()
+    }
+
+    fn role(&self, line: &Line) -> Role;
 
     /// Whether the last operand is the address of code.
     fn names_code(&self, line: &Line) -> bool;

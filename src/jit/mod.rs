@@ -5,6 +5,7 @@
 mod arm64;
 mod code;
 mod decoder;
+mod landmarks;
 mod listing;
 mod x86_64;
 
@@ -13,6 +14,7 @@ use crate::model::Arch;
 
 pub use self::code::{Code, Site};
 pub use self::decoder::Line;
+pub use self::landmarks::{CallCode, Landmarks};
 pub use self::x86_64::{KERNEL_ADDRESSES, inline_ending};
 
 fn decoder(arch: Arch) -> Option<&'static dyn Decoder> {
@@ -36,6 +38,12 @@ pub fn sites(arch: Arch, functions: &[Code]) -> Option<Vec<Site>> {
         sites.extend(decoder.sites(&decoder.disassemble(code)?));
     }
     Some(sites)
+}
+
+/// The landmarks of a function. It has none if the architecture has no decoder.
+pub fn landmarks(arch: Arch, code: &Code) -> Landmarks {
+    let found = decoder(arch).and_then(|decoder| Some(Landmarks::of(decoder, &decoder.disassemble(code)?)));
+    found.unwrap_or_default()
 }
 
 /// How long a function is, to hold against another load of it: its instructions before the last return, or its bytes

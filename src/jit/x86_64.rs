@@ -8,12 +8,15 @@ use std::ops::Range;
 use capstone::arch::x86::ArchMode;
 use capstone::prelude::*;
 
-use super::code::Site;
-use super::decoder::{Decoder, Line};
+use super::code::{PlacedSite, Site};
+use super::decoder::{Decoder, Line, Role};
 use crate::model::{Ending, Hops};
 
 /// The kernel's part of the address space, short of the values that are more likely small negative numbers.
 pub const KERNEL_ADDRESSES: Range<u64> = 0xff00_0000_0000_0000..0xffff_ffff_ff00_0000;
+
+/// An indirect site cuts its index to 32 bits, compares it and branches.
+const BOUNDS_TEST: usize = 3;
 
 pub struct X86_64;
 
@@ -22,8 +25,24 @@ impl Decoder for X86_64 {
         Capstone::new().x86().mode(ArchMode::Mode64).build()
     }
 
-    fn sites(&self, lines: &[Line]) -> Vec<Site> {
+    fn placed_sites(&self, lines: &[Line]) -> Vec<PlacedSite> {
         (0..lines.len()).filter_map(|at| site_at(&lines[..at], &lines[at..])).collect()
+    }
+
+    fn role(&self, line: &Line) -> Role {
+        match (line.mnemonic.as_str(), line.first_operand()) {
+            // Division saves rax and rdx too, but only after the body has begun.
+            ("push", _) | ("sub", "rsp") => Role::BuildsFrame,
+            ("mov", "rbp") => Role::BuildsFrame,
+            ("nop" | "endbr64" | "ja", _) | ("xor" | "cmp", "rax" | "eax") => Role::FitsPrologue,
+            _ if line.is("mov", "rax, rsp") => Role::FitsPrologue,
+            ("call", _) => Role::Call,
+            ("movabs", "rdi") | ("mov" | "add", "rsi") if !line.operands.contains('[') => Role::PassesMapOrKey,
+            _ if line.is("mov", "eax, dword ptr [rsi]") => Role::LoadsKey,
+            ("jae", _) => Role::BranchesIfAtLeast,
+            ("jmp", _) => Role::Jump,
+            _ => Role::Other,
+        }
     }
 
     fn names_code(&self, line: &Line) -> bool {
@@ -45,7 +64,7 @@ impl Decoder for X86_64 {
 }
 
 /// The site whose test of the count starts `lines`, if there is one.
-fn site_at(before: &[Line], lines: &[Line]) -> Option<Site> {
+fn site_at(before: &[Line], lines: &[Line]) -> Option<PlacedSite> {
     let [load, compare, leave, rest @ ..] = lines else { return None };
     let reads_count = reads_count_by_pointer(load, compare) || reads_count_in_frame(load, compare, rest);
     if !reads_count || !leaves_at_limit(compare, leave) {
@@ -57,10 +76,12 @@ fn site_at(before: &[Line], lines: &[Line]) -> Option<Site> {
     let jumps_to = last.number().filter(|_| last.mnemonic == "jmp");
     if ends_with_bounds_test(before) {
         let elsewhere = if jumps_to.is_some() { Ending::Thunk } else { Ending::Unknown };
-        return Some(Site::indirect(inline_ending(previous, last).unwrap_or(elsewhere)));
+        let site = Site::indirect(inline_ending(previous, last).unwrap_or(elsewhere));
+        return Some(PlacedSite { site, code: before[before.len().saturating_sub(BOUNDS_TEST)].address..last.end() });
     }
     // A direct site's last instruction is the one that the kernel patches when the slot changes.
-    (jumps_to.is_some() || last.mnemonic == "nop").then(|| Site::direct(jumps_to))
+    (jumps_to.is_some() || last.mnemonic == "nop")
+        .then(|| PlacedSite { site: Site::direct(jumps_to), code: load.address..last.end() })
 }
 
 /// The indirect jump that `last` makes with no thunk, if it makes one.

@@ -197,6 +197,16 @@ impl LinkedProgram<'_> {
         unsafe { records(bpf::bpf_program__line_info(program), bpf::bpf_program__line_info_cnt(program)) }
     }
 
+    /// Gives each line record another `line_col`, from its old one and its place among those of its function.
+    pub fn renumber_lines(&mut self, renumber: impl Fn(u32, usize) -> u32) {
+        let starts: Vec<u32> = self.func_info().iter().map(|function| function.insn_off).collect();
+        for in_function in self.line_info().chunk_by_mut(|_, next| starts.binary_search(&next.insn_off).is_err()) {
+            for (place, record) in in_function.iter_mut().enumerate() {
+                record.line_col = renumber(record.line_col, place);
+            }
+        }
+    }
+
     /// Replaces the instructions, and moves the records of functions and source lines with them.
     pub fn replace(&mut self, patched: &Patched) -> Result<()> {
         let moved = |old: u32| -> Result<u32> {

@@ -6,6 +6,7 @@
 #![allow(unsafe_code, reason = "this module is the boundary with the kernel and libbpf")]
 
 pub mod attach_type;
+pub mod attachments;
 mod btf;
 pub mod buffers;
 pub mod child;

@@ -1,7 +1,8 @@
 //! perf events, and programs attached through them to tracepoints, probes and timers.
 
 use std::ffi::CStr;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::Path;
 
@@ -31,16 +32,48 @@ pub(super) fn open(mut attributes: perf_event_attr, scope: Scope) -> io::Result<
     unsafe { owned(perf_event_open(&mut attributes, pid, cpu, -1, perf::PERF_FLAG_FD_CLOEXEC.into())) }
 }
 
-pub(super) fn attributes(event_type: u32, config: u64) -> perf_event_attr {
+fn attributes(event_type: u32, config: u64) -> perf_event_attr {
     perf_event_attr { type_: event_type, config, ..perf_event_attr::default() }
 }
 
-pub(super) fn cycles() -> perf_event_attr {
-    attributes(perf::PERF_TYPE_HARDWARE, perf::PERF_COUNT_HW_CPU_CYCLES.into())
+/// What an event counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counter {
+    /// The nanoseconds of a timer, which cannot interrupt code that has switched interrupts off.
+    Timer,
+    Cycles,
+    /// It opens, and never counts.
+    #[cfg(test)]
+    Dummy,
+}
+
+impl Counter {
+    pub(super) fn attributes(self) -> perf_event_attr {
+        match self {
+            Counter::Timer => attributes(perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_CPU_CLOCK.into()),
+            Counter::Cycles => attributes(perf::PERF_TYPE_HARDWARE, perf::PERF_COUNT_HW_CPU_CYCLES.into()),
+            #[cfg(test)]
+            Counter::Dummy => attributes(perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_DUMMY.into()),
+        }
+    }
+
+    /// What perf calls it.
+    pub fn name(self) -> &'static str {
+        if self == Counter::Timer { "cpu-clock" } else { "cycles" }
+    }
+
+    /// What it counts while `work` is done.
+    pub fn count(self, scope: Scope, work: impl FnOnce()) -> io::Result<u64> {
+        let mut event = File::from(open(self.attributes(), scope)?);
+        work();
+        let mut count = [0; size_of::<u64>()];
+        event.read_exact(&mut count)?;
+        Ok(u64::from_ne_bytes(count))
+    }
 }
 
 pub fn has_cycle_counter() -> bool {
-    open(cycles(), Scope::ThisThread).is_ok()
+    Counter::Cycles.count(Scope::ThisThread, || ()).is_ok_and(|count| count > 0)
 }
 
 /// Where a probe fires, as bit 0 of its event's `config`.
@@ -96,7 +129,7 @@ impl Hook {
 
     /// Runs the program this many times a second on one CPU.
     pub fn timer(cpu: CpuId, hertz: u64, program: &Program) -> io::Result<Hook> {
-        let mut attributes = attributes(perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_CPU_CLOCK.into());
+        let mut attributes = Counter::Timer.attributes();
         attributes.__bindgen_anon_1.sample_freq = hertz;
         attributes.set_freq(1);
         Hook::attach_on(cpu, attributes, Some(program))

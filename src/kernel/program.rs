@@ -8,7 +8,7 @@ use libbpf_sys as bpf;
 
 use super::attach_type::{AttachType, Hook};
 use super::load_error::LoadError;
-use super::sys::{c_string, check, open_pin, options, owned};
+use super::sys::{self, c_string, open_pin, options, owned};
 use super::{btf, host};
 use crate::bpf::patch;
 use crate::bpf::prog_type::BpfProgType;
@@ -124,15 +124,6 @@ impl Program {
 
     /// The ids of all programs in the kernel.
     pub fn ids() -> io::Result<Vec<ProgramId>> {
-        let mut ids = Vec::new();
-        let mut id = 0;
-        loop {
-            // SAFETY: writes one integer.
-            match check(unsafe { bpf::bpf_prog_get_next_id(id, &mut id) }) {
-                Ok(_) => ids.push(ProgramId(id)),
-                Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(ids),
-                Err(error) => return Err(error),
-            }
-        }
+        Ok(sys::ids(bpf::bpf_prog_get_next_id)?.into_iter().map(ProgramId).collect())
     }
 }

@@ -1,6 +1,7 @@
 //! Reading a loaded program back: its counters, its instructions, its machine code and its BTF.
 
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd};
 use std::time::Duration;
 
@@ -22,6 +23,8 @@ pub struct ProgramInfo {
     pub name: String,
     pub prog_type: BpfProgType,
     pub jited: bool,
+    /// Whether BTF describes a function besides the main one. Only such a function can be replaced.
+    pub has_functions: bool,
     /// The kernel counts these two only while someone has run-time statistics on.
     pub runs: u64,
     pub run_time: Duration,
@@ -31,6 +34,8 @@ pub struct DebugInfo {
     pub btf: Vec<u8>,
     pub functions: Vec<bpf::bpf_func_info>,
     pub lines: Vec<bpf::bpf_line_info>,
+    /// Where the jited code of each line starts. It is empty if the kernel hides that.
+    pub line_addresses: Vec<u64>,
 }
 
 /// Whether the kernel rounded these addresses down. An old release alone does not tell, since vendors backport.
@@ -62,6 +67,7 @@ impl Program {
             name: sys::name(&info.name),
             prog_type: BpfProgType(info.type_),
             jited: info.jited_prog_len > 0,
+            has_functions: info.nr_func_info > 1,
             runs: info.run_cnt,
             run_time: Duration::from_nanos(info.run_time_ns),
         })
@@ -103,6 +109,26 @@ impl Program {
         Ok(Some(functions))
     }
 
+    /// Where each function's jited code lies. It is empty if the JIT is off, or the kernel does not tell.
+    pub fn code_ranges(&self) -> io::Result<Vec<Range<u64>>> {
+        let bpf::bpf_prog_info { nr_jited_ksyms, nr_jited_func_lens, .. } = self.sizes()?;
+        let mut addresses = vec![0u64; nr_jited_ksyms as usize];
+        let mut lengths = vec![0u32; nr_jited_func_lens as usize];
+        let request = bpf::bpf_prog_info {
+            nr_jited_ksyms,
+            nr_jited_func_lens,
+            jited_ksyms: addresses.as_mut_ptr() as u64,
+            jited_func_lens: lengths.as_mut_ptr() as u64,
+            ..Default::default()
+        };
+        // SAFETY: each buffer is as long as its count.
+        unsafe { self.query(request) }?;
+        if lengths.contains(&0) || addresses.contains(&0) || are_only_pages(&addresses, host::is_before(Series(5, 0))) {
+            return Ok(Vec::new());
+        }
+        Ok(addresses.into_iter().zip(lengths).map(|(start, length)| start..start + u64::from(length)).collect())
+    }
+
     pub fn map_ids(&self) -> io::Result<Vec<MapId>> {
         let nr_map_ids = self.sizes()?.nr_map_ids;
         let mut ids = vec![0u32; nr_map_ids as usize];
@@ -128,13 +154,17 @@ impl Program {
 
     /// The program's BTF with its function and line records, if it has any.
     pub fn debug_info(&self) -> io::Result<Option<DebugInfo>> {
-        let bpf::bpf_prog_info { btf_id, nr_func_info, nr_line_info, .. } = self.sizes()?;
+        let bpf::bpf_prog_info { btf_id, nr_func_info, nr_line_info, nr_jited_line_info, .. } = self.sizes()?;
         if btf_id == 0 {
             return Ok(None);
         }
         let mut functions = vec![bpf::bpf_func_info::default(); nr_func_info as usize];
         let mut lines = vec![bpf::bpf_line_info::default(); nr_line_info as usize];
+        let mut line_addresses = vec![0u64; nr_jited_line_info as usize];
         let request = bpf::bpf_prog_info {
+            nr_jited_line_info,
+            jited_line_info: line_addresses.as_mut_ptr() as u64,
+            jited_line_info_rec_size: size_of::<u64>() as u32,
             nr_func_info,
             nr_line_info,
             func_info: functions.as_mut_ptr() as u64,
@@ -144,8 +174,10 @@ impl Program {
             ..Default::default()
         };
         // SAFETY: each buffer is as long as its count.
-        unsafe { self.query(request) }?;
-        Ok(Some(DebugInfo { btf: btf::raw_by_id(btf_id)?, functions, lines }))
+        if unsafe { self.query(request) }?.jited_line_info == 0 {
+            line_addresses.clear();
+        }
+        Ok(Some(DebugInfo { btf: btf::raw_by_id(btf_id)?, functions, lines, line_addresses }))
     }
 }
 

@@ -49,6 +49,20 @@ pub fn open_pin(path: &Path, kind: &str, file_flags: u32) -> io::Result<OwnedFd>
     if found.to_string_lossy().ends_with(kind) { Ok(fd) } else { Err(io::ErrorKind::InvalidData.into()) }
 }
 
+/// All ids of one kind of object, from libbpf's call for the next.
+pub fn ids(next: unsafe extern "C" fn(u32, *mut u32) -> c_int) -> io::Result<Vec<u32>> {
+    let mut ids = Vec::new();
+    let mut id = 0;
+    loop {
+        // SAFETY: each such call writes one integer.
+        match check(unsafe { next(id, &mut id) }) {
+            Ok(_) => ids.push(id),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(ids),
+            Err(error) => return Err(error),
+        }
+    }
+}
+
 /// An error's text without its number.
 pub fn reason(error: &io::Error) -> String {
     match error.raw_os_error() {

@@ -15,4 +15,6 @@ pub mod profile;
 pub mod replay;
 pub mod sampling;
 pub mod spread;
+mod stacks;
 pub mod syscall;
+pub mod top;

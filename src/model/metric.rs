@@ -63,12 +63,16 @@ pub enum Metric {
     SelfTime,
     /// One program's time, as a share of one CPU.
     CpuTime,
+    /// The share of a chain's samples that fell in its sites, its thunks and the prologues that hops lead to.
+    HopShare,
     HopsPerRun,
     /// The part of `per_run` that the hops take, estimated from built-in chains.
     TailCallTime,
     /// `per_run` of the build that `--vs` names.
     VsPerRun,
     VsHopsPerRun,
+    /// `self_time` in that build, where instructions are counted.
+    VsSelfTime,
     /// `vs_per_run` less `per_run`, taken load by load.
     VsDifference,
 
@@ -145,10 +149,12 @@ impl Metric {
             Metric::Share => (Percent, Lower, "share", For(&[(Profile, Live)])),
             Metric::SelfTime => (Cost, Lower, "own ns", Never),
             Metric::CpuTime => (Percent, Lower, "% of a CPU", Never),
+            Metric::HopShare => (Percent, Lower, "in the hops and their thunks", Never),
             Metric::HopsPerRun => (Count, Lower, "hops per run", Never),
             Metric::TailCallTime => (Cost, Lower, "in the hops (estimate)", Never),
             Metric::VsPerRun => (Cost, Lower, "other build, per run", Never),
             Metric::VsHopsPerRun => (Count, Lower, "other build, hops per run", Never),
+            Metric::VsSelfTime => (Cost, Lower, "other build, own", Never),
             Metric::VsDifference => (Cost, Lower, "other build, difference", Never),
             Metric::ReplayError => (Percent, Lower, "replay is off by", Never),
             Metric::Saving => (Cost, Higher, "saving", Never),

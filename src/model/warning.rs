@@ -81,6 +81,8 @@ pub enum WarningCode {
     InstrumentShift,
     /// Time could not be split by program.
     NoShares,
+    /// Each program's instructions could not be counted exactly.
+    NotCounted,
     /// Two builds return different values.
     VerdictsDiffer,
     /// Two builds leave different packets.
@@ -95,6 +97,8 @@ pub enum WarningCode {
     /// Programs came into a running chain's slots meanwhile.
     SlotsChanged,
 
+    /// A prog array of a running chain holds no program.
+    EmptyArray,
     /// Runs from different machines were pooled.
     PooledUnlike,
     /// An imported table has too few lengths for a cost per hop.

@@ -30,7 +30,7 @@ const VLEN_MASK: u32 = 0xffff;
 /// The kernel's `BTF_MEMBER_BIT_OFFSET` takes this many low bits of a member's `offset`. The rest are a bitfield's size.
 const BIT_OFFSET_BITS: u32 = 24;
 /// A line record has the column in this many low bits, and the line above them.
-const COLUMN_BITS: u32 = 10;
+pub(super) const COLUMN_BITS: u32 = 10;
 
 /// A type's number. The first type has 1, and 0 is `void`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

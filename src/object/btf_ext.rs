@@ -61,6 +61,12 @@ impl<'a> BtfExt<'a> {
         self.btf.source(file_name_off, line_col)
     }
 
+    /// Those of `insns` that have a line record, each with its `line_col`.
+    pub fn lines(&self, section: &str, insns: Range<usize>) -> Vec<(usize, u32)> {
+        let records = self.lines.get(section).into_iter().flat_map(|records| records.range(insns.clone()));
+        records.filter_map(|(insn, record)| Some((*insn, record.u32(offset_of!(bpf_line_info, line_col))?))).collect()
+    }
+
     /// Those of `insns` that have a CO-RE relocation.
     pub fn core_relocated(&self, section: &str, insns: Range<usize>) -> Vec<usize> {
         match self.core_relocations.get(section) {

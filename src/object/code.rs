@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::btf::Btf;
 use super::btf_ext::BtfExt;
-use super::dwarf::WrapperCalls;
+use super::dwarf::{InlinedCall, InlinedCalls};
 use super::elf_file::{ElfFile, Relocation, Section};
 use super::extents::{Extent, Extents};
 use super::maps::Maps;
@@ -21,7 +21,7 @@ pub struct Linker<'a> {
     pub extents: Extents,
     pub maps: Maps,
     /// DWARF is slow to read, so that waits until a site needs it.
-    wrapper_calls: OnceCell<WrapperCalls>,
+    wrapper_calls: OnceCell<InlinedCalls>,
 }
 
 impl<'a> Linker<'a> {
@@ -132,8 +132,8 @@ impl<'a> Linker<'a> {
         if !source.file.ends_with(".h") {
             return Some(source);
         }
-        let wrapper_calls = self.wrapper_calls.get_or_init(|| WrapperCalls::of(self.elf));
-        Some(wrapper_calls.outermost(extent.section, insn).unwrap_or(source))
+        let wrapper_calls = self.wrapper_calls.get_or_init(|| InlinedCalls::of(self.elf, InlinedCall::is_of_wrapper));
+        Some(wrapper_calls.around(extent.section, insn).next().map_or(source, |call| call.called_from.clone()))
     }
 
     fn apply_relocations(&self, functions: &mut [Function]) -> Result<()> {

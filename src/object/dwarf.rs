@@ -1,5 +1,4 @@
-//! What DWARF has and BTF lacks: where a wrapper such as `bpf_tail_call_static` was called from, and the enums that no
-//! map or global is of.
+//! What DWARF has and BTF lacks: the functions that were inlined, and the enums that no map or global is of.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,10 +10,10 @@ use super::Source;
 use super::elf_file::{ElfFile, Section};
 use crate::bpf::insn::Insn;
 
-/// These two limits bound the work. Past them, the remaining sites keep the line that BTF gives.
+/// These two limits bound the work. Past them, the remaining instructions keep the line that BTF gives.
 const MOST_UNITS: usize = 256;
-const MOST_RANGES: usize = 50_000;
-/// A function counts as a wrapper if its name holds this.
+const MOST_RANGES: usize = 500_000;
+/// A function counts as a wrapper of a site, as `bpf_tail_call_static` is, if its name holds this.
 const WRAPPER_WORD: &str = "tail_call";
 /// The widths of the two kinds of field that DWARF has relocations for.
 const ADDRESS_BYTES: usize = 8;
@@ -22,40 +21,51 @@ const SECTION_OFFSET_BYTES: usize = 4;
 
 type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
 
-/// One stretch of the code of an inlined wrapper.
-struct WrapperCall {
-    addresses: Range<u64>,
-    called_from: Source,
+/// A call that the compiler replaced by the function's code.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InlinedCall {
+    pub function: String,
+    pub called_from: Source,
 }
 
-/// The inlined calls of wrappers, each before those within it.
+impl InlinedCall {
+    pub fn is_of_wrapper(&self) -> bool {
+        self.function.contains(WRAPPER_WORD)
+    }
+}
+
+/// Inlined calls, each before those within it.
 #[derive(Default)]
-pub struct WrapperCalls(Vec<WrapperCall>);
+pub struct InlinedCalls {
+    calls: Vec<InlinedCall>,
+    /// Each stretch of their code, with the place of its call.
+    stretches: Vec<(Range<u64>, usize)>,
+}
 
-impl WrapperCalls {
+impl InlinedCalls {
     /// Loaders ignore DWARF, so damage to it is no reason to refuse a file.
-    pub fn of(elf: &ElfFile) -> WrapperCalls {
-        WrapperCalls::read(elf).unwrap_or_default()
-    }
-
-    fn read(elf: &ElfFile) -> gimli::Result<WrapperCalls> {
-        let mut calls = Vec::new();
-        for_each_entry(elf, |unit, entry| {
-            let Some(source) = call_of_wrapper(unit, entry) else { return Ok(()) };
-            for range in unit.die_ranges(entry)?.take(MOST_RANGES - calls.len()) {
+    pub fn of(elf: &ElfFile, is_wanted: fn(&InlinedCall) -> bool) -> InlinedCalls {
+        let mut found = InlinedCalls::default();
+        let outcome = for_each_entry(elf, |unit, entry| {
+            let Some(call) = inlined_call(unit, entry).filter(is_wanted) else { return Ok(()) };
+            for range in unit.die_ranges(entry)?.take(MOST_RANGES - found.stretches.len()) {
                 let range = range?;
-                calls.push(WrapperCall { addresses: range.begin..range.end, called_from: source.clone() });
+                found.stretches.push((range.begin..range.end, found.calls.len()));
             }
+            found.calls.push(call);
             Ok(())
-        })?;
-        Ok(WrapperCalls(calls))
+        });
+        outcome.map(|()| found).unwrap_or_default()
     }
 
-    /// The place of the outermost call that holds an instruction of a section.
-    pub fn outermost(&self, section: usize, insn: usize) -> Option<Source> {
+    pub fn is_empty(&self) -> bool {
+        self.stretches.is_empty()
+    }
+
+    /// The calls that hold an instruction of a section, from the outermost in.
+    pub fn around(&self, section: usize, insn: usize) -> impl Iterator<Item = &InlinedCall> {
         let address = address(section, insn * Insn::SIZE);
-        let call = self.0.iter().find(|call| call.addresses.contains(&address))?;
-        Some(call.called_from.clone())
+        self.stretches.iter().filter(move |(code, _)| code.contains(&address)).map(|(_, call)| &self.calls[*call])
     }
 }
 
@@ -131,16 +141,12 @@ fn string<'a>(unit: UnitRef<Reader<'a>>, value: AttributeValue<Reader<'a>>) -> O
     Some(unit.attr_string(value).ok()?.to_string_lossy().into_owned())
 }
 
-/// The place of the call, if the entry is an inlined wrapper.
-fn call_of_wrapper<'a>(unit: UnitRef<Reader<'a>>, entry: &DebuggingInformationEntry<Reader<'a>>) -> Option<Source> {
+fn inlined_call<'a>(unit: UnitRef<Reader<'a>>, entry: &DebuggingInformationEntry<Reader<'a>>) -> Option<InlinedCall> {
     let AttributeValue::FileIndex(file) = entry.attr_value(gimli::DW_AT_call_file)? else { return None };
     let AttributeValue::UnitRef(origin) = entry.attr_value(gimli::DW_AT_abstract_origin)? else { return None };
-    let name = string(unit, unit.entry(origin).ok()?.attr_value(gimli::DW_AT_name)?)?;
+    let function = string(unit, unit.entry(origin).ok()?.attr_value(gimli::DW_AT_name)?)?;
     let line = u32::try_from(entry.attr_value(gimli::DW_AT_call_line)?.udata_value()?).ok()?;
-    if !name.contains(WRAPPER_WORD) || line == 0 {
-        return None;
-    }
-    Some(Source { file: file_path(unit, file)?, line })
+    (line > 0).then_some(InlinedCall { function, called_from: Source { file: file_path(unit, file)?, line } })
 }
 
 /// The path of a file in a unit's line table. An absolute part replaces the parts before it.

@@ -14,6 +14,7 @@ pub mod elf;
 mod elf_file;
 mod extents;
 pub mod flow;
+pub mod inlining;
 pub mod join;
 pub mod layout;
 mod maps;
@@ -68,7 +69,7 @@ pub enum Link {
 }
 
 /// A line of source code.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Source {
     pub file: String,
     pub line: u32,

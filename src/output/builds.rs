@@ -1,27 +1,29 @@
 //! The lines that end `profile --vs`.
 
 use super::prose::{WIDTH, join_blocks, paragraph};
-use super::{behaviour, number};
+use super::{behaviour, number, shifts};
 use crate::compare::builds::BuildComparison;
 use crate::compare::change::Verdict;
 
 pub fn text(comparison: &BuildComparison) -> String {
-    join_blocks(vec![behaviour::of_other_build(&comparison.behaviour), paragraph(&sentence(comparison), WIDTH)])
+    let shifts = shifts::table(&comparison.shifts, comparison.names.each_ref().map(String::as_str));
+    let shifts = shifts.map(|table| table.text()).unwrap_or_default();
+    join_blocks(vec![behaviour::of_other_build(&comparison.behaviour), shifts, paragraph(&sentence(comparison), WIDTH)])
 }
 
 fn sentence(comparison: &BuildComparison) -> String {
-    let BuildComparison { change, change_percent, unit, threshold, verdict, .. } = comparison;
+    let BuildComparison { change, change_percent, unit, threshold, verdict, names: [first, other], .. } = comparison;
     let finding = if change.spans_zero() {
         let (low, high) = change.bounds();
-        format!("costs the same as this one, to within {} {unit}", number::value(high.max(-low), unit))
+        format!("costs the same as {first}, to within {} {unit}", number::value(high.max(-low), unit))
     } else {
         let size = number::signed(*change, unit);
-        format!("differs by {size} {unit} a run, or {}", number::percent_change(*change_percent))
+        format!("differs from {first} by {size} {unit}, or {}", number::percent_change(*change_percent))
     };
     if *verdict == Verdict::BehaviourChanged {
-        return format!("The other build {finding}. Verdict: {verdict}. {}", behaviour::REMEDY);
+        return format!("A run of {other} {finding}. Verdict: {verdict}. {}", behaviour::REMEDY);
     }
-    format!("The other build {finding}. Verdict at a threshold of {threshold}: {verdict}.")
+    format!("A run of {other} {finding}. Verdict at a threshold of {threshold}: {verdict}.")
 }
 
 #[cfg(test)]
@@ -47,7 +49,7 @@ mod tests {
         let comparison = BuildComparison::of(&two_builds(30.0, 2.0)).unwrap();
         assert_eq!(
             sentence(&comparison),
-            "The other build differs by +30.00 ± 2.00 ns a run, or +15.0% ± 1.0%. \
+            "A run of the other build differs from the first build by +30.00 ± 2.00 ns, or +15.0% ± 1.0%. \
              Verdict at a threshold of 5%: slower."
         );
     }
@@ -59,7 +61,7 @@ mod tests {
         let comparison = BuildComparison::of(&result).unwrap();
         assert_eq!(
             sentence(&comparison),
-            "The other build costs the same as this one, to within 5.00 ns. \
+            "A run of the other build costs the same as the first build, to within 5.00 ns. \
              Verdict at a threshold of 2ns: inconclusive."
         );
     }

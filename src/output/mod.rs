@@ -3,7 +3,8 @@
 pub mod across;
 mod behaviour;
 pub mod bisect;
-pub mod builds;
+pub mod breakdown;
+mod builds;
 mod chain;
 pub mod compare;
 mod core;
@@ -22,10 +23,12 @@ pub mod prose;
 mod replay;
 pub mod report;
 mod select;
+mod shifts;
 #[cfg(test)]
 mod snapshots;
 mod spread;
 pub mod syscall;
 pub mod table;
 pub mod terminal;
+pub mod top;
 mod trace;

@@ -1,19 +1,23 @@
 //! The tables of a `profile` result.
 
+use std::collections::BTreeMap;
+
 use super::number::{self, figure_with_unit};
-use super::paths;
 use super::prose::{join_blocks, paragraphs};
 use super::table::{Cell, Table};
-use crate::model::{Metric, Param, Target, Unit};
+use super::{breakdown, paths};
+use crate::model::{Clock, Metric, Param, Target, Unit};
 use crate::results::{Cycles, Params, ResultFile};
+use crate::util::text::{counted, names_by_text};
 
 /// The figures of the whole chain, in the order that they are shown.
-const CHAIN_METRICS: [Metric; 7] = [
+const CHAIN_METRICS: [Metric; 8] = [
     Metric::PerRun,
     Metric::PerSyscall,
     Metric::Throughput,
     Metric::HopsPerRun,
     Metric::TailCallTime,
+    Metric::HopShare,
     Metric::VsPerRun,
     Metric::VsHopsPerRun,
 ];
@@ -29,6 +33,7 @@ pub fn summary(result: &ResultFile) -> String {
     if !programs.is_empty() {
         blocks.push(programs.text());
     }
+    blocks.extend([arrays(result), breakdown::text(result)]);
     if target == Target::Live || params.get(Param::Attach).is_some() {
         blocks.push(live_notes(result));
     }
@@ -60,7 +65,9 @@ fn each_program(result: &ResultFile, params: &Params) -> Table {
     let target = params.target();
     let time_metric = if target == Target::Live { Metric::CpuTime } else { Metric::SelfTime };
     let share_heading = format!("{}, {}", Metric::Share.label(), Unit::Percent);
-    let mut table = Table::new([Param::Program.name(), &share_heading, time_metric.label(), ""]);
+    let is_counted = result.environment.clock == Clock::Instructions && target != Target::Live;
+    let time_heading = if is_counted { "own insns" } else { time_metric.label() };
+    let mut table = Table::new([Param::Program.name(), &share_heading, time_heading, ""]);
     for (share, time) in result.figures(Metric::Share).zip(result.figures(time_metric)) {
         let bar = "#".repeat((share.value * BAR_COLUMNS_PER_PERCENT).round() as usize);
         table.row([
@@ -77,9 +84,36 @@ fn each_program(result: &ResultFile, params: &Params) -> Table {
     {
         let in_programs: f64 = result.figures(time_metric).map(|time| time.value).sum();
         let rest = number::value(per_run.value - in_programs, &per_run.unit);
-        table.row(["(test-run loop, thunks)".into(), Cell::missing(), Cell::figure(rest), "".into()]);
+        table.row(["(test-run loop)".into(), Cell::missing(), Cell::figure(rest), "".into()]);
     }
     table
+}
+
+/// The targets that take the time of each of a running chain's arrays.
+fn arrays(result: &ResultFile) -> String {
+    let shares: BTreeMap<String, f64> = result
+        .figures(Metric::Share)
+        .filter_map(|share| Some((share.params.get(Param::Program)?, share.value)))
+        .collect();
+    let mut lines = Vec::new();
+    for array in &result.arrays {
+        let targets = names_by_text(array.slots.iter().map(|(slot, program)| (slot, program.clone())));
+        let mut busy: Vec<_> =
+            targets.iter().filter_map(|(program, slots)| Some((*shares.get(program)?, program, slots))).collect();
+        busy.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let mut words: Vec<String> = Vec::new();
+        for (share, program, slots) in &busy {
+            let more = if slots.len() > 1 { format!(" and {} more", slots.len() - 1) } else { String::new() };
+            words.push(format!("[{}{more}] {program} {share:.1}%", slots[0]));
+        }
+        match targets.len() - busy.len() {
+            _ if targets.is_empty() => words.push("empty".to_owned()),
+            0 => {}
+            idle => words.push(format!("{} with no sample", counted(idle, "target"))),
+        }
+        lines.push(format!("Array {}: {}", array.name, words.join(", ")));
+    }
+    paragraphs(&lines)
 }
 
 /// What the figures of real events rest on, and how to get the figures that are missing.

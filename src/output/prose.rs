@@ -1,6 +1,7 @@
 //! Running text, for terminals and for Markdown.
 
 use textwrap::{Options, WordSeparator, WordSplitter};
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::util::text::printable;
 
@@ -23,6 +24,20 @@ pub fn paragraph(text: &str, width: usize) -> String {
 /// Wraps each of `texts` for a terminal, with no blank lines between them.
 pub fn paragraphs(texts: &[String]) -> String {
     texts.iter().map(|text| paragraph(text, WIDTH)).collect()
+}
+
+/// `text` on one line, cut to this many columns. An ellipsis shows the cut.
+pub fn shortened(text: &str, width: usize) -> String {
+    let mut text = printable(text);
+    if text.width() > width {
+        let mut columns = 0;
+        text.retain(|c| {
+            columns += c.width().unwrap_or(0);
+            columns < width
+        });
+        text.extend((width > 0).then_some('…'));
+    }
+    text
 }
 
 /// Joins the blocks that are not empty, with a blank line between them. Each must end in a line break.

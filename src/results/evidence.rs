@@ -1,5 +1,7 @@
 //! What a result says beside its figures: how they were taken, what proves them, and what casts doubt on them.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::params::Params;
@@ -135,6 +137,16 @@ impl Reference {
             _ => Percent(0.0),
         }
     }
+}
+
+/// One of a running chain's prog arrays, as it was at the end.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ArrayContents {
+    pub name: String,
+    pub id: u32,
+    /// The program in each slot that has one.
+    pub slots: BTreeMap<u32, String>,
 }
 
 /// What shows that a kind, or an object, ran as claimed.

@@ -8,11 +8,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::result_file::{FORMAT, ResultFile};
+use super::rounding::LARGEST_READING;
 use crate::util::files;
 use crate::util::text::natural;
-
-/// No reading comes near this size. Numbers below it can be squared and summed without overflow.
-const LARGEST_READING: f64 = 1e100;
 
 impl ResultFile {
     /// Reads a file that holds one result, or an array of them.
@@ -50,6 +48,7 @@ impl ResultFile {
         for result in &results {
             check_format(result.format.into())?;
             result.check_measurements()?;
+            result.all_stacks().into_iter().try_for_each(|(_, stacks)| stacks.check())?;
         }
         Ok(results)
     }
@@ -109,6 +108,7 @@ fn check_json_and_format(text: &str) -> Result<()> {
 pub(crate) struct NamedResult {
     /// The file's name without its ending, or the label of a member of an array. `compare` pairs results by it.
     pub name: String,
+    pub path: PathBuf,
     pub result: ResultFile,
 }
 
@@ -139,7 +139,7 @@ pub(crate) fn read_all(path: &Path) -> Result<Vec<NamedResult>> {
                 result.label = stem.to_string();
             }
             let name = if has_several { result.label.clone() } else { stem.to_string() };
-            all.push(NamedResult { name, result });
+            all.push(NamedResult { name, path: path.clone(), result });
         }
     }
     Ok(all)

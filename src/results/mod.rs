@@ -2,6 +2,7 @@
 //!
 //! `docs/results.md` describes the format. A file that one release wrote opens in every later one.
 
+mod breakdown;
 mod cycles;
 mod environment;
 mod evidence;
@@ -12,17 +13,20 @@ mod params;
 mod result_file;
 mod rounding;
 mod scenarios;
+mod stacks;
 mod trace;
 
+pub(crate) use self::breakdown::{Breakdown, Part};
 pub use self::cycles::Cycles;
 pub use self::environment::Environment;
 pub(crate) use self::environment::Setting;
-pub(crate) use self::evidence::{CoreRecord, Histogram, HopLine, Method, PathTaken, Proof, Reference};
+pub(crate) use self::evidence::{ArrayContents, CoreRecord, Histogram, HopLine, Method, PathTaken, Proof, Reference};
 pub use self::evidence::{Skipped, Warning};
 pub use self::measurement::Measurement;
 pub(crate) use self::measurement::{Identity, MeasurementBuilder};
 pub(crate) use self::output::{OtherBuild, Output, ReturnCount};
 pub use self::params::Params;
 pub use self::result_file::ResultFile;
+pub(crate) use self::stacks::{Frame, FrameKind, Interval, Skid, Stacks, TitledStacks};
 pub(crate) use self::trace::{TraceStep, TracedRun};
 pub use crate::model::{Clock, CoreState, Form, Unit};

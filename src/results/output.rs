@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::evidence::PathTaken;
+use super::stacks::Stacks;
 
 /// Headers lie in a packet's first bytes, so those get small blocks.
 const HEADER_BYTES: usize = 128;
@@ -90,4 +91,16 @@ pub(crate) struct OtherBuild {
     /// Whether its set-up file gave it other packets than the first build had.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_other_packets: bool,
+    /// The files that tell the first build and this one apart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub files: Option<[String; 2]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stacks: Option<Stacks>,
+}
+
+impl OtherBuild {
+    /// What to call the first build and this one.
+    pub fn names(&self) -> [&str; 2] {
+        self.files.as_ref().map_or(["the first build", "the other build"], |files| files.each_ref().map(String::as_str))
+    }
 }

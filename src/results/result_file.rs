@@ -1,14 +1,18 @@
 //! The contents of a result file.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::breakdown::Breakdown;
 use super::environment::Environment;
-use super::evidence::{CoreRecord, Histogram, Method, PathTaken, Proof, Reference, Skipped, Warning};
+use super::evidence::{ArrayContents, CoreRecord, Histogram, Method, PathTaken, Proof, Reference, Skipped, Warning};
 use super::measurement::Measurement;
 use super::output::{OtherBuild, Output};
+use super::stacks::{Stacks, TitledStacks};
 use super::trace::TracedRun;
-use crate::model::{CoreState, Ending, Form, Metric, Param, WarningCode};
+use crate::model::{CoreState, Dimension, Ending, Form, Metric, Param, WarningCode};
 use crate::util::text::distinct;
 
 /// The newest format that this release reads, and the one that it writes.
@@ -57,6 +61,13 @@ pub struct ResultFile {
     pub(crate) verdict: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) histograms: Vec<Histogram>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) arrays: Vec<ArrayContents>,
+    /// What `--by` asked for, under the name of each dimension.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) breakdown: BTreeMap<String, Breakdown>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) stacks: Option<Stacks>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) trace: Vec<TracedRun>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -139,6 +150,50 @@ impl ResultFile {
             self.measurements = self.measurements.into_iter().map(|figure| figure.with_clock(&core)).collect();
         }
         self
+    }
+
+    /// Adds figures whose intervals allow for the clock's wander already, as parts of a finished figure do.
+    pub(crate) fn add_finished(&mut self, figures: Vec<Measurement>) {
+        for figure in figures {
+            let cycles = self.core().and_then(|core| figure.clone().with_clock(core).cycles);
+            self.measurements.push(Measurement { cycles, ..figure });
+        }
+    }
+
+    /// Stores the stacks' split by each of these.
+    pub(crate) fn add_breakdown(&mut self, dimensions: impl IntoIterator<Item = Dimension>) {
+        let Some(stacks) = &self.stacks else { return };
+        self.breakdown = dimensions.into_iter().map(|by| (by.to_string(), Breakdown::of(stacks, by))).collect();
+    }
+
+    /// The stacks of each scenario and build, under the words that tell them apart.
+    pub(crate) fn all_stacks(&self) -> Vec<TitledStacks<'_>> {
+        let mut all = Vec::new();
+        let scenarios = self.scenarios.iter().map(|scenario| (Some(scenario.name.as_str()), &scenario.result));
+        for (scenario, result) in scenarios.chain([(None, self)]) {
+            let [first, other] = result.vs.as_ref().map_or([None; 2], |vs| vs.names().map(Some));
+            let other_stacks = result.vs.as_ref().and_then(|vs| vs.stacks.as_ref());
+            for (build, stacks) in [(first, result.stacks.as_ref()), (other, other_stacks)] {
+                all.extend(stacks.map(|stacks| (scenario.into_iter().chain(build).collect(), stacks)));
+            }
+        }
+        all
+    }
+
+    /// The same of several results, whose labels must differ.
+    pub(crate) fn stacks_of(results: &[ResultFile]) -> Vec<TitledStacks<'_>> {
+        let has_several = results.iter().filter(|result| !result.all_stacks().is_empty()).count() > 1;
+        let mut all = Vec::new();
+        for result in results {
+            let label = has_several.then_some(result.label.as_str());
+            all.extend(
+                result
+                    .all_stacks()
+                    .into_iter()
+                    .map(|(titles, stacks)| (label.into_iter().chain(titles).collect(), stacks)),
+            );
+        }
+        all
     }
 
     /// The measurements of one metric.

@@ -22,6 +22,8 @@ impl ResultFile {
             histograms: Vec::new(),
             paths: Vec::new(),
             outputs: Vec::new(),
+            breakdown: Default::default(),
+            stacks: None,
             trace: Vec::new(),
             warnings: Vec::new(),
             vs: None,

@@ -187,6 +187,21 @@ pub fn ratio_replicates(pairs: &[(f64, f64)]) -> Vec<f64> {
     pairs.iter().map(|(amount, weight)| ratio + (amount - ratio * weight) / mean_weight).collect()
 }
 
+/// A count of independent events, with Byar's approximation to Poisson's interval.
+pub fn count(events: u64) -> Estimate {
+    const Z: f64 = 1.96;
+    let bound = |count: f64, z: f64| count * (1.0 - 1.0 / (9.0 * count) + z / (3.0 * count.sqrt())).powi(3);
+    let value = events as f64;
+    Estimate { value, interval: Some((if events == 0 { 0.0 } else { bound(value, -Z) }, bound(value + 1.0, Z))) }
+}
+
+/// Replicates of the percentage that `parts` are of `wholes`, whose mean is that of their sums. A whole of nothing says
+/// nothing of it, and gives none.
+pub fn shares(parts: &[f64], wholes: &[f64]) -> Vec<f64> {
+    let pairs = parts.iter().zip(wholes).filter(|(_, whole)| **whole > 0.0);
+    ratio_replicates(&pairs.map(|(part, whole)| (100.0 * part, *whole)).collect::<Vec<_>>())
+}
+
 /// The arithmetic mean of one or more values, with Student's confidence interval.
 pub fn plain_mean(values: &[f64]) -> Estimate {
     if values.len() < 2 {

@@ -141,7 +141,7 @@ impl Budget {
 /// The memory of a load that shares its maps with an earlier one. Each has its own BTF, which the file's size bounds.
 pub fn memory_of_programs(setup: &Setup, load: &LoadedObject) -> Memory {
     let programs: Memory = load.programs.values().map(resources::memory_of).sum();
-    let own_maps: Memory = load.own_maps.iter().map(resources::memory_of).sum();
+    let own_maps: Memory = load.own_maps.values().map(resources::memory_of).sum();
     let file_bytes: usize = setup.files.iter().map(|file| file.bytes.len()).sum();
     Memory(PROGRAM_MEMORY_FACTOR * programs.0 + file_bytes as u64).plus(own_maps)
 }

@@ -20,7 +20,8 @@ use crate::kernel::attach_type::{AttachType, Hook};
 use crate::kernel::libbpf::{self, LinkedObject, OpenObject};
 use crate::kernel::map::Map;
 use crate::kernel::program::Program;
-use crate::object::{FileIndex, FunctionIndex, MapDefinition, MapDefinitionIndex, repair};
+use crate::model::MapId;
+use crate::object::{FileIndex, FunctionIndex, MapDefinition, MapDefinitionIndex, inlining, repair};
 
 /// What a descriptor in linked code stands for.
 #[derive(Clone, Debug)]
@@ -54,12 +55,17 @@ pub struct LoadedObject {
     entry: FunctionIndex,
     pub shared_maps: Arc<SharedMaps>,
     /// The other maps. The kernel empties a prog array when its last descriptor closes, so they are held.
-    pub own_maps: Vec<Map>,
+    pub own_maps: BTreeMap<String, Map>,
 }
 
 impl LoadedObject {
     pub fn entry(&self) -> &Program {
         &self.programs[&self.entry]
+    }
+
+    /// The whole name of each of its maps.
+    pub fn map_names(&self) -> impl Iterator<Item = (MapId, String)> {
+        self.shared_maps.iter().chain(&self.own_maps).map(|(name, map)| (map.id, name.clone()))
     }
 }
 
@@ -97,7 +103,7 @@ pub fn load(setup: &Setup, shared: Option<&Arc<SharedMaps>>, passes: &mut [&mut 
     let (state, own): (SharedMaps, SharedMaps) =
         made.into_iter().partition(|(name, map)| holds_state(setup, name, map));
     let shared_maps = shared.cloned().unwrap_or_else(|| Arc::new(state));
-    Ok(LoadedObject { programs, hook, entry: setup.entry, shared_maps, own_maps: own.into_values().collect() })
+    Ok(LoadedObject { programs, hook, entry: setup.entry, shared_maps, own_maps: own })
 }
 
 /// Says which file an error is of, if there are several.
@@ -231,6 +237,9 @@ impl Loading<'_> {
         let mut by_descriptor: BTreeMap<RawFd, LinkedMap> =
             old_style.map(|(place, fd)| (fd, LinkedMap::Defined(self.setup.files[file.0].maps[place.0].1))).collect();
         by_descriptor.extend(linked.descriptors().into_iter().zip(maps.iter().map(|(_, map)| map.clone())));
+        for name in programs.keys() {
+            linked.program(name)?.renumber_lines(inlining::numbered);
+        }
         for pass in passes {
             apply(*pass, &mut linked, &programs, &by_descriptor)?;
         }

@@ -23,6 +23,15 @@ pub fn name_of(path: &Path) -> String {
 }
 
 /// Whether the name ends in `.json`, in any case.
+/// The shortest ends of two paths that differ, if any do.
+pub fn names_apart(paths: [&Path; 2]) -> Option<[String; 2]> {
+    let [a, b] = paths.map(|path| path.components().rev());
+    let length = 1 + a.zip(b).take_while(|(a, b)| a == b).count();
+    let end =
+        |path: &Path| PathBuf::from_iter(path.components().skip(path.components().count().saturating_sub(length)));
+    Some(paths.map(|path| end(path).display().to_string())).filter(|[a, b]| a != b)
+}
+
 pub fn is_json(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
 }

@@ -108,8 +108,8 @@ pub fn distinct<T: Ord + Clone>(items: impl IntoIterator<Item = T>) -> Vec<T> {
 }
 
 /// Takes pairs of a name and a text. Gives each text once, in order of first appearance, with the names that have it.
-pub fn names_by_text<'a>(pairs: impl IntoIterator<Item = (&'a str, String)>) -> Vec<(String, Vec<&'a str>)> {
-    let mut groups: Vec<(String, Vec<&str>)> = Vec::new();
+pub fn names_by_text<N>(pairs: impl IntoIterator<Item = (N, String)>) -> Vec<(String, Vec<N>)> {
+    let mut groups: Vec<(String, Vec<N>)> = Vec::new();
     let mut positions = BTreeMap::new();
     for (name, text) in pairs {
         let position = *positions.entry(text).or_insert_with_key(|text| {

@@ -13,6 +13,7 @@ pub mod path_model;
 mod pinned;
 pub mod process_tree;
 pub mod spec;
+pub mod stopwatch;
 pub mod wrapper;
 
 use crate::bpf::prog_type::BpfProgType;

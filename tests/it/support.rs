@@ -31,6 +31,7 @@ pub const COMMANDS: &[&str] = &[
     "import",
     "inspect",
     "profile",
+    "top",
     "doctor",
     "completions",
     "man",

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::model::WarningCode;
-use crate::results::{OtherBuild, Output, PathTaken, ResultFile};
+use crate::results::{OtherBuild, Output, PathTaken, ResultFile, Stacks};
 use crate::stats;
 use crate::util::ranges::merged;
 use crate::util::text::distinct;
@@ -29,6 +29,7 @@ fn pool_other_builds(runs: &[ResultFile]) -> Option<OtherBuild> {
         paths: pool_paths(&paths),
         path_varies: builds.iter().any(|build| build.path_varies) || differ_in_paths(&paths),
         outputs: pool_outputs(&outputs),
+        stacks: Stacks::pooled(&builds.iter().filter_map(|build| build.stacks.as_ref()).collect::<Vec<_>>()),
         ..first
     })
 }

@@ -12,7 +12,7 @@ pub use self::core::replicates;
 use super::builds;
 use super::change::Verdict;
 use crate::model::WarningCode;
-use crate::results::{Cycles, Environment, Identity, Measurement, Method, Reference, ResultFile};
+use crate::results::{Cycles, Environment, Identity, Measurement, Method, Reference, ResultFile, Stacks};
 use crate::stats;
 use crate::util::text::distinct;
 
@@ -81,6 +81,8 @@ fn pool_figures(runs: &[ResultFile]) -> ResultFile {
         }
     }
     pooled.histograms = histograms::pool(runs);
+    pooled.stacks = Stacks::pooled(&runs.iter().filter_map(|run| run.stacks.as_ref()).collect::<Vec<_>>());
+    pooled.add_breakdown(runs[0].breakdown.keys().filter_map(|name| name.parse().ok()));
     core::pool_states(runs, &mut pooled);
     pooled
 }

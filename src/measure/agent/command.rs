@@ -97,12 +97,13 @@ fn watch(
     }
 }
 
-/// The `other` build takes turns with the first, for their difference.
+/// The `other` build takes turns with the first, for their difference. A counting guest samples only if `is_detailed`.
 pub fn run<'a>(
     agent: &'a Agent,
     other: Option<&'a Agent>,
     command: &UsersCommand,
     seed: u64,
+    is_detailed: bool,
     venue: Venue<'a>,
 ) -> Result<ResultFile> {
     let mut builds = vec![Build::new(agent, venue)?];
@@ -115,7 +116,8 @@ pub fn run<'a>(
         builds.push(Build::new(other, venue).map_err(|error| error.context("in the other build"))?);
     }
     let mut gate = prepare(&mut builds, seed)?;
-    let mut shares = Shares::of(&builds[0]);
+    let wants_shares = is_detailed || host::clock() == Clock::Hardware;
+    let mut shares = wants_shares.then(|| Shares::of(&builds, host::clock())).flatten();
     let readers = builds.iter().map(Build::readers).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
     let mut core = WatchedCore::new(Core::of(command.cpu.map_or_else(cpu::default, Ok)?)?);
     gate.attach(agent)?;
@@ -149,18 +151,16 @@ pub fn run<'a>(
     let error = if quiet.is_some() { QUIET_ERROR } else { UNQUIET_ERROR };
     let quiet = quiet.filter(|quiet| sums_of(&builds, quiet).iter().all(|sums| !sums.replicates().is_empty()));
     record_figures(&builds, quiet.as_ref().unwrap_or(&all), error, &builder, &mut result);
-    let per_event = result.measurements[0].clone();
+    let mut result = result.add_cycles();
     match &shares {
-        Some(shares) => shares.record(&builds[0], &per_event, &builder, &mut result),
-        None if host::clock() == Clock::Hardware => {
-            result.warn(
-                WarningCode::NoShares,
-                "time is not split by program: the kernel refused a perf event, or hides its addresses",
-            );
-        }
+        Some(shares) => shares.record(&builds, &builder, &mut result)?,
+        None if wants_shares => result.warn(
+            WarningCode::NoShares,
+            "time is not split by program: the kernel refused a perf event, or hides its addresses",
+        ),
         None => {}
     }
-    Ok(result.add_cycles())
+    Ok(result)
 }
 
 fn sums_of<'a>(builds: &[Build], counters: &'a [f64]) -> Vec<Sums<'a>> {

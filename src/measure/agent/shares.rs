@@ -1,47 +1,34 @@
-//! Splitting a tracing chain's time by program. Sampling slows the chain, so it takes turns with the timing.
+//! Splitting a tracing chain's time. Sampling slows the chain, so it takes turns with the timing.
 
 use anyhow::Result;
 
 use super::build::Build;
 use super::gate::Gate;
-use crate::kernel::host;
-use crate::kernel::perf::Scope;
-use crate::kernel::sampler::Sampler;
 use crate::measure::engine::FEWEST_LOADS;
-use crate::measure::profile::tally::{self, Tally};
-use crate::model::{Clock, Metric, Percent, WarningCode};
-use crate::object::FunctionIndex;
-use crate::results::{Measurement, MeasurementBuilder, ResultFile};
-use crate::target::symbols::Symbols;
-use crate::util::text::distinct;
+use crate::measure::stacks::{Collector, LoadedChain, REPLICATES, Ran, Reach, Tally, record_hop_share};
+use crate::model::{Clock, Metric, WarningCode};
+use crate::results::{MeasurementBuilder, ResultFile};
 use crate::workload::gate::Control;
 
 const HERTZ: u64 = 9973;
-/// The phases of sampling are dealt out to this many replicates.
-const TALLIES: usize = 10;
+/// In a counting guest a sample disturbs no cache, and a second is slow.
+const HERTZ_IF_COUNTED: u64 = 29_989;
 /// With fewer samples in the chain, there are no shares.
 const FEWEST_SAMPLES: f64 = 100.0;
 
-/// Samples of the first build's programs, phase by phase.
+/// Samples of each build's programs. The phases of sampling are dealt out to the replicates.
 pub struct Shares {
-    samplers: Vec<Sampler>,
-    symbols: Symbols<FunctionIndex>,
-    tallies: Vec<Tally<FunctionIndex>>,
+    collector: Collector,
+    chains: Vec<LoadedChain>,
 }
 
 impl Shares {
-    /// There are none in a guest that counts, or if the kernel refuses a sampler or hides its addresses.
-    pub fn of(build: &Build) -> Option<Shares> {
-        let mut symbols = Symbols::new();
-        let mut programs = build.loads.iter().flat_map(|load| &load.programs);
-        if host::clock() != Clock::Hardware
-            || !programs.all(|(index, program)| symbols.add(program, *index).unwrap_or(false))
-        {
-            return None;
-        }
-        let samplers = host::online_cpus().ok()?.into_iter().map(|cpu| Sampler::open(Scope::Cpu(cpu), HERTZ).ok());
-        let tallies = (0..TALLIES).map(|_| Tally::new()).collect();
-        Some(Shares { samplers: samplers.collect::<Option<_>>()?, symbols, tallies })
+    /// There are none if the kernel refuses a sampler, or hides its addresses.
+    pub fn of(builds: &[Build], clock: Clock) -> Option<Shares> {
+        let hertz = if clock == Clock::Instructions { HERTZ_IF_COUNTED } else { HERTZ };
+        let mut collector = Collector::on_every_cpu(hertz, Reach::AnyCode).ok()?;
+        let chains = builds.iter().map(|build| LoadedChain::new(&build.loads, REPLICATES, &mut collector).ok()?);
+        Some(Shares { chains: chains.collect::<Option<_>>()?, collector })
     }
 
     pub fn enter_phase(&mut self, phase: usize, gate: &Gate) -> Result<()> {
@@ -49,40 +36,39 @@ impl Shares {
         if is_sampling {
             gate.control(Control { is_paused: true, ..Control::default() })?;
         }
-        let tally = &mut self.tallies[phase / 2 % TALLIES];
-        for sampler in &mut self.samplers {
-            sampler.switch(is_sampling)?;
-            sampler.drain(|call_chain| tally.add(self.symbols.innermost(call_chain), 1.0));
+        self.collector.switch(is_sampling)?;
+        let mut tally = Tally::default();
+        self.collector.drain(&mut tally);
+        for chain in &mut self.chains {
+            chain.add(phase / 2 % REPLICATES, &tally);
         }
         if is_sampling { Ok(()) } else { gate.control(Control::default()) }
     }
 
-    pub fn record(
-        &self,
-        build: &Build,
-        per_event: &Measurement,
-        builder: &MeasurementBuilder,
-        result: &mut ResultFile,
-    ) {
-        let tallies: Vec<&Tally<FunctionIndex>> = self.tallies.iter().filter(|tally| tally.in_chain() > 0.0).collect();
-        let samples: f64 = tallies.iter().map(|tally| tally.in_chain()).sum();
-        if samples < FEWEST_SAMPLES || tallies.len() < FEWEST_LOADS {
+    /// `result` must have what an event costs in each build, with its final interval.
+    pub fn record(&self, builds: &[Build], builder: &MeasurementBuilder, result: &mut ResultFile) -> Result<()> {
+        let has_too_few = |chain: &LoadedChain| {
+            chain.samples() < FEWEST_SAMPLES
+                || chain.tallies.iter().filter(|tally| tally.in_chain() > 0.0).count() < FEWEST_LOADS
+        };
+        if has_too_few(&self.chains[0]) {
             let message = "time is not split by program: too few samples fell in the chain; give a command that keeps it \
                            busy for longer. Without a cycle counter, none can fall where interrupts are off";
-            return result.warn(WarningCode::NoShares, message);
+            result.warn(WarningCode::NoShares, message);
+            return Ok(());
         }
-        let on_paths = build.paths().into_iter().flat_map(|(path, _)| path.programs());
-        for program in distinct(on_paths.chain(tallies.iter().flat_map(|tally| tally.programs()))) {
-            let (name, shares) = (build.agent.setup.name(program), tally::shares(&tallies, program));
-            let times = shares.iter().map(|share| Percent(*share).fraction() * per_event.value).collect();
-            result.measurements.push(tally::part(builder, Metric::Share, name, shares));
-            let time = tally::part(builder, Metric::SelfTime, name, times);
-            let error = per_event.estimate().half_width().unwrap_or(0.0) * (time.value / per_event.value).abs();
-            result.measurements.push(time.with_shared_error(error));
+        for ((build, chain), metric) in builds.iter().zip(&self.chains).zip([Metric::PerRun, Metric::VsPerRun]) {
+            if !has_too_few(chain) {
+                let paths = build.paths().into_iter().map(|(path, _)| path).collect();
+                let ran = Ran { setup: &build.agent.setup, loads: &build.loads, paths };
+                chain.record(&ran, metric, |per_event| per_event, &self.collector, builder, result)?;
+            }
         }
-        let Sampler { event_name, hertz, .. } = self.samplers[0];
+        record_hop_share(builder, result);
+        let (samples, name, hertz) = (self.chains[0].samples(), self.collector.counter.name(), self.collector.hertz);
         result.add_check(&format!(
-            "shares come from {samples} {event_name} samples at {hertz} Hz, taken while no event was timed"
+            "shares come from {samples} {name} samples at {hertz} Hz, taken while no event was timed"
         ));
+        Ok(())
     }
 }

@@ -62,7 +62,7 @@ impl<'a> Profile<'a> {
         })
     }
 
-    fn builds(&self) -> impl Iterator<Item = &Build<'a>> {
+    pub fn builds(&self) -> impl Iterator<Item = &Build<'a>> {
         std::iter::once(&self.this).chain(&self.other)
     }
 

@@ -3,10 +3,10 @@
 mod batches;
 mod build;
 mod cell;
+mod counts;
 mod hop_cost;
 pub mod live;
 mod shares;
-pub mod tally;
 mod versus;
 
 use std::time::{Duration, Instant};
@@ -14,13 +14,15 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use self::batches::Profile;
+use self::build::Build;
 use self::cell::ProfileReadings;
-use self::shares::SharesPass;
+use self::counts::ProgramCounts;
+use self::shares::{Effort, SharesPass};
 use super::engine::{self, Core, SamplingLog, Summary};
 use super::object::{Driver, SYSTEM_CALL_ERROR, until_beyond_doubt};
 use super::sampling::Sampling;
 use crate::kernel::cpu::Pinned;
-use crate::model::{BenchmarkName, Clock, CpuId, Metric, Percent};
+use crate::model::{BenchmarkName, Clock, CpuId, Dimension, Metric, Percent, WarningCode};
 use crate::object::FunctionIndex;
 use crate::results::{Measurement, MeasurementBuilder, ResultFile};
 use crate::stats;
@@ -41,6 +43,7 @@ const ESTIMATOR: &str = "20% trimmed mean over loads of each load's mean run";
 pub fn run<'a>(
     chain: &'a UserChain,
     other_build: Option<&'a UserChain>,
+    by: &[Dimension],
     sampling: &Sampling,
     venue: Venue<'a>,
 ) -> Result<ResultFile> {
@@ -53,15 +56,15 @@ pub fn run<'a>(
     let this = Exploration::of(chain, venue)?;
     let other = other_build.map(|other| Exploration::of(other, venue)).transpose();
     let other = other.map_err(batches::in_other_build)?;
-    Ok(of_explored(this, other, true, sampling, pinned.cpu, started)?.0)
+    Ok(of_explored(this, other, Some(by), sampling, pinned.cpu, started)?.0)
 }
 
-/// Times a chain that is ready, on a CPU that this thread is pinned to, and hands it back. `breakdown` says whether
-/// to give each program's share too, and what the hops cost.
+/// Times a chain that is ready, on a CPU that this thread is pinned to, and hands it back. With a `breakdown`, it
+/// gives each program's share too and what the hops cost, and samples finely enough for those dimensions.
 pub(super) fn of_explored<'a>(
     this: Exploration<'a>,
     other: Option<Exploration<'a>>,
-    breakdown: bool,
+    breakdown: Option<&[Dimension]>,
     sampling: &Sampling,
     cpu: CpuId,
     started: Instant,
@@ -70,15 +73,15 @@ pub(super) fn of_explored<'a>(
     let seed = sampling.seed();
     let mut profile = Profile::new(this, other, Core::of(cpu)?.probe, seed)?;
     let result = until_beyond_doubt(|| {
-        profile.survey(breakdown)?;
+        profile.survey(breakdown.is_some())?;
         let default_time = DEFAULT_TIME.saturating_sub(started.elapsed()).max(SHORTEST_DEFAULT_TIME);
         let schedule = profile.schedule(sampling, default_time, seed);
         let (readings, log) = engine::sample(&mut profile, schedule, Core::of(cpu)?, monitor)?;
         let mut result = log.start_result(ESTIMATOR, Some(cpu));
-        // Where the clock counts instructions, a timer's samples would fall in step with a run whose length never varies.
-        let takes_shares = breakdown && profile.runner.clock == Clock::Hardware;
-        let shares =
-            if takes_shares { SharesPass::run(&mut profile.this, &mut profile.runner, &readings)? } else { None };
+        let (counts, shares) = match breakdown {
+            Some(by) => split(&mut profile, &readings, by, sampling, &mut result)?,
+            None => (Vec::new(), None),
+        };
         let sampled: Vec<FunctionIndex> = shares.iter().flat_map(SharesPass::programs).collect();
         let doubt = match profile.doubt(&sampled) {
             // What was timed before Ctrl-C is kept, as partial.
@@ -88,21 +91,67 @@ pub(super) fn of_explored<'a>(
             }
             doubt => doubt?,
         };
-        record(&profile, &readings, shares.as_ref(), &mut result)?;
-        Ok((result.add_cycles(), doubt))
+        let builder = MeasurementBuilder::new(
+            BenchmarkName::Profile,
+            profile.this.driver.exploration.chain.params(),
+            profile.runner.clock,
+        );
+        record(&profile, &readings, &builder, &mut result)?;
+        let mut result = result.add_cycles();
+        let builds: Vec<&Build> = profile.builds().collect();
+        for ((build, counts), metric) in builds.iter().zip(&counts).zip([Metric::SelfTime, Metric::VsSelfTime]) {
+            result.measurements.extend(counts.figures(build, metric, &builder));
+        }
+        if let Some(shares) = shares.filter(|_| doubt.is_none()) {
+            shares.record(&builds, &readings, &builder, &mut result)?;
+        }
+        Ok((result, doubt))
     })?;
     Ok((result, profile.this.driver))
+}
+
+/// Counts each build's programs where the clock allows, and samples where it does not or more is asked for.
+fn split(
+    profile: &mut Profile,
+    readings: &ProfileReadings,
+    by: &[Dimension],
+    sampling: &Sampling,
+    result: &mut ResultFile,
+) -> Result<(Vec<ProgramCounts>, Option<SharesPass>)> {
+    let Profile { this, other, runner, .. } = profile;
+    let monitor = this.driver.exploration.venue.monitor;
+    if monitor.is_cancelled() || this.costs(readings).is_empty() {
+        return Ok((Vec::new(), None));
+    }
+    let mut builds: Vec<&mut Build> = std::iter::once(this).chain(other).collect();
+    let mut counts = Vec::new();
+    if runner.clock == Clock::Instructions {
+        match builds.iter_mut().map(|build| ProgramCounts::of(build, readings)).collect() {
+            Ok(exact) => counts = exact,
+            Err(reason) if by.is_empty() => {
+                let message = format!("instructions are not counted by program: {reason}; --by program samples them");
+                result.warn(WarningCode::NotCounted, message);
+            }
+            Err(reason) => {
+                result.warn(WarningCode::NotCounted, format!("programs were sampled, and not counted: {reason}"))
+            }
+        }
+        if by.iter().all(|by| *by == Dimension::Program && !counts.is_empty()) {
+            return Ok((counts, None));
+        }
+    }
+    let effort = Effort::new(runner.clock, !by.is_empty(), sampling.max_time);
+    Ok((counts, SharesPass::run(&mut builds, runner, effort)?))
 }
 
 fn record(
     profile: &Profile,
     readings: &ProfileReadings,
-    shares: Option<&SharesPass>,
+    builder: &MeasurementBuilder,
     result: &mut ResultFile,
 ) -> Result<()> {
     let Profile { runner, this, other, hop_models, .. } = profile;
     let exploration = &this.driver.exploration;
-    let builder = MeasurementBuilder::new(BenchmarkName::Profile, exploration.chain.params(), runner.clock);
     // A run that was interrupted early has no complete load.
     let Some(per_run) = builder.of_samples(Metric::PerRun, &this.costs(readings)) else { return Ok(()) };
     let costs = |summary| readings.replicates(|load| this.cost(readings, load, summary));
@@ -127,10 +176,7 @@ fn record(
     }
     this.record(readings, runner, result)?;
     if let Some(other) = other {
-        versus::record(this, other, readings, &builder, result);
-    }
-    if let Some(shares) = shares {
-        shares.record(this, per_run_value, &builder, result);
+        versus::record(this, other, readings, builder, result);
     }
     Ok(())
 }

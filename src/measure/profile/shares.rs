@@ -1,5 +1,5 @@
-//! Splitting a test run's time by program, from samples of the instruction pointer. This is a pass of its own, after
-//! the timing, since sampling slows the chain.
+//! Splitting a test run's time, from samples of the stack. This is a pass of its own, after the timing, since sampling
+//! slows the chain.
 
 use std::time::{Duration, Instant};
 
@@ -9,51 +9,58 @@ use rand_chacha::ChaCha8Rng;
 
 use super::build::Build;
 use super::cell::ProfileReadings;
-use super::tally::{self, Tally};
-use crate::kernel::perf::Scope;
-use crate::kernel::sampler::Sampler;
 use crate::measure::driver::test_run::{TestRunner, unless_signalled};
 use crate::measure::object::Driver;
-use crate::model::{Metric, Percent, WarningCode};
+use crate::measure::stacks::{Collector, LoadedChain, REPLICATES, Ran, Tally};
+use crate::model::{Clock, Metric, Percent, WarningCode};
 use crate::object::FunctionIndex;
 use crate::results::{MeasurementBuilder, ResultFile};
-use crate::stats;
+use crate::stats::{self, Estimate};
 use crate::target::form_proof::HIDDEN_IMAGE;
 use crate::target::loader::LoadedObject;
-use crate::target::symbols::Symbols;
-use crate::util::text::distinct;
 
-/// The pass takes about 11,000 samples. The rate is a prime, so that it falls in step with no periodic work.
-const PASS: Duration = Duration::from_millis(1200);
-const HERTZ: u64 = 9973;
-/// The pass is divided among this many loads, which are the replicates.
-const MOST_LOADS: usize = 10;
+/// The rates are primes, so that they fall in step with no periodic work. The higher one is for a chain that takes less
+/// than this share of its runs' time, with the rest in the system call round each.
+const HERTZ: u64 = 19_997;
+const HERTZ_IF_SPARSE: u64 = 49_999;
+const SPARSE_SHARE: f64 = 0.25;
+/// Where a load lies moves its shares, so up to this many take part. Each runs for this long in a round.
+const MOST_LOADS: usize = 3 * REPLICATES;
+const VISIT: Duration = Duration::from_millis(15);
 /// A chain's runs can fall in step with the samples all the same, so it runs in turns of about this long. Before each
 /// comes a pause of up to this many steps, at random. A pause by the clock would often end just as a sample does.
 const TURN_NS: f64 = 4e5;
-const LONGEST_PAUSE: u32 = 1 << 16;
+const LONGEST_PAUSE: u32 = 1 << 14;
 
-pub enum SharesPass {
-    Sampled {
-        /// The samples of each load.
-        tallies: Vec<Tally<FunctionIndex>>,
-        idle_cost: f64,
-        /// A sentence on how they were taken.
-        check: String,
-    },
-    /// It holds the reason.
-    Impossible(String),
+/// Sampling goes on until each build has this many samples, or for this long.
+#[derive(Clone, Copy)]
+pub struct Effort {
+    samples: f64,
+    time: Duration,
 }
 
-/// There are none if the kernel does not show where the programs are.
-fn symbols_of(load: &LoadedObject) -> Result<Option<Symbols<FunctionIndex>>> {
-    let mut symbols = Symbols::new();
-    for (function, program) in &load.programs {
-        if !symbols.add(program, *function)? {
-            return Ok(None);
-        }
+impl Effort {
+    /// Chance then moves a share by a point at most.
+    const USUAL: Effort = Effort { samples: 10_000.0, time: Duration::from_millis(2500) };
+    const DETAILED: Effort = Effort { samples: 40_000.0, time: Duration::from_secs(8) };
+    /// A second of a counting guest's takes ten or more.
+    const COUNTED: Effort = Effort { samples: 10_000.0, time: Duration::from_secs(1) };
+
+    pub fn new(clock: Clock, is_detailed: bool, max_time: Option<Duration>) -> Effort {
+        let effort = match (clock, is_detailed) {
+            (Clock::Instructions, _) => Effort::COUNTED,
+            (_, true) => Effort::DETAILED,
+            (_, false) => Effort::USUAL,
+        };
+        Effort { time: max_time.unwrap_or(effort.time), ..effort }
     }
-    Ok(Some(symbols))
+}
+
+pub enum SharesPass {
+    /// It has the samples of each build.
+    Sampled(Box<Collector>, Vec<LoadedChain>),
+    /// It holds the reason.
+    Impossible(String),
 }
 
 /// Runs one load for about [`TURN_NS`], in the way that it was timed.
@@ -66,86 +73,130 @@ fn take_turn(driver: &mut Driver, load: &LoadedObject) -> Result<()> {
     unless_signalled(load.entry().test_run(feed.input(), runs)).map(drop)
 }
 
+/// Samples one load. That must hold a fair share of a capture's packets, and of slow runs.
+fn visit(
+    build: &mut Build,
+    load: usize,
+    runner: &mut TestRunner,
+    collector: &mut Collector,
+    rng: &mut ChaCha8Rng,
+) -> Result<Tally> {
+    let load = &build.loads[load];
+    if build.driver.pace.singles.is_none() {
+        runner.hold(load.entry())?;
+    }
+    // The first turn finds the load cold.
+    take_turn(&mut build.driver, load)?;
+    let mut tally = Tally::default();
+    let started = Instant::now();
+    while started.elapsed() < VISIT.max(build.driver.pace.long_batch_time()) {
+        build.driver.exploration.venue.monitor.check_cancelled()?;
+        (0..rng.random_range(0..LONGEST_PAUSE)).for_each(|step| _ = std::hint::black_box(step));
+        collector.discard();
+        take_turn(&mut build.driver, load)?;
+        collector.drain(&mut tally);
+    }
+    Ok(tally)
+}
+
+/// The part of a run that the samples stand for.
+fn time_in_chain(build: &Build, chain: &LoadedChain, readings: &ProfileReadings, per_run: Estimate) -> Estimate {
+    if build.driver.pace.singles.is_some() {
+        // Most samples fall in the system call round the run, so an idle run stands for the part outside.
+        let idle_cost = stats::median(&readings.replicates(|load| build.idle_cost(readings, load)));
+        return per_run.map(|cost| (cost - idle_cost).max(0.0));
+    }
+    let (inside, all): (Vec<f64>, Vec<f64>) =
+        chain.tallies.iter().map(|tally| (tally.in_chain(), tally.in_chain() + tally.elsewhere)).unzip();
+    let share = stats::plain_mean(&stats::shares(&inside, &all));
+    let error = Percent(share.half_width().unwrap_or(0.0)).fraction() * per_run.value;
+    per_run.scaled(Percent(share.value).fraction()).widened_by(error)
+}
+
 impl SharesPass {
-    /// There is none if the pass was interrupted, or has no timed load.
-    pub fn run(build: &mut Build, runner: &mut TestRunner, readings: &ProfileReadings) -> Result<Option<SharesPass>> {
-        let monitor = build.driver.exploration.venue.monitor;
-        let idle_costs = readings.replicates(|load| build.idle_cost(readings, load));
-        if idle_costs.is_empty() {
+    /// The builds take turns. There is none if the pass was interrupted, or they have no timed load.
+    pub fn run(builds: &mut [&mut Build], runner: &mut TestRunner, effort: Effort) -> Result<Option<SharesPass>> {
+        let impossible = |reason: String| Ok(Some(SharesPass::Impossible(reason)));
+        let monitor = builds[0].driver.exploration.venue.monitor;
+        let pace = builds[0].driver.pace;
+        let loads = builds[0].loads.len().min(if pace.long_batch_time() > VISIT { REPLICATES } else { MOST_LOADS });
+        if loads == 0 {
             return Ok(None);
         }
-        let mut sampler = match Sampler::open(Scope::ThisThread, HERTZ) {
-            Ok(sampler) => sampler,
+        let is_sparse = pace.cost < SPARSE_SHARE * pace.period || runner.clock == Clock::Instructions;
+        let mut collector = match Collector::on_this_thread(if is_sparse { HERTZ_IF_SPARSE } else { HERTZ }) {
+            Ok(collector) => collector,
             Err(error) => {
-                let reason = format!("the kernel refused a perf event ({error}); it needs CAP_PERFMON");
-                return Ok(Some(SharesPass::Impossible(reason)));
+                return impossible(format!("the kernel refused a perf event ({error}); it needs CAP_PERFMON"));
             }
         };
-        // A load's samples must hold a fair share of a capture's packets, and of slow runs.
-        let loads = &build.loads[..build.loads.len().min(MOST_LOADS)];
-        let time = (PASS / loads.len() as u32).max(build.driver.pace.long_batch_time());
+        let chains = builds.iter().map(|build| LoadedChain::new(&build.loads[..loads], REPLICATES, &mut collector));
+        let Some(mut chains) = chains.collect::<Result<Option<Vec<_>>>>()? else {
+            return impossible(format!("the JIT is off, or {HIDDEN_IMAGE}"));
+        };
         let mut rng = ChaCha8Rng::seed_from_u64(0);
-        let mut tallies = Vec::new();
-        for load in loads {
-            let Some(symbols) = symbols_of(load)? else {
-                return Ok(Some(SharesPass::Impossible(format!("the JIT is off, or {HIDDEN_IMAGE}"))));
-            };
-            if build.driver.pace.singles.is_none() {
-                runner.hold(load.entry())?;
-            }
-            let mut tally = Tally::new();
-            let started = Instant::now();
-            while started.elapsed() < time {
-                (0..rng.random_range(0..LONGEST_PAUSE)).for_each(|step| _ = std::hint::black_box(step));
-                sampler.drain(|_| {});
-                let turn = take_turn(&mut build.driver, load);
-                if monitor.is_cancelled() {
-                    return Ok(None);
+        let started = Instant::now();
+        // A counting guest has a load or two, and they are all alike.
+        let visits_per_round = if runner.clock == Clock::Instructions { REPLICATES } else { loads };
+        loop {
+            for nth in 0..visits_per_round {
+                for (build, chain) in builds.iter_mut().zip(&mut chains) {
+                    match visit(build, nth % loads, runner, &mut collector, &mut rng) {
+                        _ if monitor.is_cancelled() => return Ok(None),
+                        tally => chain.tallies[nth % REPLICATES].absorb(tally?),
+                    }
                 }
-                turn?;
-                sampler.drain(|call_chain| tally.add(symbols.innermost(call_chain), 1.0));
             }
-            tallies.push(tally);
+            if started.elapsed() > effort.time || chains.iter().all(|chain| chain.samples() >= effort.samples) {
+                break;
+            }
         }
-        tallies.retain(|tally| tally.in_chain() > 0.0);
-        if tallies.is_empty() {
-            return Ok(Some(SharesPass::Impossible("no sample fell inside the chain".to_owned())));
+        collector.switch(false)?;
+        if chains.iter().any(|chain| chain.samples() == 0.0) {
+            return impossible("no sample fell inside the chain".to_owned());
         }
-        let Sampler { event_name, hertz, lost, .. } = &sampler;
-        let check = format!("shares come from {event_name} samples at {hertz} Hz, of which {lost} were lost");
-        Ok(Some(SharesPass::Sampled { tallies, idle_cost: stats::median(&idle_costs), check }))
+        Ok(Some(SharesPass::Sampled(Box::new(collector), chains)))
     }
 
-    /// The programs that samples fell in.
+    /// The programs of the first build that samples fell in.
     pub fn programs(&self) -> Vec<FunctionIndex> {
         match self {
-            SharesPass::Sampled { tallies, .. } => distinct(tallies.iter().flat_map(Tally::programs)),
+            SharesPass::Sampled(_, chains) => chains[0].sampled(),
             SharesPass::Impossible(_) => Vec::new(),
         }
     }
 
-    /// Adds each program's share and its part of `per_run`, or a warning that says why they cannot be had.
-    pub fn record(&self, build: &Build, per_run: f64, builder: &MeasurementBuilder, result: &mut ResultFile) {
-        let (tallies, idle_cost, check) = match self {
-            SharesPass::Sampled { tallies, idle_cost, check } => (tallies, idle_cost, check),
+    /// Adds the stacks and, unless they have been counted, each program's figures; or a warning that says why there are
+    /// none. `result` must have what a run of each build costs, with its final interval.
+    pub fn record(
+        &self,
+        builds: &[&Build],
+        readings: &ProfileReadings,
+        builder: &MeasurementBuilder,
+        result: &mut ResultFile,
+    ) -> Result<()> {
+        let (collector, chains) = match self {
+            SharesPass::Sampled(collector, chains) => (collector, chains),
             SharesPass::Impossible(reason) => {
-                return result.warn(WarningCode::NoShares, format!("time is not split by program: {reason}"));
+                result.warn(WarningCode::NoShares, format!("time is not split by sampling: {reason}"));
+                return Ok(());
             }
         };
-        let Driver { exploration, pace, .. } = &build.driver;
-        let ns_in_chain = |tally: &Tally<FunctionIndex>| match pace.singles {
-            None => per_run * tally.in_chain() / (tally.in_chain() + tally.elsewhere),
-            // Most samples fall in the system call round the run, so an idle run stands for the part outside.
-            Some(_) => (per_run - idle_cost).max(0.0),
-        };
-        for program in distinct(exploration.paths().into_iter().flat_map(|(_, path, _)| path.programs())) {
-            let share = |tally: &Tally<FunctionIndex>| Percent::of(tally.in_program(program), tally.in_chain());
-            let shares = tallies.iter().map(|tally| share(tally).0).collect();
-            let times = tallies.iter().map(|tally| share(tally).fraction() * ns_in_chain(tally)).collect();
-            let name = exploration.chain.setup.name(program);
-            result.measurements.push(tally::part(builder, Metric::Share, name, shares));
-            result.measurements.push(tally::part(builder, Metric::SelfTime, name, times));
+        for ((build, chain), metric) in builds.iter().zip(chains).zip([Metric::PerRun, Metric::VsPerRun]) {
+            let exploration = &build.driver.exploration;
+            let paths = exploration.paths().into_iter().map(|(_, path, _)| path).collect();
+            let ran = Ran { setup: &exploration.chain.setup, loads: &build.loads, paths };
+            chain.record(
+                &ran,
+                metric,
+                |per_run| time_in_chain(build, chain, readings, per_run),
+                collector,
+                builder,
+                result,
+            )?;
         }
-        result.add_check(check);
+        let (name, hertz, lost) = (collector.counter.name(), collector.hertz, collector.lost());
+        result.add_check(&format!("stacks come from {name} samples at {hertz} Hz, of which {lost} were lost"));
+        Ok(())
     }
 }

@@ -7,7 +7,7 @@ use crate::compare::row::Row;
 use crate::model::{Param, Unit};
 use crate::output::prose::COUNTS_CAVEAT;
 use crate::output::table::{Cell, Table};
-use crate::output::{behaviour, number};
+use crate::output::{behaviour, number, shifts};
 use crate::results::Cycles;
 use crate::util::text::{counted, distinct};
 
@@ -34,6 +34,7 @@ pub(super) fn blocks(comparison: &Comparison, format: Format, detail: Detail) ->
     if !gating.is_empty() {
         blocks.push(format.table(&table(&gating)));
     }
+    blocks.extend(shifts::table(&comparison.shifts, ["old", "new"]).map(|table| format.table(&table)));
     if detail == Detail::All && !others.is_empty() {
         blocks.push(format.paragraph("These do not decide:"));
         blocks.push(format.table(&table(&others)));

@@ -1,7 +1,9 @@
 //! Results in the formats of other tools.
 
 mod benchstat;
+mod folded;
 mod json;
+mod pprof;
 mod tabular;
 
 use anyhow::{Result, bail, ensure};
@@ -21,6 +23,9 @@ pub enum Format {
     Bencher,
     /// The `customSmallerIsBetter` format of github-action-benchmark.
     GithubBenchmark,
+    /// The stacks, a line for each.
+    Folded,
+    Pprof,
 }
 
 /// Drops the figures of all other metrics. The names are text, so that they can select an unknown metric.
@@ -42,7 +47,7 @@ pub fn keep_metrics(results: &mut [ResultFile], metrics: &[String]) -> Result<()
 }
 
 /// The labels of `results` must differ.
-pub fn export(results: &[ResultFile], format: Format) -> Result<String> {
+pub fn export(results: &[ResultFile], format: Format) -> Result<Vec<u8>> {
     let is_exported = |figure: &Measurement| format != Format::GithubBenchmark || json::suits_github(figure);
     let figures = || results.iter().flat_map(|result| &result.measurements);
     ensure!(
@@ -50,11 +55,19 @@ pub fn export(results: &[ResultFile], format: Format) -> Result<String> {
         "there is no figure to export; a trace has none, nor has a run that was cut short"
     );
     ensure!(figures().any(is_exported), "there is no figure to export; github-benchmark takes no throughputs");
-    Ok(match format {
+    let stacks = ResultFile::stacks_of(results);
+    ensure!(
+        !stacks.is_empty() || !matches!(format, Format::Folded | Format::Pprof),
+        "there are no stacks to export; `tailcost profile` stores them, and in a counting guest only with --by function"
+    );
+    let text = match format {
+        Format::Pprof => return Ok(pprof::bytes(&stacks)),
+        Format::Folded => folded::text(&stacks),
         Format::Csv => tabular::csv(results)?,
         Format::Markdown => tabular::markdown(results),
         Format::Benchstat => benchstat::text(results),
         Format::Bencher => json::bencher(results),
         Format::GithubBenchmark => json::github(results),
-    })
+    };
+    Ok(text.into_bytes())
 }

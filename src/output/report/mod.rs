@@ -4,6 +4,7 @@ mod chain_charts;
 mod chart;
 mod charts;
 mod colours;
+mod flame;
 mod html;
 mod page;
 mod plotly;

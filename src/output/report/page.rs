@@ -1,7 +1,7 @@
 //! The HTML page.
 
 use super::chart::Chart;
-use super::{html, plotly, summary};
+use super::{flame, html, plotly, summary};
 use crate::output::explain::{self, Extent};
 use crate::output::table::{Cell, Table};
 use crate::output::{number, replay};
@@ -31,6 +31,9 @@ pub fn page(results: &[ResultFile], charts: &[Chart]) -> String {
     let library = plotly::script();
     let summary = html::list(&summary::sentences(results));
     let charts: String = charts.iter().enumerate().map(|(index, chart)| chart_section(index, chart)).collect();
+    let flames: String =
+        ResultFile::stacks_of(results).iter().map(|(titles, stacks)| flame::section(titles, stacks)).collect();
+    let (flames, flame_style) = if flames.is_empty() { (flames, "") } else { (flames + flame::SCRIPT, flame::STYLE) };
     let explanations = explanations(results);
     let warnings = warnings(results);
     let headlines = html::table(&headlines(results));
@@ -39,8 +42,8 @@ pub fn page(results: &[ResultFile], charts: &[Chart]) -> String {
         "<!doctype html>\n\
          <html lang=en><head><meta charset=utf-8><meta name=viewport content=\"width=device-width\">\
          <meta http-equiv=Content-Security-Policy content=\"{CONTENT_SECURITY_POLICY}\">\
-         <title>tailcost report</title><style>{STYLE}</style>{library}</head>\n\
-         <body><h1>The cost of tail calls</h1>{summary}{charts}{explanations}\n\
+         <title>tailcost report</title><style>{STYLE}{flame_style}</style>{library}</head>\n\
+         <body><h1>The cost of tail calls</h1>{summary}{flames}{charts}{explanations}\n\
          <h2>Warnings</h2>{warnings}\
          <h2>Headline figures</h2>{headlines}\
          <h2>Environment</h2>{environment}</body></html>\n"

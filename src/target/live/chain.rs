@@ -1,15 +1,17 @@
-//! A running program, and all that its prog arrays lead to.
+//! A running program, and all that its prog arrays and its extensions lead to.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 
+use super::extensions::Extension;
 use super::functions::full_name;
 use super::selector::open_error;
 use crate::bpf::map::MapShape;
 use crate::kernel::map::Map;
-use crate::kernel::privilege;
 use crate::kernel::program::Program;
+use crate::kernel::{attachments, privilege};
 use crate::model::{MapId, ProgramId, Slot};
 use crate::object::MOST_FUNCTIONS;
 
@@ -23,7 +25,7 @@ pub struct Member {
 }
 
 /// A prog array as it was when it was last read.
-pub(super) struct ProgArray {
+pub struct ProgArray {
     pub name: String,
     pub shape: MapShape,
     pub slots: BTreeMap<Slot, ProgramId>,
@@ -32,7 +34,7 @@ pub(super) struct ProgArray {
 impl ProgArray {
     /// Gives none for another type of map. The map is closed again at once, since the kernel empties a prog array
     /// only when its last descriptor goes, and its owner may rely on that.
-    fn read(id: MapId) -> Result<Option<ProgArray>> {
+    pub(super) fn read(id: MapId) -> Result<Option<ProgArray>> {
         let map = Map::to_read(id).map_err(|error| open_error(error, &format!("map {id} has gone")))?;
         if !map.shape.is_prog_array() {
             return Ok(None);
@@ -55,14 +57,16 @@ impl ProgArray {
 pub struct Chain {
     /// The entry comes first, and a refresh only adds to the end.
     pub programs: Vec<Member>,
-    pub(super) arrays: BTreeMap<MapId, ProgArray>,
+    pub arrays: BTreeMap<MapId, ProgArray>,
+    /// Those that have been seen, even if they have gone since.
+    pub extensions: BTreeSet<Extension>,
 }
 
 impl Chain {
     pub fn of(entry: Program) -> Result<Chain> {
         privilege::raise_limits()?;
         let entry = Member { id: entry.info()?.id, program: entry };
-        let mut chain = Chain { programs: vec![entry], arrays: BTreeMap::new() };
+        let mut chain = Chain { programs: vec![entry], arrays: BTreeMap::new(), extensions: BTreeSet::new() };
         chain.refresh()?;
         Ok(chain)
     }
@@ -76,13 +80,24 @@ impl Chain {
         self.arrays.get(&map).map(|array| array.slots.clone()).unwrap_or_default()
     }
 
-    /// Reads the slots again, and adds the programs that are new in them.
+    /// Reads the slots and the extensions again, and adds the programs that are new in them.
     pub fn refresh(&mut self) -> Result<()> {
         let mut seen_maps = BTreeSet::new();
         let mut seen_programs: BTreeSet<ProgramId> = self.programs.iter().map(|member| member.id).collect();
+        let extensions = LazyCell::new(|| Extension::among(&attachments::links()));
         // The list grows while it is walked.
         let mut next = 0;
         while next < self.programs.len() {
+            let info = self.programs[next].program.info()?;
+            let of_functions = if info.has_functions { &extensions[..] } else { &[] };
+            for extension in of_functions.iter().filter(|extension| extension.target == info.id) {
+                if let Ok(program) = Program::by_id(extension.program) {
+                    self.programs.extend(
+                        seen_programs.insert(extension.program).then_some(Member { id: extension.program, program }),
+                    );
+                    self.extensions.insert(extension.clone());
+                }
+            }
             for map in self.programs[next].program.map_ids()? {
                 if !seen_maps.insert(map) {
                     continue;
@@ -109,12 +124,15 @@ impl Chain {
 
     /// Gives a name for each program. Namesakes are told apart by id.
     pub fn names(&self) -> Result<Vec<String>> {
-        let names = self.programs.iter().map(|member| full_name(&member.program)).collect::<Result<Vec<String>>>()?;
-        let mut unique = Vec::new();
-        for (member, name) in self.programs.iter().zip(&names) {
-            let has_namesake = names.iter().filter(|other| *other == name).count() > 1;
-            unique.push(if has_namesake { format!("{name} (id {})", member.id) } else { name.clone() });
-        }
-        Ok(unique)
+        let names = self.programs.iter().map(|member| Ok((member.id, full_name(&member.program)?)));
+        Ok(unique_names(names.collect::<Result<_>>()?))
     }
+}
+
+pub fn unique_names(programs: Vec<(ProgramId, String)>) -> Vec<String> {
+    let has_namesake = |name: &String| programs.iter().filter(|(_, other)| other == name).count() > 1;
+    programs
+        .iter()
+        .map(|(id, name)| if has_namesake(name) { format!("{name} (id {id})") } else { name.clone() })
+        .collect()
 }

@@ -1,46 +1,22 @@
 //! A running program's functions, read back from its xlated instructions and its BTF.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeInclusive;
+use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 
-use crate::bpf::insn::{Insn, Pseudo, relative_target};
+use crate::bpf::insn::{Insn, Pseudo};
+use crate::kernel::map::{LONGEST_NAME, Map};
 use crate::kernel::program::Program;
-use crate::kernel::program_info::DebugInfo;
 use crate::model::MapId;
-use crate::object::btf::{Btf, FunctionType, TypeId};
-use crate::object::{Function, FunctionIndex, Link, MapDefinitionIndex, Source};
-
-/// A program's BTF, with the records that tie it to instructions.
-struct Described<'a> {
-    btf: Btf<'a>,
-    info: &'a DebugInfo,
-}
-
-impl<'a> Described<'a> {
-    fn parse(info: &'a DebugInfo) -> Option<Described<'a>> {
-        Some(Described { btf: Btf::parse(&info.btf)?, info })
-    }
-
-    /// The function that starts at this instruction.
-    fn function(&self, start: usize) -> Option<FunctionType> {
-        let record = self.info.functions.iter().find(|record| record.insn_off as usize == start)?;
-        self.btf.function(TypeId(record.type_id))
-    }
-
-    /// The line of the last of `insns` that has a record. A record holds until the next one.
-    fn last_source(&self, insns: RangeInclusive<usize>) -> Option<Source> {
-        let record = self.info.lines.iter().rfind(|record| insns.contains(&(record.insn_off as usize)))?;
-        self.btf.source(record.file_name_off, record.line_col)
-    }
-}
+use crate::object::btf::FunctionType;
+use crate::object::{Function, FunctionIndex, Link, MapDefinitionIndex};
+use crate::target::described::{Described, call_target, function_starts};
 
 /// The kernel keeps only 15 bytes of a name, and BTF has it whole.
 pub fn full_name(program: &Program) -> Result<String> {
-    let debug_info = program.debug_info()?;
     let info = program.info()?;
     let mut name = info.name;
+    let debug_info = if (1..LONGEST_NAME).contains(&name.len()) { None } else { program.debug_info()? };
     if let Some(described) = debug_info.as_ref().and_then(Described::parse)
         && let Some(main) = described.function(0)
         && main.name.starts_with(&name)
@@ -50,22 +26,24 @@ pub fn full_name(program: &Program) -> Result<String> {
     Ok(if name.is_empty() { format!("id {}", info.id) } else { name })
 }
 
-/// Where a bpf2bpf call leads. In xlated code its distance is in the offset, not in the immediate (Linux 4.16).
-fn call_target(at: usize, insn: &Insn) -> Option<usize> {
-    if insn.pseudo() == Some(Pseudo::Call) { relative_target(at, insn.off.into()) } else { None }
-}
-
-/// The first instruction of each function, in order. Without BTF, only the calls show them.
-fn function_starts(insns: &[Insn], debug_info: Option<&DebugInfo>) -> Vec<usize> {
-    let mut starts = BTreeSet::new();
-    if let Some(debug_info) = debug_info {
-        starts.extend(debug_info.functions.iter().map(|record| record.insn_off as usize));
+/// The names of the maps that a program uses. Where one was cut short, the program's BTF may have it whole.
+pub fn map_names(program: &Program) -> Result<BTreeMap<MapId, String>> {
+    let debug_info = program.debug_info()?;
+    let defined = debug_info.as_ref().and_then(Described::parse).map(|described| described.btf.map_definitions());
+    let mut names = BTreeMap::new();
+    for map in program.map_ids()?.into_iter().filter_map(|id| Map::to_read(id).ok()) {
+        let whole: Vec<&String> =
+            defined.iter().flat_map(BTreeMap::keys).filter(|name| name.starts_with(&map.name)).collect();
+        let name = match whole[..] {
+            [whole] if map.name.len() == LONGEST_NAME => whole.clone(),
+            _ if whole.len() > 1 && map.name.len() == LONGEST_NAME || map.name.is_empty() => {
+                format!("{} (id {})", map.name, map.id).trim_start().to_owned()
+            }
+            _ => map.name,
+        };
+        names.insert(map.id, name);
     }
-    if starts.is_empty() {
-        starts.insert(0);
-        starts.extend(insns.iter().enumerate().filter_map(|(at, insn)| call_target(at, insn)));
-    }
-    starts.range(..insns.len()).copied().collect()
+    Ok(names)
 }
 
 /// Reads a program's functions, which will get the indexes from `first` on. `arrays` has the index of each prog array.

@@ -146,7 +146,13 @@ impl<'a> TracingPass<'a> {
     }
 
     /// The call itself stands between the two records, so that no jump lands after it.
-    fn lookup(&mut self, call: Insn, at: usize, registers: &Registers, point: impl Fn(Action) -> Point) -> Vec<Insn> {
+    fn lookup(
+        &mut self,
+        call: Insn,
+        at: usize,
+        registers: &Registers<KeySizes>,
+        point: impl Fn(Action) -> Point,
+    ) -> Vec<Insn> {
         let key_size = match registers.held(at, R1) {
             Held::Map(sizes) if self.detail >= Detail::Keys && sizes.own as usize <= LONGEST_KEY => sizes.own as usize,
             _ => 0,

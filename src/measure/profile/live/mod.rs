@@ -1,23 +1,21 @@
 //! A running chain under its real traffic. It is only read and sampled.
 
 mod figures;
+mod structure;
 mod watch;
 
-use std::io;
+use std::collections::BTreeMap;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use nix::time::ClockId;
 
 use self::watch::{DRAIN_PERIOD, Slice, Watch};
-use crate::kernel::perf::Scope;
-use crate::kernel::sampler::Sampler;
 use crate::kernel::statistics::Statistics;
-use crate::kernel::{privilege, reference_loop};
 use crate::measure::driver::command::UsersCommand;
 use crate::measure::engine::SamplingLog;
-use crate::model::{BenchmarkName, Clock, Param, Percent, WarningCode};
+use crate::measure::stacks::{REPLICATES, Tally, own_cpu_time, record_hop_share};
+use crate::model::{BenchmarkName, Clock, Param, Percent, ProgramId, Unit, WarningCode};
 use crate::results::{MeasurementBuilder, Params, Proof, ResultFile};
 use crate::stats;
 use crate::target::live::{Chain, Selector};
@@ -25,13 +23,9 @@ use crate::util::monitor::{Activity, Monitor};
 use crate::util::text::counted;
 
 /// The replicates are this many equal stretches of time.
-const SLICES: usize = 10;
+const SLICES: usize = REPLICATES;
 /// Fewer samples than this give shares that are out by several points.
 const FEW_SAMPLES: f64 = 500.0;
-/// The cost of sampling is the median of this many trials. Each times this many reference loops, a few ms in all, with
-/// sampling and without.
-const OVERHEAD_TRIALS: usize = 15;
-const LOOPS_PER_TRIAL: usize = 100;
 
 /// How long a chain is sampled.
 pub enum Length {
@@ -45,22 +39,6 @@ pub struct Options {
     pub hertz: u64,
     /// Whether to switch on the kernel's run-time statistics.
     pub statistics: bool,
-}
-
-/// How much sampling at this rate slows a busy CPU, tried on a loop of our own.
-fn sampling_overhead(hertz: u64) -> io::Result<Percent> {
-    let time_loops = || (0..LOOPS_PER_TRIAL).map(|_| reference_loop::time()).sum::<f64>();
-    let mut overheads = Vec::new();
-    for _ in 0..OVERHEAD_TRIALS {
-        let plain = time_loops();
-        let _sampler = Sampler::open(Scope::ThisThread, hertz)?;
-        overheads.push(Percent::of(time_loops() - plain, plain).0);
-    }
-    Ok(Percent(stats::median(&overheads).max(0.0)))
-}
-
-fn own_cpu_time() -> Result<Duration> {
-    Ok(ClockId::CLOCK_PROCESS_CPUTIME_ID.now()?.into())
 }
 
 fn watch_for(duration: Duration, watch: &mut Watch, monitor: &dyn Monitor) -> Result<Vec<Slice>> {
@@ -93,12 +71,11 @@ fn watch_while(
 }
 
 pub fn run(selector: &Selector, options: &Options, monitor: &dyn Monitor) -> Result<ResultFile> {
-    let mut watch = Watch::new(Chain::of(selector.open()?)?)?;
-    let programs_at_start = watch.chain.programs.len();
-    let overhead =
-        sampling_overhead(options.hertz).map_err(|_| privilege::lacking("sampling the kernel", "CAP_PERFMON"))?;
+    let chain = Chain::of(selector.open()?)?;
+    let programs_at_start = chain.programs.len();
     let _statistics = if options.statistics { Some(Statistics::enable()?) } else { None };
-    watch.start_sampling(options.hertz)?;
+    let mut watch = Watch::start(chain, options.hertz)?;
+    let overhead = watch.collector.slowdown()?;
 
     let started = Instant::now();
     let cpu_time_before = own_cpu_time()?;
@@ -111,9 +88,10 @@ pub fn run(selector: &Selector, options: &Options, monitor: &dyn Monitor) -> Res
 
     let log = SamplingLog::of_watching(elapsed, monitor.is_cancelled());
     let mut result = log.start_result(&format!("mean over {} equal stretches of time", slices.len()), None);
-    let Sampler { event_name, hertz, .. } = watch.samplers[0];
+    watch.collector.switch(false)?;
+    let (event_name, hertz) = (watch.collector.counter.name(), watch.collector.hertz);
     let samples: f64 = slices.iter().map(|slice| slice.tally.in_chain()).sum();
-    let lost: u64 = watch.samplers.iter().map(|sampler| sampler.lost).sum();
+    let lost = watch.collector.lost();
     result.proofs.push(Proof::of_object(vec![
         format!("{} {event_name} samples at {hertz} Hz fell in the chain, and {lost} were lost", samples as u64),
         format!("sampling slows a busy CPU by about {overhead}, and reading the samples took {own_share} of one CPU"),
@@ -125,7 +103,15 @@ pub fn run(selector: &Selector, options: &Options, monitor: &dyn Monitor) -> Res
         .with(Param::Entry, names[0].as_str())
         .with(Param::ProgType, watch.entry_info()?.prog_type.to_string());
     let builder = MeasurementBuilder::new(BenchmarkName::Profile, params, Clock::Hardware);
-    result.measurements = figures::of(&slices, &names, &builder, hertz);
+    let programs = || watch.chain.programs.iter().map(|member| member.id).zip(&names);
+    result.measurements = figures::of(&slices, programs(), &builder, &watch.collector);
+    let names: BTreeMap<ProgramId, &str> = programs().map(|(id, name)| (id, name.as_str())).collect();
+    let tallies: Vec<Tally> = slices.iter().map(|slice| slice.tally.clone()).collect();
+    let total = || stats::plain_mean(&figures::cpu_times(&slices, &watch.collector, |_| true));
+    result.stacks =
+        structure::stacks(&watch, &names, &tallies)?.map(|stacks| stacks.with_total(total(), Unit::Percent));
+    record_hop_share(&builder, &mut result);
+    structure::record(&watch, &names, &mut result)?;
 
     if let Length::Command(command) = &options.length {
         command.warn_of_failure(status, &mut result);

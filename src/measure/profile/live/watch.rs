@@ -2,16 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use crate::kernel::host;
-use crate::kernel::perf::Scope;
 use crate::kernel::program_info::ProgramInfo;
-use crate::kernel::sampler::Sampler;
-use crate::measure::profile::tally::Tally;
+use crate::measure::stacks::{Collector, Reach, Tally, sampling_error};
 use crate::target::form_proof::HIDDEN_IMAGE;
 use crate::target::live::Chain;
-use crate::target::symbols::Symbols;
 use crate::util::monitor::Monitor;
 
 /// At the highest `--frequency`, a CPU's ring fills in several times this long.
@@ -19,9 +15,9 @@ pub const DRAIN_PERIOD: Duration = Duration::from_millis(20);
 /// Reading the slots again may take one part in this many of the time.
 const REFRESH_TIME_DIVISOR: u32 = 20;
 
-/// One stretch of time. Programs go by their places in the chain's list.
+/// One stretch of time.
 pub struct Slice {
-    pub tally: Tally<usize>,
+    pub tally: Tally,
     pub seconds: f64,
     /// The entry's runs and their time. Both are zero unless run-time statistics are on.
     pub runs: u64,
@@ -43,27 +39,20 @@ impl Slice {
 
 pub struct Watch {
     pub chain: Chain,
-    pub samplers: Vec<Sampler>,
-    symbols: Symbols<usize>,
-    /// How many of the chain's programs are in `symbols`.
+    pub collector: Collector,
+    /// How many of the chain's programs the collector knows.
     programs_known: usize,
     next_refresh: Instant,
 }
 
 impl Watch {
-    pub fn new(chain: Chain) -> Result<Watch> {
-        let symbols = Symbols::new();
-        let mut watch = Watch { chain, samplers: Vec::new(), symbols, programs_known: 0, next_refresh: Instant::now() };
+    pub fn start(chain: Chain, hertz: u64) -> Result<Watch> {
+        let reach = if chain.entry().info()?.prog_type.takes_packets() { Reach::Packets } else { Reach::AnyCode };
+        let collector = Collector::on_every_cpu(hertz, reach).map_err(sampling_error)?;
+        let mut watch = Watch { chain, collector, programs_known: 0, next_refresh: Instant::now() };
         watch.refresh()?;
+        watch.collector.discard();
         Ok(watch)
-    }
-
-    pub fn start_sampling(&mut self, hertz: u64) -> Result<()> {
-        for cpu in host::online_cpus()? {
-            let sampler = Sampler::open(Scope::Cpu(cpu), hertz).with_context(|| format!("cannot sample CPU {cpu}"))?;
-            self.samplers.push(sampler);
-        }
-        Ok(())
     }
 
     pub fn entry_info(&self) -> Result<ProgramInfo> {
@@ -77,11 +66,10 @@ impl Watch {
             self.chain.refresh()?;
             self.next_refresh = started + REFRESH_TIME_DIVISOR * started.elapsed();
         }
-        for (place, member) in self.chain.programs.iter().enumerate().skip(self.programs_known) {
-            ensure!(
-                self.symbols.add(&member.program, place)?,
-                "samples cannot be matched to programs: the JIT is off, or {HIDDEN_IMAGE}"
-            );
+        for member in &self.chain.programs[self.programs_known..] {
+            let code = member.program.code_ranges()?;
+            ensure!(!code.is_empty(), "samples cannot be matched to programs: the JIT is off, or {HIDDEN_IMAGE}");
+            self.collector.addresses.add(member.id, &code);
         }
         self.programs_known = self.chain.programs.len();
         Ok(())
@@ -90,13 +78,11 @@ impl Watch {
     pub fn slice(&mut self, length: Duration, monitor: &dyn Monitor) -> Result<Slice> {
         let started = Instant::now();
         let before = self.entry_info()?;
-        let mut tally = Tally::new();
+        let mut tally = Tally::default();
         while started.elapsed() < length && !monitor.is_cancelled() {
             std::thread::sleep(DRAIN_PERIOD.min(length.saturating_sub(started.elapsed())));
             self.refresh()?;
-            for sampler in &mut self.samplers {
-                sampler.drain(|call_chain| tally.add(self.symbols.innermost(call_chain), 1.0));
-            }
+            self.collector.drain(&mut tally);
         }
         let after = self.entry_info()?;
         Ok(Slice {

@@ -1,0 +1,210 @@
+//! Taking samples, and keeping those that fall in known programs.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use nix::time::ClockId;
+
+use super::tally::Tally;
+use crate::kernel::kallsyms::KernelSymbols;
+use crate::kernel::perf::{Counter, Scope};
+use crate::kernel::sampler::Sampler;
+use crate::kernel::{host, privilege};
+use crate::model::Percent;
+use crate::stats;
+use crate::target::symbols::Addresses;
+
+/// The kernel stops an event that goes past its highest rate, so this much room is left.
+const SHARE_OF_HIGHEST_RATE: f64 = 0.8;
+/// A counter's pace is read over this long.
+const TRIAL: Duration = Duration::from_millis(2);
+/// With fewer samples of tasks than this, a counter's pace is taken to be that of the trial.
+const FEWEST_FOR_A_PACE: u64 = 100;
+/// The cost of a sample is the median of this many trials, each of this many system calls, at this rate.
+const OVERHEAD_TRIALS: usize = 15;
+const CALLS_PER_TRIAL: usize = 3000;
+const TRIAL_HERTZ: u64 = 19_997;
+const NS_PER_SECOND: u64 = 1_000_000_000;
+
+/// What the samples must be able to interrupt.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// Packets are handled with interrupts on. A timer reaches all of that, and each of its samples is of a known time.
+    Packets,
+    /// A tracing program may run with interrupts off, where only a cycle counter reaches.
+    AnyCode,
+}
+
+/// Samplers of one counter, and how many of their samples were of tasks.
+#[derive(Default)]
+struct Samplers {
+    each: Vec<Sampler>,
+    of_tasks: u64,
+}
+
+impl Samplers {
+    fn open(counter: Counter, period: u64, scopes: &[Scope]) -> io::Result<Samplers> {
+        let each = scopes.iter().map(|scope| Sampler::open(counter, period, *scope)).collect::<io::Result<_>>()?;
+        Ok(Samplers { each, of_tasks: 0 })
+    }
+}
+
+pub struct Collector {
+    pub addresses: Addresses,
+    pub counter: Counter,
+    /// The samples in a second of a busy CPU.
+    pub hertz: u64,
+    samplers: Samplers,
+    /// A core's clock changes, so timers run beside a cycle counter, to show what time its samples stand for.
+    timers: Samplers,
+}
+
+/// What `counter` counts in a second, unless it counts nothing in one of the scopes. On a hybrid CPU, an event can open
+/// for a core that does not have it.
+fn pace(counter: Counter, scopes: &[Scope]) -> Option<f64> {
+    let started = Instant::now();
+    let count = counter.count(Scope::ThisThread, || while started.elapsed() < TRIAL {}).ok()?;
+    let pace = count as f64 / started.elapsed().as_secs_f64();
+    let counts = |scope: &Scope| counter.count(*scope, || ()).is_ok_and(|count| count > 0);
+    (count > 0 && scopes.iter().all(counts)).then_some(pace)
+}
+
+/// The seconds that a counter's sample stands for, from the samples that it and a timer took of the same work.
+fn seconds_per_sample(hertz: u64, of_counter: u64, of_timer: u64) -> f64 {
+    let ratio = if of_counter.min(of_timer) < FEWEST_FOR_A_PACE { 1.0 } else { of_timer as f64 / of_counter as f64 };
+    ratio / hertz as f64
+}
+
+impl Collector {
+    pub fn on_this_thread(hertz: u64) -> io::Result<Collector> {
+        Collector::open(&[Scope::ThisThread], hertz, None)
+    }
+
+    pub fn on_every_cpu(hertz: u64, reach: Reach) -> io::Result<Collector> {
+        let cpus = host::online_cpus().map_err(io::Error::other)?;
+        let scopes: Vec<Scope> = cpus.into_iter().map(Scope::Cpu).collect();
+        Collector::open(&scopes, hertz, (reach == Reach::AnyCode).then_some(Counter::Cycles))
+    }
+
+    /// It samples on the `wanted` counter if that works, and otherwise on a timer.
+    fn open(scopes: &[Scope], mut hertz: u64, wanted: Option<Counter>) -> io::Result<Collector> {
+        let addresses = Addresses::new(KernelSymbols::read());
+        if let Some(highest) = host::sysctl("kernel.perf_event_max_sample_rate") {
+            hertz = hertz.min((highest as f64 * SHARE_OF_HIGHEST_RATE).ceil() as u64);
+        }
+        let on_wanted = wanted.and_then(|counter| {
+            let period = pace(counter, scopes)? / hertz as f64;
+            Some((counter, Samplers::open(counter, period.ceil() as u64, scopes).ok()?))
+        });
+        let timers = Samplers::open(Counter::Timer, NS_PER_SECOND / hertz, scopes)?;
+        Ok(match on_wanted {
+            Some((counter, samplers)) => Collector { addresses, counter, hertz, samplers, timers },
+            None => {
+                Collector { addresses, counter: Counter::Timer, hertz, samplers: timers, timers: Samplers::default() }
+            }
+        })
+    }
+
+    /// Stops sampling, or starts it again.
+    pub fn switch(&self, is_on: bool) -> io::Result<()> {
+        self.samplers.each.iter().chain(&self.timers.each).try_for_each(|sampler| sampler.switch(is_on))
+    }
+
+    /// Adds the samples since the last drain to `tally`.
+    pub fn drain(&mut self, tally: &mut Tally) {
+        for sampler in &mut self.samplers.each {
+            sampler.drain(|sample| {
+                self.samplers.of_tasks += u64::from(!sample.is_of_idle_task);
+                tally.add(self.addresses.locate(sample));
+            });
+        }
+        for timer in &mut self.timers.each {
+            timer.drain(|sample| self.timers.of_tasks += u64::from(!sample.is_of_idle_task));
+        }
+    }
+
+    pub fn discard(&mut self) {
+        self.drain(&mut Tally::default());
+    }
+
+    pub fn lost(&self) -> u64 {
+        self.samplers.each.iter().map(|sampler| sampler.lost).sum()
+    }
+
+    /// The share of one CPU that this many samples in this time stand for.
+    pub fn of_a_cpu(&self, samples: f64, seconds: f64) -> Percent {
+        Percent::of(samples * seconds_per_sample(self.hertz, self.samplers.of_tasks, self.timers.of_tasks), seconds)
+    }
+
+    /// How much it slows a busy CPU. It is switched off meanwhile, and what it had sampled is gone.
+    pub fn slowdown(&mut self) -> io::Result<Percent> {
+        self.switch(false)?;
+        let cost = cost_of_a_sample()?;
+        self.discard();
+        self.switch(true)?;
+        Ok(Percent::of(cost.as_secs_f64() * self.interrupts() as f64, 1.0))
+    }
+
+    /// The interrupts that it gives a busy CPU in a second.
+    fn interrupts(&self) -> u64 {
+        if self.timers.each.is_empty() { self.hertz } else { 2 * self.hertz }
+    }
+}
+
+pub fn sampling_error(error: io::Error) -> anyhow::Error {
+    match error.kind() {
+        io::ErrorKind::PermissionDenied => privilege::lacking("sampling the kernel", "CAP_PERFMON"),
+        _ => anyhow::anyhow!("cannot sample every CPU: {error}"),
+    }
+}
+
+pub fn own_cpu_time() -> io::Result<Duration> {
+    Ok(ClockId::CLOCK_PROCESS_CPUTIME_ID.now()?.into())
+}
+
+/// The time that one sample takes from the CPU that it interrupts, tried on system calls of our own.
+fn cost_of_a_sample() -> io::Result<Duration> {
+    let time_calls = || {
+        let started = Instant::now();
+        (0..CALLS_PER_TRIAL).for_each(|_| _ = ClockId::CLOCK_THREAD_CPUTIME_ID.now());
+        started.elapsed().as_secs_f64()
+    };
+    let mut costs = Vec::new();
+    for _ in 0..OVERHEAD_TRIALS {
+        let plain = time_calls();
+        let _sampler = Sampler::open(Counter::Timer, NS_PER_SECOND / TRIAL_HERTZ, Scope::ThisThread)?;
+        let sampled = time_calls();
+        costs.push((sampled - plain) / (sampled * TRIAL_HERTZ as f64));
+    }
+    Ok(Duration::from_secs_f64(stats::median(&costs).max(0.0)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sample_of_a_slowed_core_stands_for_more_time() {
+        assert_eq!(seconds_per_sample(1000, 500, 1500), 0.003);
+        assert_eq!(seconds_per_sample(1000, 500, 0), 0.001);
+    }
+
+    #[test]
+    #[ignore = "needs root"]
+    fn a_counter_that_opens_but_never_counts_gives_way_to_the_timer() {
+        let scopes = [Scope::ThisThread];
+        assert!(Sampler::open(Counter::Dummy, 1000, Scope::ThisThread).is_ok());
+        let fallen_back = Collector::open(&scopes, 9973, Some(Counter::Dummy)).unwrap();
+        assert_eq!((fallen_back.counter, fallen_back.interrupts()), (Counter::Timer, 9973));
+
+        // A timer can stand in for a counter that works.
+        let mut working = Collector::open(&scopes, 9973, Some(Counter::Timer)).unwrap();
+        assert_eq!(working.interrupts(), 2 * 9973);
+        let mut tally = Tally::default();
+        while working.timers.of_tasks < FEWEST_FOR_A_PACE {
+            ClockId::CLOCK_THREAD_CPUTIME_ID.now().unwrap();
+            working.drain(&mut tally);
+        }
+        assert!(tally.elsewhere > 0.0);
+    }
+}

@@ -1,0 +1,88 @@
+//! Samples, counted by stack.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::{Metric, Param, ProgramId};
+use crate::results::{Measurement, MeasurementBuilder, ResultFile};
+use crate::stats;
+use crate::target::symbols::SampledStack;
+
+/// Samples are dealt out to this many tallies, whose spread gives every interval.
+pub const REPLICATES: usize = 10;
+
+/// The samples of one replicate.
+#[derive(Clone, Default)]
+pub struct Tally {
+    pub stacks: BTreeMap<SampledStack, u32>,
+    /// The samples of the kernel that fell in no known program.
+    pub elsewhere: f64,
+}
+
+impl Tally {
+    pub fn add(&mut self, stack: Option<SampledStack>) {
+        match stack {
+            Some(stack) => *self.stacks.entry(stack).or_default() += 1,
+            None => self.elsewhere += 1.0,
+        }
+    }
+
+    pub fn absorb(&mut self, other: Tally) {
+        other.stacks.into_iter().for_each(|(stack, count)| *self.stacks.entry(stack).or_default() += count);
+        self.elsewhere += other.elsewhere;
+    }
+
+    /// The programs that have any sample.
+    pub fn programs(&self) -> BTreeSet<ProgramId> {
+        self.stacks.keys().map(|stack| stack.program).collect()
+    }
+
+    pub fn in_programs(&self, is_wanted: impl Fn(ProgramId) -> bool) -> f64 {
+        self.stacks.iter().filter(|(stack, _)| is_wanted(stack.program)).map(|(_, count)| f64::from(*count)).sum()
+    }
+
+    pub fn in_chain(&self) -> f64 {
+        self.in_programs(|_| true)
+    }
+
+    /// The share of some programs in each tally that has samples, in percent. Their mean is the share of all samples.
+    pub fn shares(tallies: &[Tally], is_wanted: impl Fn(ProgramId) -> bool) -> Vec<f64> {
+        let parts: Vec<f64> = tallies.iter().map(|tally| tally.in_programs(&is_wanted)).collect();
+        stats::shares(&parts, &tallies.iter().map(Tally::in_chain).collect::<Vec<_>>())
+    }
+}
+
+/// A part of a whole. The parts must add up, so this is a plain mean and not a trimmed one.
+fn mean_of(builder: &MeasurementBuilder, metric: Metric, samples: Vec<f64>) -> Measurement {
+    let mut estimate = stats::plain_mean(&samples);
+    if let Some((low, _)) = &mut estimate.interval {
+        *low = low.max(0.0).min(estimate.value);
+    }
+    Measurement { samples, ..builder.of_estimate(metric, estimate) }
+}
+
+/// One program's part of a whole.
+pub fn part(builder: &MeasurementBuilder, metric: Metric, program: &str, samples: Vec<f64>) -> Measurement {
+    mean_of(&builder.with_param(Param::Program, program), metric, samples)
+}
+
+pub fn record_hop_share(builder: &MeasurementBuilder, result: &mut ResultFile) {
+    result
+        .measurements
+        .extend(result.stacks.as_ref().map(|stacks| mean_of(builder, Metric::HopShare, stacks.hop_shares())));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_busy_stretch_counts_for_more_than_a_quiet_one_and_an_idle_one_for_nothing() {
+        let tally = |counts: [u32; 2]| {
+            let stacks = [0, 1].map(|program| SampledStack { program: ProgramId(program), addresses: Vec::new() });
+            Tally { stacks: stacks.into_iter().zip(counts).collect(), elsewhere: 5.0 }
+        };
+        // The first program has 10% of one stretch and 90% of the other, and 180 of all 1,000 samples.
+        let shares = Tally::shares(&[tally([90, 810]), tally([0, 0]), tally([90, 10])], |program| program.0 == 0);
+        assert!(shares.len() == 2 && (stats::mean(&shares) - 18.0).abs() < 1e-9, "{shares:?}");
+    }
+}

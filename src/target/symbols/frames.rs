@@ -1,0 +1,203 @@
+//! The frames of a sampled stack.
+
+use std::collections::BTreeMap;
+
+use super::addresses::{Addresses, SampledStack};
+use super::code::{FunctionCode, ProgramCode};
+use super::helper_names::{LOOKUP, helper_name};
+use super::source_files::SourceFiles;
+use crate::bpf::insn::{R1, R2};
+use crate::bpf::xlated::{Call, Callee, MapOrigin};
+use crate::model::MapId;
+use crate::object::Source;
+use crate::object::inlining::Inlining;
+use crate::results::{Frame, FrameKind};
+use crate::util::files;
+
+const LEAVING: &str = "(hop)";
+const ARRIVING: &str = "(arrival of a hop)";
+/// The verifier gives a helper's address as its distance from this function's.
+const CALL_BASE: &str = "__bpf_call_base";
+
+/// The instruction that a sample is charged to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Charge {
+    /// An interrupt waits for the instruction under way, and then shows the next. So this is the one that took the time.
+    Previous,
+    Interrupted,
+}
+
+/// A program that samples fell in.
+pub struct Subject<'a> {
+    pub name: &'a str,
+    pub code: ProgramCode,
+    /// Whether hops lead to it, so that its prologue is part of their cost.
+    pub is_hop_target: bool,
+    pub inlining: Option<&'a Inlining>,
+    pub map_names: &'a BTreeMap<MapId, String>,
+}
+
+/// It serves one build, in which no two programs have one name.
+pub struct Symbolizer<'a> {
+    addresses: &'a Addresses,
+    call_base: Option<u64>,
+    source_files: SourceFiles,
+    /// The frames of each line record that has been asked for, by its program, its function and its place. All loads of a
+    /// program have the same.
+    of_records: BTreeMap<(String, usize, usize), Vec<Frame>>,
+}
+
+fn place_at(frame: &mut Frame, source: Option<&Source>, text: Option<String>) {
+    frame.file = source.map(|source| files::name_of(source.file.as_ref()));
+    frame.line = source.map(|source| source.line);
+    frame.text = text.filter(|text| source.is_some() && !text.is_empty());
+}
+
+/// The map that a call is given. `callers` are the calls that led to its function, from the outermost in.
+fn map_of(call: Call, callers: &[Option<Call>], names: &BTreeMap<MapId, String>) -> Option<String> {
+    [R1, R2].into_iter().find_map(|reg| {
+        let mut origin = call.map_in(reg)?;
+        let mut callers = callers.iter().rev();
+        loop {
+            match origin {
+                MapOrigin::Known(map) => return names.get(&map).cloned(),
+                MapOrigin::Inner(outer) => return Some(format!("{}[*]", names.get(&outer)?)),
+                // A callback's arguments are the helper's to choose, and not its caller's.
+                MapOrigin::Argument(reg) => {
+                    origin = callers.next()?.filter(|caller| caller.callee == Callee::Function)?.map_in(reg)?;
+                }
+            }
+        }
+    })
+}
+
+impl<'a> Symbolizer<'a> {
+    pub fn new(addresses: &'a Addresses) -> Symbolizer<'a> {
+        let call_base = addresses.kernel.code_of(|name| name == CALL_BASE).first().map(|code| code.start);
+        Symbolizer { addresses, call_base, source_files: SourceFiles::default(), of_records: BTreeMap::new() }
+    }
+
+    /// A function's own frame at one of its line records, then those of the functions that were inlined there.
+    fn of_record(&mut self, own: Frame, subject: &Subject, function: &FunctionCode, place: usize) -> Vec<Frame> {
+        let record = &function.records[place];
+        let with_lines =
+            || function.records.iter().filter_map(|record| Some((record.source.as_ref()?, record.text.as_str())));
+        let known: BTreeMap<&Source, &str> = with_lines().collect();
+        let loaded: Vec<u32> = function.records.iter().map(|record| record.line_col).collect();
+        let mut frames = vec![own];
+        let (mut source, mut text) = (record.source.clone(), Some(record.text.clone()));
+        if let Some(inlined) = subject.inlining.and_then(|inlining| inlining.in_function(&function.name, &loaded)) {
+            let mut calls = inlined.around(place);
+            // All sites would otherwise share the one line of their wrapper.
+            while let Some(wrapper) = calls
+                .pop_if(|call| call.is_of_wrapper() && source.as_ref().is_none_or(|source| source.file.ends_with(".h")))
+            {
+                let recorded = known.get(&wrapper.called_from).map(|text| (*text).to_owned());
+                text = recorded.or_else(|| self.source_files.text(&wrapper.called_from, &known));
+                text = text.or(Some(format!("{}(...)", wrapper.function)));
+                source = Some(wrapper.called_from);
+            }
+            for call in calls {
+                frames.last_mut().into_iter().for_each(|caller| place_at(caller, Some(&call.called_from), None));
+                frames.push(Frame::new(FrameKind::Inlined, call.function));
+            }
+        } else if let (Some(source), Some((last, _))) = (&source, with_lines().next_back()) {
+            let name = self.source_files.inlined_from(source, &function.name, last, &known);
+            frames.extend(name.map(|name| Frame::new(FrameKind::Inlined, name)));
+        }
+        let innermost = frames.len() - 1;
+        place_at(&mut frames[innermost], source.as_ref(), text);
+        frames
+    }
+
+    fn of_address(&mut self, subject: &Subject, nth: usize, address: u64) -> Vec<Frame> {
+        let function = &subject.code.functions[nth];
+        let own = if nth == 0 {
+            Frame::new(FrameKind::Program, subject.name)
+        } else {
+            Frame::new(FrameKind::Function, &function.name)
+        };
+        // The first record covers the prologue too, though it may be of a function that was inlined.
+        let record = function.record_at(address).filter(|_| !function.landmarks.prologue.contains(&address));
+        let Some(place) = record else { return vec![own] };
+        let key = (subject.name.to_owned(), nth, place);
+        if !self.of_records.contains_key(&key) {
+            let frames = self.of_record(own, subject, function, place);
+            self.of_records.insert(key.clone(), frames);
+        }
+        self.of_records[&key].clone()
+    }
+
+    fn kernel_frame(&self, address: u64) -> Frame {
+        Frame::new(FrameKind::Kernel, self.addresses.kernel.name_at(address).unwrap_or("(kernel)"))
+    }
+
+    fn helper_called_by(&self, call: Call) -> Option<&'a str> {
+        match call.callee {
+            Callee::InlinedLookup => Some(LOOKUP),
+            Callee::Kernel(distance) => {
+                self.addresses.kernel.name_at(self.call_base?.wrapping_add_signed(distance.into())).map(helper_name)
+            }
+            Callee::Function | Callee::TailCall => None,
+        }
+    }
+
+    /// The frames from the program's own inwards.
+    pub fn frames(&mut self, subject: &Subject, stack: &SampledStack, charge: Charge) -> Vec<Frame> {
+        let program = Frame::new(FrameKind::Program, subject.name);
+        let arrival = [program.clone(), Frame::new(FrameKind::Hop, ARRIVING)];
+        let mut frames = Vec::new();
+        let mut callers = Vec::new();
+        for (depth, &sampled) in stack.addresses.iter().enumerate().rev() {
+            let Some(nth) = subject.code.function_at(sampled) else {
+                if frames.is_empty() {
+                    frames.extend(arrival.clone());
+                }
+                // A caller's address is that after its call, which may be the next function's.
+                let frame = self.kernel_frame(sampled - u64::from(depth > 0));
+                match frames.last() {
+                    Some(last) if last.is_source() => {
+                        frames.push(Frame::new(FrameKind::Helper, helper_name(&frame.name)))
+                    }
+                    _ => {}
+                }
+                if frames.last().is_some_and(|last| last.name != frame.name) {
+                    frames.push(frame);
+                }
+                continue;
+            };
+            let function = &subject.code.functions[nth];
+            let address = match (depth, charge) {
+                (0, Charge::Previous) => function.landmarks.previous(sampled).unwrap_or(sampled),
+                (0, Charge::Interrupted) => sampled,
+                _ => sampled - 1,
+            };
+            if nth == 0 {
+                // A program that hops to itself from a function is on the stack twice.
+                frames.clear();
+                callers.clear();
+                if subject.is_hop_target && function.landmarks.prologue.contains(&address) {
+                    return arrival.to_vec();
+                }
+            } else if frames.is_empty() {
+                frames.push(program.clone());
+            }
+            frames.extend(self.of_address(subject, nth, address));
+            if function.landmarks.site_at(address).is_some() {
+                frames.push(Frame::new(FrameKind::Hop, LEAVING));
+                continue;
+            }
+            let found = function.call_from(address).filter(|(code, _)| code.passing_from <= address);
+            if let Some((code, Some(call))) = found
+                && let Some(name) = self.helper_called_by(call)
+            {
+                let map = map_of(call, &callers, subject.map_names);
+                if code.code.contains(&address) || map.is_some() {
+                    frames.push(Frame { map, ..Frame::new(FrameKind::Helper, name) });
+                }
+            }
+            callers.push(found.and_then(|(_, call)| call));
+        }
+        frames
+    }
+}

@@ -1,0 +1,31 @@
+//! The name that a program's author knows a helper by. The kernel calls its implementation for one type of map or program.
+
+/// The verifier calls a map's own function for these. Its name holds the first word.
+const MAP_OPERATIONS: [(&str, &str); 8] = [
+    ("_lookup_elem", "bpf_map_lookup_elem"),
+    ("_lookup_percpu_elem", "bpf_map_lookup_percpu_elem"),
+    ("_update_elem", "bpf_map_update_elem"),
+    ("_delete_elem", "bpf_map_delete_elem"),
+    ("_push_elem", "bpf_map_push_elem"),
+    ("_pop_elem", "bpf_map_pop_elem"),
+    ("_peek_elem", "bpf_map_peek_elem"),
+    ("_map_redirect", "bpf_redirect_map"),
+];
+const RENAMED: [(&str, &str); 9] = [
+    ("bpf_user_rnd_u32", "bpf_get_prandom_u32"),
+    ("bpf_get_raw_cpu_id", "bpf_get_smp_processor_id"),
+    ("bpf_skb_event_output", "bpf_perf_event_output"),
+    ("bpf_xdp_event_output", "bpf_perf_event_output"),
+    ("bpf_perf_event_output_tp", "bpf_perf_event_output"),
+    ("bpf_perf_event_output_raw_tp", "bpf_perf_event_output"),
+    ("bpf_xdp_redirect", "bpf_redirect"),
+    ("bpf_xdp_redirect_map", "bpf_redirect_map"),
+    ("bpf_probe_read_compat", "bpf_probe_read"),
+];
+pub const LOOKUP: &str = MAP_OPERATIONS[0].1;
+
+/// A kfunc, and most helpers, have the name of their symbol.
+pub fn helper_name(symbol: &str) -> &str {
+    let operation = MAP_OPERATIONS.iter().find(|(word, _)| symbol.contains(word));
+    operation.or(RENAMED.iter().find(|(own, _)| *own == symbol)).map_or(symbol, |(_, name)| name)
+}
