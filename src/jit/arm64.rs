@@ -47,7 +47,8 @@ impl Decoder for Arm64 {
             ("mov" | "movk", "x0") if line.operands.contains('#') => Role::PassesMapOrKey,
             ("mov" | "add" | "sub", "x1") => Role::PassesMapOrKey,
             _ if line.is("ldr", "w7, [x1") || line.is("ldr", "w8, [x1") => Role::LoadsKey,
-            ("b.hs", _) => Role::BranchesIfAtLeast,
+            ("cbz" | "cbnz", _) => Role::Branch,
+            _ if line.mnemonic.starts_with("b.") => Role::Branch,
             ("b", _) => Role::Jump,
             _ => Role::Other,
         }

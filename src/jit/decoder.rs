@@ -64,7 +64,8 @@ pub enum Role {
     PassesMapOrKey,
     /// It reads the 32 bits that the second argument points to.
     LoadsKey,
-    BranchesIfAtLeast,
+    /// It jumps if a condition holds.
+    Branch,
     Jump,
     Other,
 }

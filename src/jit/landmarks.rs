@@ -31,7 +31,9 @@ pub struct Landmarks {
 }
 
 fn prologue(lines: &[Line], roles: &[Role]) -> Option<Range<u64>> {
-    let fits = roles.iter().take_while(|role| matches!(role, Role::BuildsFrame | Role::FitsPrologue | Role::Jump));
+    let fits = roles
+        .iter()
+        .take_while(|role| matches!(role, Role::BuildsFrame | Role::FitsPrologue | Role::Branch | Role::Jump));
     let last = roles[..fits.count()].iter().rposition(|role| *role == Role::BuildsFrame)?;
     Some(lines[0].address..lines[last].end())
 }
@@ -61,7 +63,7 @@ impl Landmarks {
             let found = match role {
                 // A retpoline in a site has a call of its own.
                 Role::Call if landmarks.site_at(lines[at].address).is_none() => Some(at..at + 1),
-                Role::BranchesIfAtLeast => lookup_at(at, lines, &roles),
+                Role::Branch => lookup_at(at, lines, &roles),
                 _ => None,
             };
             let Some(found) = found else { continue };

@@ -34,13 +34,13 @@ impl Decoder for X86_64 {
             // Division saves rax and rdx too, but only after the body has begun.
             ("push", _) | ("sub", "rsp") => Role::BuildsFrame,
             ("mov", "rbp") => Role::BuildsFrame,
-            ("nop" | "endbr64" | "ja", _) | ("xor" | "cmp", "rax" | "eax") => Role::FitsPrologue,
+            ("nop" | "endbr64", _) | ("xor" | "cmp", "rax" | "eax") => Role::FitsPrologue,
             _ if line.is("mov", "rax, rsp") => Role::FitsPrologue,
             ("call", _) => Role::Call,
             ("movabs", "rdi") | ("mov" | "add", "rsi") if !line.operands.contains('[') => Role::PassesMapOrKey,
             _ if line.is("mov", "eax, dword ptr [rsi]") => Role::LoadsKey,
-            ("jae", _) => Role::BranchesIfAtLeast,
             ("jmp", _) => Role::Jump,
+            _ if line.mnemonic.starts_with('j') => Role::Branch,
             _ => Role::Other,
         }
     }

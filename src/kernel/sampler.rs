@@ -79,6 +79,12 @@ impl Sampler {
         check(unsafe { request(self.event.as_raw_fd(), 0) }).map(drop)
     }
 
+    /// Starts counting anew, with another period.
+    pub fn restart(&self, mut period: u64) -> io::Result<()> {
+        // SAFETY: the descriptor is open, and the kernel reads one integer at this address.
+        check(unsafe { ioctls::PERIOD(self.event.as_raw_fd(), (&raw mut period).expose_provenance() as u64) }).map(drop)
+    }
+
     /// Hands over each new sample.
     pub fn drain(&mut self, mut take: impl FnMut(&Sample)) {
         let header = self.mapping.as_ptr().cast::<perf::perf_event_mmap_page>();

@@ -81,6 +81,8 @@ pub enum WarningCode {
     InstrumentShift,
     /// Time could not be split by program.
     NoShares,
+    /// A run was timed on a quiet core, but sampled on a busy one.
+    SampledBusy,
     /// Each program's instructions could not be counted exactly.
     NotCounted,
     /// Two builds return different values.

@@ -12,7 +12,9 @@ use crate::util::text::counted;
 const DEAREST_LINES: usize = 5;
 /// `--json` has every row.
 const MOST_ROWS: usize = 25;
+/// Under a helper or a map are up to this many lines, each with at least this share of its time.
 const LINES_UNDER_A_ROW: usize = 3;
+const LEAST_OF_A_ROW: f64 = 0.02;
 /// A name takes at most this share of the width, so that the source text has room.
 const WIDEST_NAME: f64 = 0.4;
 
@@ -32,9 +34,15 @@ fn rows<'a>(parts: &[&'a Part]) -> Vec<Row<'a>> {
     let mut rows = Vec::new();
     for &part in parts {
         rows.push((part.name.clone(), part, source_text(part)));
-        for line in part.lines.iter().take(LINES_UNDER_A_ROW) {
-            let with = line.with.as_ref().map(|with| format!("[{with}] ")).unwrap_or_default();
-            rows.push((format!("  {}", line.name), line, with + &source_text(line)));
+        for line in part
+            .lines
+            .iter()
+            .take(LINES_UNDER_A_ROW)
+            .filter(|line| line.share.value >= LEAST_OF_A_ROW * part.share.value)
+        {
+            let text = source_text(line);
+            let with = line.with.as_ref().filter(|with| !text.contains(*with)).map(|with| format!("[{with}] "));
+            rows.push((format!("  {}", line.name), line, with.unwrap_or_default() + &text));
         }
     }
     rows

@@ -4,7 +4,6 @@ use anyhow::Result;
 
 use super::build::Build;
 use super::gate::Gate;
-use crate::measure::engine::FEWEST_LOADS;
 use crate::measure::stacks::{Collector, LoadedChain, REPLICATES, Ran, Reach, Tally, record_hop_share};
 use crate::model::{Clock, Metric, WarningCode};
 use crate::results::{MeasurementBuilder, ResultFile};
@@ -47,18 +46,14 @@ impl Shares {
 
     /// `result` must have what an event costs in each build, with its final interval.
     pub fn record(&self, builds: &[Build], builder: &MeasurementBuilder, result: &mut ResultFile) -> Result<()> {
-        let has_too_few = |chain: &LoadedChain| {
-            chain.samples() < FEWEST_SAMPLES
-                || chain.tallies.iter().filter(|tally| tally.in_chain() > 0.0).count() < FEWEST_LOADS
-        };
-        if has_too_few(&self.chains[0]) {
+        if !self.chains[0].has_samples(FEWEST_SAMPLES) {
             let message = "time is not split by program: too few samples fell in the chain; give a command that keeps it \
                            busy for longer. Without a cycle counter, none can fall where interrupts are off";
             result.warn(WarningCode::NoShares, message);
             return Ok(());
         }
         for ((build, chain), metric) in builds.iter().zip(&self.chains).zip([Metric::PerRun, Metric::VsPerRun]) {
-            if !has_too_few(chain) {
+            if chain.has_samples(FEWEST_SAMPLES) {
                 let paths = build.paths().into_iter().map(|(path, _)| path).collect();
                 let ran = Ran { setup: &build.agent.setup, loads: &build.loads, paths };
                 chain.record(&ran, metric, |per_event| per_event, &self.collector, builder, result)?;

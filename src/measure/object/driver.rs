@@ -97,7 +97,7 @@ pub struct Driver<'a> {
     pub(super) has_varied: bool,
     /// Whether another build has had the caches since this one ran.
     pub is_cold: bool,
-    probe: Option<CoreProbe>,
+    pub probe: Option<CoreProbe>,
     rng: ChaCha8Rng,
     /// What the timed runs returned, and what each timed batch cost, in order.
     pub(super) verdicts: BTreeSet<u32>,

@@ -17,12 +17,12 @@ use self::batches::Profile;
 use self::build::Build;
 use self::cell::ProfileReadings;
 use self::counts::ProgramCounts;
-use self::shares::{Effort, SharesPass};
+use self::shares::{Effort, QuietCore, SharesPass};
 use super::engine::{self, Core, SamplingLog, Summary};
 use super::object::{Driver, SYSTEM_CALL_ERROR, until_beyond_doubt};
 use super::sampling::Sampling;
 use crate::kernel::cpu::Pinned;
-use crate::model::{BenchmarkName, Clock, CpuId, Dimension, Metric, Percent, WarningCode};
+use crate::model::{BenchmarkName, Clock, CoreState, CpuId, Dimension, Metric, Percent, WarningCode};
 use crate::object::FunctionIndex;
 use crate::results::{Measurement, MeasurementBuilder, ResultFile};
 use crate::stats;
@@ -141,7 +141,10 @@ fn split(
         }
     }
     let effort = Effort::new(runner.clock, !by.is_empty(), sampling.max_time);
-    Ok((counts, SharesPass::run(&mut builds, runner, effort)?))
+    let floor =
+        result.core().and_then(|core| core.floor).filter(|_| result.environment.core_state() == Some(CoreState::Quiet));
+    let quiet_core = builds[0].driver.probe.zip(floor).map(|(probe, floor)| QuietCore { probe, floor });
+    Ok((counts, SharesPass::run(&mut builds, runner, effort, quiet_core)?))
 }
 
 fn record(

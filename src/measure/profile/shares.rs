@@ -9,10 +9,12 @@ use rand_chacha::ChaCha8Rng;
 
 use super::build::Build;
 use super::cell::ProfileReadings;
+use crate::kernel::core_probe::CoreProbe;
 use crate::measure::driver::test_run::{TestRunner, unless_signalled};
+use crate::measure::engine::Conditions;
 use crate::measure::object::Driver;
 use crate::measure::stacks::{Collector, LoadedChain, REPLICATES, Ran, Tally};
-use crate::model::{Clock, Metric, Percent, WarningCode};
+use crate::model::{Clock, Level, Metric, Percent, WarningCode};
 use crate::object::FunctionIndex;
 use crate::results::{MeasurementBuilder, ResultFile};
 use crate::stats::{self, Estimate};
@@ -27,10 +29,12 @@ const SPARSE_SHARE: f64 = 0.25;
 /// Where a load lies moves its shares, so up to this many take part. Each runs for this long in a round.
 const MOST_LOADS: usize = 3 * REPLICATES;
 const VISIT: Duration = Duration::from_millis(15);
-/// A chain's runs can fall in step with the samples all the same, so it runs in turns of about this long. Before each
-/// comes a pause of up to this many steps, at random. A pause by the clock would often end just as a sample does.
+/// A chain's runs can fall in step with the samples all the same, so it runs in turns of about this long. Each turn has a
+/// period of its own, which is off by up to this share, and starts anywhere within it.
 const TURN_NS: f64 = 4e5;
-const LONGEST_PAUSE: u32 = 1 << 14;
+const JITTER: f64 = 0.4;
+/// The turns on a quiet core stand for all if they have this many samples, or half of all.
+const FEWEST_QUIET_SAMPLES: f64 = 1000.0;
 
 /// Sampling goes on until each build has this many samples, or for this long.
 #[derive(Clone, Copy)]
@@ -57,8 +61,15 @@ impl Effort {
 }
 
 pub enum SharesPass {
-    /// It has the samples of each build.
-    Sampled(Box<Collector>, Vec<LoadedChain>),
+    Sampled {
+        collector: Box<Collector>,
+        /// The samples of each build.
+        chains: Vec<LoadedChain>,
+        /// The programs of the first that any sample fell in.
+        programs: Vec<FunctionIndex>,
+        /// Whether the core was in the state that the runs were timed in.
+        is_as_timed: bool,
+    },
     /// It holds the reason.
     Impossible(String),
 }
@@ -73,30 +84,54 @@ fn take_turn(driver: &mut Driver, load: &LoadedObject) -> Result<()> {
     unless_signalled(load.entry().test_run(feed.input(), runs)).map(drop)
 }
 
-/// Samples one load. That must hold a fair share of a capture's packets, and of slow runs.
-fn visit(
-    build: &mut Build,
-    load: usize,
-    runner: &mut TestRunner,
-    collector: &mut Collector,
-    rng: &mut ChaCha8Rng,
-) -> Result<Tally> {
-    let load = &build.loads[load];
-    if build.driver.pace.singles.is_none() {
-        runner.hold(load.entry())?;
-    }
-    // The first turn finds the load cold.
-    take_turn(&mut build.driver, load)?;
-    let mut tally = Tally::default();
-    let started = Instant::now();
-    while started.elapsed() < VISIT.max(build.driver.pace.long_batch_time()) {
-        build.driver.exploration.venue.monitor.check_cancelled()?;
-        (0..rng.random_range(0..LONGEST_PAUSE)).for_each(|step| _ = std::hint::black_box(step));
-        collector.discard();
+/// How to tell a quiet core, where the runs were timed on one.
+#[derive(Clone, Copy)]
+pub struct QuietCore {
+    pub probe: CoreProbe,
+    pub floor: Level,
+}
+
+struct Sampling<'a> {
+    runner: &'a mut TestRunner,
+    collector: Collector,
+    quiet_core: Option<QuietCore>,
+    rng: ChaCha8Rng,
+}
+
+impl Sampling<'_> {
+    /// Samples one load for long enough to hold a fair share of a capture's packets, and of slow runs. It gives all
+    /// samples, and those of the turns that found the core quiet.
+    fn visit(&mut self, build: &mut Build, load: usize) -> Result<[Tally; 2]> {
+        let load = &build.loads[load];
+        if build.driver.pace.singles.is_none() {
+            self.runner.hold(load.entry())?;
+        }
+        // The first turn finds the load cold.
         take_turn(&mut build.driver, load)?;
-        collector.drain(&mut tally);
+        let [mut all, mut quiet] = [Tally::default(), Tally::default()];
+        let mut before = self.quiet_core.map(|core| core.probe.read());
+        let started = Instant::now();
+        while started.elapsed() < VISIT.max(build.driver.pace.long_batch_time()) {
+            build.driver.exploration.venue.monitor.check_cancelled()?;
+            self.collector.switch(true)?;
+            let start = self.collector.restart(JITTER)?.mul_f64(self.rng.random());
+            let restarted = Instant::now();
+            while restarted.elapsed() < start {}
+            take_turn(&mut build.driver, load)?;
+            self.collector.switch(false)?;
+            let after = self.quiet_core.map(|core| core.probe.read());
+            let conditions = std::mem::replace(&mut before, after)
+                .zip(after)
+                .map(|(before, after)| Conditions::between(before, after));
+            let mut turn = Tally::default();
+            self.collector.drain(&mut turn);
+            if self.quiet_core.zip(conditions).is_none_or(|(core, conditions)| conditions.is_quiet(core.floor)) {
+                quiet.absorb(turn.clone());
+            }
+            all.absorb(turn);
+        }
+        Ok([all, quiet])
     }
-    Ok(tally)
 }
 
 /// The part of a run that the samples stand for.
@@ -115,7 +150,12 @@ fn time_in_chain(build: &Build, chain: &LoadedChain, readings: &ProfileReadings,
 
 impl SharesPass {
     /// The builds take turns. There is none if the pass was interrupted, or they have no timed load.
-    pub fn run(builds: &mut [&mut Build], runner: &mut TestRunner, effort: Effort) -> Result<Option<SharesPass>> {
+    pub fn run(
+        builds: &mut [&mut Build],
+        runner: &mut TestRunner,
+        effort: Effort,
+        quiet_core: Option<QuietCore>,
+    ) -> Result<Option<SharesPass>> {
         let impossible = |reason: String| Ok(Some(SharesPass::Impossible(reason)));
         let monitor = builds[0].driver.exploration.venue.monitor;
         let pace = builds[0].driver.pace;
@@ -131,37 +171,47 @@ impl SharesPass {
             }
         };
         let chains = builds.iter().map(|build| LoadedChain::new(&build.loads[..loads], REPLICATES, &mut collector));
-        let Some(mut chains) = chains.collect::<Result<Option<Vec<_>>>>()? else {
+        let Some(mut all) = chains.collect::<Result<Option<Vec<_>>>>()? else {
             return impossible(format!("the JIT is off, or {HIDDEN_IMAGE}"));
         };
-        let mut rng = ChaCha8Rng::seed_from_u64(0);
-        let started = Instant::now();
+        let mut quiet = all.clone();
         // A counting guest has a load or two, and they are all alike.
         let visits_per_round = if runner.clock == Clock::Instructions { REPLICATES } else { loads };
+        collector.switch(false)?;
+        collector.discard();
+        let mut sampling = Sampling { runner, collector, quiet_core, rng: ChaCha8Rng::seed_from_u64(0) };
+        let started = Instant::now();
         loop {
             for nth in 0..visits_per_round {
-                for (build, chain) in builds.iter_mut().zip(&mut chains) {
-                    match visit(build, nth % loads, runner, &mut collector, &mut rng) {
-                        _ if monitor.is_cancelled() => return Ok(None),
-                        tally => chain.tallies[nth % REPLICATES].absorb(tally?),
+                for (place, build) in builds.iter_mut().enumerate() {
+                    let tallies = sampling.visit(build, nth % loads);
+                    if monitor.is_cancelled() {
+                        return Ok(None);
+                    }
+                    for (chains, tally) in [&mut all, &mut quiet].into_iter().zip(tallies?) {
+                        chains[place].add(nth % REPLICATES, &tally);
                     }
                 }
             }
-            if started.elapsed() > effort.time || chains.iter().all(|chain| chain.samples() >= effort.samples) {
+            if started.elapsed() > effort.time || quiet.iter().all(|chain| chain.has_samples(effort.samples)) {
                 break;
             }
         }
-        collector.switch(false)?;
-        if chains.iter().any(|chain| chain.samples() == 0.0) {
+        if all.iter().any(|chain| chain.samples() == 0.0) {
             return impossible("no sample fell inside the chain".to_owned());
         }
-        Ok(Some(SharesPass::Sampled(Box::new(collector), chains)))
+        let stands_for = |(quiet, all): (&LoadedChain, &LoadedChain)| {
+            quiet.samples() == all.samples() || quiet.has_samples(FEWEST_QUIET_SAMPLES.min(all.samples() / 2.0))
+        };
+        let (is_as_timed, programs) = (quiet.iter().zip(&all).all(stands_for), all[0].sampled());
+        let chains = if is_as_timed { quiet } else { all };
+        Ok(Some(SharesPass::Sampled { collector: Box::new(sampling.collector), chains, programs, is_as_timed }))
     }
 
     /// The programs of the first build that samples fell in.
     pub fn programs(&self) -> Vec<FunctionIndex> {
         match self {
-            SharesPass::Sampled(_, chains) => chains[0].sampled(),
+            SharesPass::Sampled { programs, .. } => programs.clone(),
             SharesPass::Impossible(_) => Vec::new(),
         }
     }
@@ -176,7 +226,14 @@ impl SharesPass {
         result: &mut ResultFile,
     ) -> Result<()> {
         let (collector, chains) = match self {
-            SharesPass::Sampled(collector, chains) => (collector, chains),
+            SharesPass::Sampled { collector, chains, is_as_timed, .. } => {
+                if !is_as_timed {
+                    let message = "the core was seldom quiet while it was sampled, so the shares are of a busy one and \
+                                   may be off by a few points; allow more time with --max-time, or run it again";
+                    result.warn(WarningCode::SampledBusy, message);
+                }
+                (collector, chains)
+            }
             SharesPass::Impossible(reason) => {
                 result.warn(WarningCode::NoShares, format!("time is not split by sampling: {reason}"));
                 return Ok(());

@@ -4,12 +4,15 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use nix::time::ClockId;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 
 use super::tally::Tally;
 use crate::kernel::kallsyms::KernelSymbols;
 use crate::kernel::perf::{Counter, Scope};
 use crate::kernel::sampler::Sampler;
 use crate::kernel::{host, privilege};
+use crate::measure::sampling::fresh_seed;
 use crate::model::Percent;
 use crate::stats;
 use crate::target::symbols::Addresses;
@@ -24,6 +27,10 @@ const FEWEST_FOR_A_PACE: u64 = 100;
 const OVERHEAD_TRIALS: usize = 15;
 const CALLS_PER_TRIAL: usize = 3000;
 const TRIAL_HERTZ: u64 = 19_997;
+/// Work that is paced by a clock falls in step with any fixed period, since each sample delays it. So after this many
+/// periods comes another one, which is off by up to this share. That shifts the samples, and hardly changes their weight.
+const PERIODS_ALIKE: f64 = 250.0;
+const JITTER: f64 = 0.01;
 const NS_PER_SECOND: u64 = 1_000_000_000;
 
 /// What the samples must be able to interrupt.
@@ -39,13 +46,14 @@ pub enum Reach {
 #[derive(Default)]
 struct Samplers {
     each: Vec<Sampler>,
+    period: u64,
     of_tasks: u64,
 }
 
 impl Samplers {
     fn open(counter: Counter, period: u64, scopes: &[Scope]) -> io::Result<Samplers> {
         let each = scopes.iter().map(|scope| Sampler::open(counter, period, *scope)).collect::<io::Result<_>>()?;
-        Ok(Samplers { each, of_tasks: 0 })
+        Ok(Samplers { each, period, of_tasks: 0 })
     }
 }
 
@@ -57,6 +65,8 @@ pub struct Collector {
     samplers: Samplers,
     /// A core's clock changes, so timers run beside a cycle counter, to show what time its samples stand for.
     timers: Samplers,
+    rng: ChaCha8Rng,
+    restarted: Instant,
 }
 
 /// What `counter` counts in a second, unless it counts nothing in one of the scopes. On a hybrid CPU, an event can open
@@ -97,12 +107,12 @@ impl Collector {
             Some((counter, Samplers::open(counter, period.ceil() as u64, scopes).ok()?))
         });
         let timers = Samplers::open(Counter::Timer, NS_PER_SECOND / hertz, scopes)?;
-        Ok(match on_wanted {
-            Some((counter, samplers)) => Collector { addresses, counter, hertz, samplers, timers },
-            None => {
-                Collector { addresses, counter: Counter::Timer, hertz, samplers: timers, timers: Samplers::default() }
-            }
-        })
+        let (counter, samplers, timers) = match on_wanted {
+            Some((counter, samplers)) => (counter, samplers, timers),
+            None => (Counter::Timer, timers, Samplers::default()),
+        };
+        let rng = ChaCha8Rng::seed_from_u64(fresh_seed());
+        Ok(Collector { addresses, counter, hertz, samplers, timers, rng, restarted: Instant::now() })
     }
 
     /// Stops sampling, or starts it again.
@@ -110,8 +120,24 @@ impl Collector {
         self.samplers.each.iter().chain(&self.timers.each).try_for_each(|sampler| sampler.switch(is_on))
     }
 
+    /// Starts counting anew, with a period that is off by up to `jitter` of the usual one. It gives that period.
+    pub fn restart(&mut self, jitter: f64) -> io::Result<Duration> {
+        // A triangle's smooth ends leave no phase likelier than another.
+        let factor = 1.0 + jitter * (self.rng.random::<f64>() - self.rng.random::<f64>());
+        self.restarted = Instant::now();
+        self.samplers
+            .each
+            .iter()
+            .try_for_each(|sampler| sampler.restart((self.samplers.period as f64 * factor) as u64))?;
+        Ok(Duration::from_secs_f64(factor / self.hertz as f64))
+    }
+
     /// Adds the samples since the last drain to `tally`.
     pub fn drain(&mut self, tally: &mut Tally) {
+        if self.restarted.elapsed().as_secs_f64() * self.hertz as f64 > PERIODS_ALIKE {
+            // An event that refuses goes on with the period that it has.
+            let _ = self.restart(JITTER);
+        }
         for sampler in &mut self.samplers.each {
             sampler.drain(|sample| {
                 self.samplers.of_tasks += u64::from(!sample.is_of_idle_task);

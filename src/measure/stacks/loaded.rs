@@ -8,6 +8,7 @@ use super::collector::Collector;
 use super::naming;
 use super::tally::{Tally, part};
 use crate::kernel::program::Program;
+use crate::measure::engine::FEWEST_LOADS;
 use crate::model::{MapId, Metric, Percent, ProgramId};
 use crate::object::FunctionIndex;
 use crate::object::inlining::Inlining;
@@ -27,6 +28,7 @@ pub struct Ran<'a> {
 }
 
 /// Several loads of one build, and the samples of them.
+#[derive(Clone)]
 pub struct LoadedChain {
     programs: BTreeMap<ProgramId, FunctionIndex>,
     pub tallies: Vec<Tally>,
@@ -56,6 +58,11 @@ impl LoadedChain {
 
     pub fn samples(&self) -> f64 {
         self.tallies.iter().map(Tally::in_chain).sum()
+    }
+
+    /// Whether it has this many samples, in enough replicates for an interval.
+    pub fn has_samples(&self, fewest: f64) -> bool {
+        self.samples() >= fewest && self.tallies.iter().filter(|tally| tally.in_chain() > 0.0).count() >= FEWEST_LOADS
     }
 
     /// The programs that samples fell in.

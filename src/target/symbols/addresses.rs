@@ -65,14 +65,17 @@ impl Addresses {
     /// A sample belongs to the innermost program in its call chain: the one that was running, or that called the helper
     /// that was. The thunk of a hop has no such caller, but its register shows where it leads.
     pub fn locate(&self, Sample { addresses, hop_target, .. }: &Sample) -> Option<SampledStack> {
-        let innermost = addresses.iter().enumerate().find_map(|(at, address)| Some((at, self.program_at(*address)?)));
         if holds(&self.hop_thunks, &addresses[0])
             && let Some((program, offset)) = self.find(*hop_target)
             && HOP_ENTRY.contains(&offset)
         {
             return Some(SampledStack { program, addresses: vec![addresses[0]] });
         }
-        let (first, program) = innermost?;
+        // Nothing of a function has run at its first instruction, so that time went to the call.
+        let is_at_start = self.find(addresses[0]).is_some_and(|(_, offset)| offset == 0);
+        let addresses = &addresses[usize::from(is_at_start)..];
+        let (first, program) =
+            addresses.iter().enumerate().find_map(|(at, address)| Some((at, self.program_at(*address)?)))?;
         if addresses[..first].iter().any(|address| holds(&self.interrupt_entries, address)) {
             return None;
         }
@@ -102,5 +105,6 @@ mod tests {
         assert_eq!(locate(&[0x204, 0x310], 0x2000), None, "the kernel calls a program at its start");
         assert_eq!(locate(&[0x110, 0x230, 0x1010], 0), None);
         assert_eq!(locate(&[0x1100, 0x310], 0), None);
+        assert_eq!(locate(&[0x1000, 0x310], 0), None);
     }
 }
