@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -75,6 +76,18 @@ def bpftool_run(program: Path, packet: Path, repeat: int) -> float:
     cpu = run(["nproc"]).strip()
     command = ["taskset", "-c", str(int(cpu) - 1), "bpftool", "-j", "prog", "run", "pinned", str(program)]
     return float(json.loads(run([*command, "data_in", packet, "repeat", str(repeat)]))["duration"])
+
+
+@contextmanager
+def under_traffic(entry: Path) -> Iterator[None]:
+    """Attaches a pinned chain to this namespace's loopback interface, and runs iperf3 over that for 7 s."""
+    run(["ip", "link", "set", "lo", "up"])
+    run(["bpftool", "net", "attach", "xdpgeneric", "pinned", entry, "dev", "lo", "overwrite"])
+    with subprocess.Popen(["timeout", "20", "iperf3", "-s", "-1", "-B", "127.0.0.1"], stdout=subprocess.DEVNULL):
+        time.sleep(0.5)
+        with subprocess.Popen(["iperf3", "-c", "127.0.0.1", "-u", "-b0", "-l64", "-t7"], stdout=subprocess.DEVNULL):
+            yield
+    run(["bpftool", "net", "detach", "xdpgeneric", "dev", "lo"])
 
 
 def idle_and_beside_a_compile() -> Iterator[str]:

@@ -1,28 +1,16 @@
 """`tailcost profile`: shares of a 1:2:4:8 chain, its headline beside bpftool's, and what `--vs` resolves."""
 
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
-from common import Result, bpftool_run, compile_bpf, percent_off, private_bpffs, report, run, tailcost
+from common import Result, bpftool_run, compile_bpf, percent_off, private_bpffs, report, run, tailcost, under_traffic
 
 WORK = {"one": 1, "two": 2, "four": 4, "eight": 8}
 
 
 def worst_share(result: Result) -> float:
     return max(abs(result.value("share", program=name) - 100 * work / 15) for name, work in WORK.items())
-
-
-def live(entry: Path) -> Result:
-    """Samples the chain on this namespace's loopback interface, under iperf3."""
-    run(["ip", "link", "set", "lo", "up"])
-    run(["bpftool", "net", "attach", "xdpgeneric", "pinned", entry, "dev", "lo"])
-    with subprocess.Popen(["timeout", "20", "iperf3", "-s", "-1", "-B", "127.0.0.1"], stdout=subprocess.DEVNULL):
-        time.sleep(0.5)
-        with subprocess.Popen(["iperf3", "-c", "127.0.0.1", "-u", "-b0", "-l64", "-t7"], stdout=subprocess.DEVNULL):
-            return tailcost("profile", "--pinned", entry)
 
 
 def main(folder: Path) -> None:
@@ -34,7 +22,8 @@ def main(folder: Path) -> None:
     report("test run: worst share", max(worst_share(result) for result, _ in pairs), "points", most=3)
     report("test run: off bpftool", median(percent_off(r.value("per_run"), mean) for r, mean in pairs), "%", most=5)
     report("test run: time", max(result.seconds for result, _ in pairs), "s", most=5)
-    report("live: worst share", worst_share(live(pins / "one")), "points", most=3)
+    with under_traffic(pins / "one"):
+        report("live: worst share", worst_share(tailcost("profile", "--pinned", pins / "one")), "points", most=3)
     run(["umount", pins.parent])
 
     pipeline = compile_bpf("examples/pipeline.c", folder / "pipeline.o")

@@ -2,7 +2,7 @@
 
 use super::prose::{COUNTS_CAVEAT, WIDTH, join_blocks, paragraph, paragraphs};
 use super::table::{Cell, Table};
-use super::{behaviour, number, replay, select, trace};
+use super::{behaviour, number, profile, replay, select, trace};
 use crate::compare::builds::{self, BuildComparison};
 use crate::compare::change::Verdict;
 use crate::model::{Arch, BenchmarkName, Clock, Param, WarningCode};
@@ -27,6 +27,22 @@ pub fn text(results: &[ResultFile]) -> String {
     let mut blocks = behaviour::by_machine(traces, |text| paragraph(text, WIDTH));
     blocks.push(paragraphs(&remarks(&traced.iter().collect::<Vec<_>>())));
     blocks.extend(select::by_clock(&timed).iter().map(|results| of_one_clock(results)));
+    let insides = timed.iter().map(|result| (result.label.as_str(), inside(result, timed.len() == 1)));
+    blocks.extend(behaviour::by_machine(insides, |text| paragraph(text, WIDTH)));
+    join_blocks(blocks)
+}
+
+/// Where two builds differ, and where a chain's time goes if that was asked for or there is room.
+fn inside(result: &ResultFile, is_alone: bool) -> String {
+    let mut blocks = Vec::new();
+    for (scenario, part) in result.parts() {
+        let comparison = BuildComparison::of(&part);
+        let is_wanted = !part.breakdown.is_empty() || (is_alone && comparison.is_none());
+        let split = if is_wanted { profile::split(&part) } else { String::new() };
+        let text = join_blocks(vec![split, comparison.as_ref().map(super::builds::shifts_text).unwrap_or_default()]);
+        blocks.extend(scenario.filter(|_| !text.is_empty()).map(|name| paragraph(&format!("Scenario: {name}"), WIDTH)));
+        blocks.push(text);
+    }
     join_blocks(blocks)
 }
 

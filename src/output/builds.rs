@@ -6,9 +6,13 @@ use crate::compare::builds::BuildComparison;
 use crate::compare::change::Verdict;
 
 pub fn text(comparison: &BuildComparison) -> String {
-    let shifts = shifts::table(&comparison.shifts, comparison.names.each_ref().map(String::as_str));
-    let shifts = shifts.map(|table| table.text()).unwrap_or_default();
-    join_blocks(vec![behaviour::of_other_build(&comparison.behaviour), shifts, paragraph(&sentence(comparison), WIDTH)])
+    let behaviour = behaviour::of_other_build(&comparison.behaviour);
+    join_blocks(vec![behaviour, shifts_text(comparison), paragraph(&sentence(comparison), WIDTH)])
+}
+
+pub fn shifts_text(comparison: &BuildComparison) -> String {
+    let table = shifts::table(&comparison.shifts, comparison.names.each_ref().map(String::as_str));
+    table.map(|table| table.text()).unwrap_or_default()
 }
 
 fn sentence(comparison: &BuildComparison) -> String {

@@ -28,16 +28,17 @@ const BAR_COLUMNS_PER_PERCENT: f64 = 0.4;
 pub fn summary(result: &ResultFile) -> String {
     let params = &result.measurements[0].params;
     let target = params.target();
-    let mut blocks = vec![whole_chain(result, params).text(), paths::text(result)];
-    let programs = each_program(result, params);
-    if !programs.is_empty() {
-        blocks.push(programs.text());
-    }
-    blocks.extend([arrays(result), breakdown::text(result)]);
+    let mut blocks = vec![whole_chain(result, params).text(), paths::text(result), split(result)];
     if target == Target::Live || params.get(Param::Attach).is_some() {
         blocks.push(live_notes(result));
     }
     join_blocks(blocks)
+}
+
+/// Where a chain's time goes.
+pub fn split(result: &ResultFile) -> String {
+    let Some(share) = result.figures(Metric::Share).next() else { return String::new() };
+    join_blocks(vec![each_program(result, &share.params).text(), arrays(result), breakdown::text(result)])
 }
 
 fn whole_chain(result: &ResultFile, params: &Params) -> Table {

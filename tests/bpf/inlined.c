@@ -1,9 +1,9 @@
 // Chains whose time lies in known places inside one program. Each entry only hops to its worker.
 //
-//   to_functions  three inlined functions that work 1:2:4; -DFIRST=N gives the first another amount
-//   to_maps       lookups in a hash map and in an array; -DHASH=N and -DARRAY=N say how many
-//   to_nested     lookups in an inner map, and in a map that a function is given
-//   to_division   one slow instruction between two lines that have none
+//   to_functions  three inlined functions that work 1:2:4; -DFIRST=N gives the first another amount, and
+//   -DNO_WORK all none to_maps       lookups in a hash map and in an array; -DHASH=N and -DARRAY=N say how
+//   many to_nested     lookups in an inner map, and in a map that a function is given to_division   one slow
+//   instruction between two lines that have none
 
 #include "common.h"
 
@@ -17,7 +17,12 @@
 #define ARRAY 64
 #endif
 
-#define TIMES(count, value) WORK(count, value)
+#ifdef NO_WORK
+#define MULTIPLY(count, value)
+#else
+#define MULTIPLY(count, value) WORK(count, value)
+#endif
+
 #define TABLE(kind)              \
     struct {                     \
         __uint(type, kind);      \
@@ -37,17 +42,17 @@ struct {
 } tables SEC(".maps") = {.values = {&first_table}};
 
 static __always_inline __u64 light(__u64 value) {
-    TIMES(FIRST, value);
+    MULTIPLY(FIRST, value);
     return value;
 }
 
 static __always_inline __u64 middling(__u64 value) {
-    WORK(400, value);
+    MULTIPLY(400, value);
     return value;
 }
 
 static __always_inline __u64 heavy(__u64 value) {
-    WORK(800, value);
+    MULTIPLY(800, value);
     return value;
 }
 
@@ -96,6 +101,11 @@ int division(struct xdp_md *ctx) {
         asm volatile("%0 /= 3" : "+r"(value));
         asm volatile("%0 += 1" : "+r"(value));
     }
+    return XDP_PASS;
+}
+
+SEC("xdp")
+int nothing(struct xdp_md *ctx) {
     return XDP_PASS;
 }
 

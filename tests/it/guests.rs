@@ -20,6 +20,7 @@ const STATE: [&str; 4] = [
     "spread state.o --entry sweeps",
 ];
 const MORE_WORK: &str = "profile more.o --entry fills_ring --vs state.o";
+const GROWN: &str = "profile inlined.o --entry to_functions --vs grown.o --threshold 50%";
 const SETUP: &str = "profile --setup lb/balancer.toml";
 const AGENT: [&str; 2] =
     ["profile traced.o --entry on_raw_tracepoint", "syscall --object traced.o --entry on_raw_tracepoint"];
@@ -30,6 +31,12 @@ const HOOKS: [&str; 5] = [
     "profile traced.o --entry on_lsm --- dd if=/init of=/copy bs=1 count=3000",
     "profile traced.o --entry on_cgroup --- sh -c 'for a in 1 2 3 4 5 6 7 8; do for b in 1 2 3 4 5 6; do : </dev/console; done; done'",
     "profile traced.o --entry signals --- dd if=/init of=/copy bs=1 count=3000",
+];
+/// The first leaves a dispatcher running, with an extension in it. It must come after all that count.
+const EXTENSION: [&str; 3] = [
+    "profile traced.o --entry on_raw_tracepoint --- ./extend",
+    "profile --name dispatch --duration 0.05",
+    "top --duration 0.1",
 ];
 const TIMERS: [&str; 4] = [
     "net --kind direct --timer clock",
@@ -52,8 +59,27 @@ static OLD: Guest = guest("--arch x86_64 --kernel debian:6.1", &[ALL_KINDS, SYSC
 static STABLE: Guest = guest(
     "--arch x86_64 --kernel debian:6.12",
     &[
-        ALL_KINDS, SYSCALL, PROFILE, SPREAD, STATE[0], STATE[1], STATE[2], STATE[3], MORE_WORK, SETUP, AGENT[0],
-        AGENT[1], HOOKS[0], HOOKS[1], HOOKS[2], HOOKS[3], HOOKS[4],
+        ALL_KINDS,
+        SYSCALL,
+        PROFILE,
+        SPREAD,
+        STATE[0],
+        STATE[1],
+        STATE[2],
+        STATE[3],
+        MORE_WORK,
+        SETUP,
+        AGENT[0],
+        AGENT[1],
+        HOOKS[0],
+        HOOKS[1],
+        HOOKS[2],
+        HOOKS[3],
+        HOOKS[4],
+        GROWN,
+        EXTENSION[0],
+        EXTENSION[1],
+        EXTENSION[2],
     ],
 );
 static NEWEST: Guest =
@@ -68,10 +94,19 @@ impl Guest {
     fn result(&self, command: &str) -> Value {
         let replies = self.replies.get_or_init(|| {
             let sandbox = crate::setup::balancer();
-            for name in ["pipeline", "state", "traced"] {
+            for name in ["pipeline", "state", "traced", "inlined"] {
                 sandbox.compile_as(name, "", &format!("{name}.o"));
             }
             sandbox.compile_as("pipeline", "-DMERGE_DISPATCH", "merged.o").compile_as("state", "-DCALLS=200", "more.o");
+            sandbox.compile_as("inlined", "-DFIRST=237", "grown.o");
+            if self.commands.contains(&EXTENSION[0]) {
+                sandbox.compile_as("extension", "", "dispatcher.o").compile_as(
+                    "extension",
+                    "-DEXTENSION",
+                    "extension.o",
+                );
+                sandbox.run(&format!("cc -O2 -Wa,-I. '{ROOT}/tests/programs/extend.c' -lbpf -o extend")).exits(0);
+            }
             let commands: Vec<String> = self
                 .commands
                 .iter()
@@ -263,4 +298,50 @@ fn one_chain_counts_the_same_on_every_hook_and_under_every_driver() {
         assert_eq!(value(&result, "hops_per_run", "object"), 1.0);
     }
     assert!(crate::tracing::events(&STABLE.result(HOOKS[4])) > 6000);
+}
+
+/// Each program's count, by its name.
+fn counts<'a>(result: &'a Value, metric: &str) -> Vec<(&'a str, f64)> {
+    let count = |figure: &'a Value| (figure["params"]["program"].as_str().unwrap(), figure["value"].as_f64().unwrap());
+    figures(result, metric).into_iter().map(count).collect()
+}
+
+#[test]
+#[ignore = "needs QEMU and Debian's kernels"]
+fn added_instructions_are_counted_in_the_program_that_has_them() {
+    need_guests();
+    let result = STABLE.result(GROWN);
+    let [entry, ("functions", worker)] = counts(&result, "self_time")[..] else { panic!("{result}") };
+    assert!(entry.1 < 40.0 && (1400.0..1500.0).contains(&worker), "{entry:?}, {worker}");
+    assert_eq!(counts(&result, "vs_self_time"), [entry, ("functions", worker + 37.0)]);
+    for command in [PROFILE, STATE[0], STATE[1], STATE[2], MORE_WORK, AGENT[0]] {
+        let result = STABLE.result(command);
+        assert!(
+            !warns(&result, "not-counted") && !counts(&result, "self_time").is_empty(),
+            "{command}: {}",
+            result["warnings"]
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs QEMU, Debian's kernels and the arm64 build"]
+fn arm64_guest_counts_each_program() {
+    need_arm64_guests();
+    let result = ARM64.result(PROFILE);
+    let names: Vec<&str> = counts(&result, "self_time").into_iter().map(|(name, _)| name).collect();
+    assert_eq!(names, ["ingress", "ipv4", "udp", "reflect"], "{}", result["warnings"]);
+}
+
+#[test]
+#[ignore = "needs QEMU and Debian's kernels"]
+fn an_extension_and_the_chain_that_it_starts_are_followed() {
+    need_guests();
+    let live = STABLE.result(EXTENSION[1]);
+    assert!(share_of(&live, "worker") > 50.0, "{live}");
+    assert!(live["proofs"].to_string().contains("slot0 of dispatch is replaced by the extension front"));
+    assert!(crate::stacks::folded(&live).iter().any(|stack| stack == "dispatch;front;worker"));
+    let top = STABLE.result(EXTENSION[2]);
+    let [chain] = list(&top["chains"]) else { panic!("{top}") };
+    assert_eq!((&chain["entry"], &chain["programs"][0]["name"]), (&"dispatch".into(), &"worker".into()));
 }

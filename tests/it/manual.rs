@@ -121,6 +121,7 @@ fn with_stand_ins() -> Sandbox {
             "new.json after/a.json new/a.json results/debian_6.12.json study/debian_6.12.json",
         ),
         ("results/chain.json", "result.json"),
+        ("results/profile-stacks.json", "profile.json"),
         ("results/chain-work.json", "good.json baseline/good-build.json"),
         ("results/chain-all.json", "costs.json"),
         ("tables/figures.csv", "figures.csv"),
@@ -199,7 +200,7 @@ impl Example {
                 set_flag(&mut words, &["--warmup", "-w"], "0");
                 set_flag(&mut words, &["--duration", "-d"], "0.1");
             }
-            "net" => set_flag(&mut words, &["--duration", "-d"], "0.1"),
+            "net" | "top" => set_flag(&mut words, &["--duration", "-d"], "0.1"),
             "inspect" if !is_live => set_flag(&mut words, &["--arch"], "x86_64"),
             "inspect" | "compare" | "report" | "export" | "import" | "doctor" | "completions" | "man" => {}
             _ if self.is_remote() => {}

@@ -117,7 +117,7 @@ pub fn run<'a>(
     }
     let mut gate = prepare(&mut builds, seed)?;
     let wants_shares = is_detailed || host::clock() == Clock::Hardware;
-    let mut shares = wants_shares.then(|| Shares::of(&builds, host::clock())).flatten();
+    let mut shares = wants_shares.then(|| Shares::of(&builds)).flatten();
     let readers = builds.iter().map(Build::readers).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
     let mut core = WatchedCore::new(Core::of(command.cpu.map_or_else(cpu::default, Ok)?)?);
     gate.attach(agent)?;

@@ -5,13 +5,11 @@ use anyhow::Result;
 use super::build::Build;
 use super::gate::Gate;
 use crate::measure::stacks::{Collector, LoadedChain, REPLICATES, Ran, Reach, Tally, record_hop_share};
-use crate::model::{Clock, Metric, WarningCode};
+use crate::model::{Metric, WarningCode};
 use crate::results::{MeasurementBuilder, ResultFile};
 use crate::workload::gate::Control;
 
 const HERTZ: u64 = 9973;
-/// In a counting guest a sample disturbs no cache, and a second is slow.
-const HERTZ_IF_COUNTED: u64 = 29_989;
 /// With fewer samples in the chain, there are no shares.
 const FEWEST_SAMPLES: f64 = 100.0;
 
@@ -23,9 +21,8 @@ pub struct Shares {
 
 impl Shares {
     /// There are none if the kernel refuses a sampler, or hides its addresses.
-    pub fn of(builds: &[Build], clock: Clock) -> Option<Shares> {
-        let hertz = if clock == Clock::Instructions { HERTZ_IF_COUNTED } else { HERTZ };
-        let mut collector = Collector::on_every_cpu(hertz, Reach::AnyCode).ok()?;
+    pub fn of(builds: &[Build]) -> Option<Shares> {
+        let mut collector = Collector::on_every_cpu(HERTZ, Reach::AnyCode).ok()?;
         let chains = builds.iter().map(|build| LoadedChain::new(&build.loads, REPLICATES, &mut collector).ok()?);
         Some(Shares { chains: chains.collect::<Option<_>>()?, collector })
     }

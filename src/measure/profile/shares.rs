@@ -26,6 +26,8 @@ use crate::target::loader::LoadedObject;
 const HERTZ: u64 = 19_997;
 const HERTZ_IF_SPARSE: u64 = 49_999;
 const SPARSE_SHARE: f64 = 0.25;
+/// A counting guest runs an instruction a nanosecond, and a sample can take it tens of thousands.
+const HERTZ_IF_COUNTED: u64 = 9973;
 /// Where a load lies moves its shares, so up to this many take part. Each runs for this long in a round.
 const MOST_LOADS: usize = 3 * REPLICATES;
 const VISIT: Duration = Duration::from_millis(15);
@@ -163,8 +165,12 @@ impl SharesPass {
         if loads == 0 {
             return Ok(None);
         }
-        let is_sparse = pace.cost < SPARSE_SHARE * pace.period || runner.clock == Clock::Instructions;
-        let mut collector = match Collector::on_this_thread(if is_sparse { HERTZ_IF_SPARSE } else { HERTZ }) {
+        let hertz = match runner.clock {
+            Clock::Instructions => HERTZ_IF_COUNTED,
+            _ if pace.cost < SPARSE_SHARE * pace.period => HERTZ_IF_SPARSE,
+            _ => HERTZ,
+        };
+        let mut collector = match Collector::on_this_thread(hertz) {
             Ok(collector) => collector,
             Err(error) => {
                 return impossible(format!("the kernel refused a perf event ({error}); it needs CAP_PERFMON"));

@@ -112,3 +112,32 @@ pub fn bytes(all: &[TitledStacks]) -> Vec<u8> {
     }
     files::gzipped(&builder.profile.encode_to_vec())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::results::Stacks;
+    use crate::util::compression::decompress;
+
+    /// `bench/lines.py` gives such a file to pprof itself.
+    #[test]
+    fn a_sample_has_its_frames_from_the_innermost_out_each_with_its_line() {
+        let inner = Frame { file: Some("a.c".to_owned()), line: Some(7), ..Frame::new(FrameKind::Inlined, "parse") };
+        let stacks =
+            Stacks::new("cpu-clock", 99, [(vec![Frame::new(FrameKind::Program, "entry"), inner], vec![2, 3])].into());
+        let profile = Profile::decode(&decompress(bytes(&[(vec!["run"], &stacks)])).unwrap()[..]).unwrap();
+        let place = |location: &u64| {
+            let line = &profile.locations[*location as usize - 1].lines[0];
+            let function = &profile.functions[line.function as usize - 1];
+            format!(
+                "{} {}:{}",
+                profile.strings[function.name as usize], profile.strings[function.file as usize], line.number
+            )
+        };
+        assert_eq!(
+            profile.samples[0].locations.iter().map(place).collect::<Vec<_>>(),
+            ["parse a.c:7", "entry :0", "run :0"]
+        );
+        assert_eq!(profile.samples[0].values, [5]);
+    }
+}
