@@ -8,18 +8,21 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
 from statistics import median
 
-from common import ROOT, TAILCOST, Json, Result, bpftool_run, compile_bpf, private_bpffs, report, run, tailcost, under_traffic
+from common import ROOT, TAILCOST, Json, Result, compile_bpf, private_bpffs, report, run, tailcost, under_traffic
 
 WORK = {"light": 1, "middling": 2, "heavy": 4}
 HASH, ARRAY = "flows_by_their_address", "settings"
 # What follows the last call of the hash map's lookup, and is still part of it, takes this many bytes.
 AFTER_CALL = 9
+EPILOGUE = 10
 RERUNS = 12
+TRIES = 10
 # perf shows the kernel's function behind a helper.
 KERNEL_NAMES = {
     "_lookup_elem": "bpf_map_lookup_elem",
@@ -33,6 +36,17 @@ FLAME_GRAPH = shutil.which("flamegraph.pl") or "/usr/share/perl5/Devel/NYTProf/f
 PERF_RECORD = ["perf", "record", "-q", "-g", "-e", "cpu-clock", "-F", "4001", "-o"]
 
 
+def is_quiet(result: Result) -> bool:
+    return not {"busy-core", "sampled-busy"} & {warning["code"] for warning in result.json["warnings"]}
+
+
+def on_quiet_core(*arguments: str | Path) -> Result:
+    for _ in range(TRIES):
+        if is_quiet(result := tailcost("profile", *arguments)):
+            return result
+    sys.exit("the core was never quiet")
+
+
 def parts(result: Result, by: str) -> dict[str, Json]:
     return {part["name"]: part["share"] for part in result.json["breakdown"][by]["parts"]}
 
@@ -41,12 +55,10 @@ def worst(result: Result, by: str, truth: dict[str, float]) -> float:
     return max(abs(float(parts(result, by)[name]["value"]) - share) for name, share in truth.items())
 
 
-def least_time(folder: Path, pins: Path, entry: str, *flags: str) -> float:
-    """bpftool's mean run of one build, at its quietest."""
-    run(["bpftool", "prog", "loadall", compile_bpf("tests/bpf/inlined.c", folder / "build.o", *flags), pins, "pinmaps", pins])
-    least = min(bpftool_run(pins / entry, folder / "packet", 3000) for _ in range(150))
-    shutil.rmtree(pins)
-    return least
+def cycles(folder: Path, entry: str, *flags: str) -> float:
+    """What a run of one build takes on a quiet core. That is timed, and owes nothing to samples."""
+    built = compile_bpf("tests/bpf/inlined.c", folder / "build.o", *flags)
+    return on_quiet_core(built, "--entry", entry).cycles("per_run")
 
 
 def perf_map_shares(data: Path) -> dict[str, float]:
@@ -57,20 +69,23 @@ def perf_map_shares(data: Path) -> dict[str, float]:
         own = [(depth, int(frame[0], 16), frame[-1]) for depth, frame in enumerate(frames) if frame[-1].startswith("bpf_prog_") and frame[-1].endswith("_maps")]
         stacks += own[:1]
     worker = [(depth, address) for depth, address, name in stacks if not name.endswith("_to_maps")]
-    last_call = max(address for depth, address in worker if depth > 0)
-    in_hash = sum(address <= last_call + AFTER_CALL for _, address in worker)
-    return {HASH: 100 * in_hash / len(stacks), ARRAY: 100 * (len(worker) - in_hash) / len(stacks)}
+    calls = sorted({address for depth, address in worker if depth > 0})
+    # The prologue comes before the first lookup, and the epilogue after the last.
+    start, middle = calls[0] - (calls[1] - calls[0]) + AFTER_CALL, calls[-1] + AFTER_CALL
+    end = max(address for _, address in worker) - EPILOGUE
+    counts = {HASH: sum(start < address <= middle for _, address in worker), ARRAY: sum(middle < address <= end for _, address in worker)}
+    return {name: 100 * count / len(stacks) for name, count in counts.items()}
 
 
 def known_shares(folder: Path, pins: Path, inlined: Path) -> Result:
-    functions = tailcost("profile", inlined, "--entry", "to_functions", "--by", "function")
-    maps = tailcost("profile", inlined, "--entry", "to_maps", "--by", "map")
+    functions = on_quiet_core(inlined, "--entry", "to_functions", "--by", "function")
+    maps = on_quiet_core(inlined, "--entry", "to_maps", "--by", "map")
     # The multiplications take a known ratio of time. A build without them shows what the rest takes.
-    whole, rest = (least_time(folder, pins, "to_functions", *flags) for flags in ((), ("-DNO_WORK",)))
-    empty = least_time(folder, pins, "nothing")
+    whole, rest = (cycles(folder, "to_functions", *flags) for flags in ((), ("-DNO_WORK",)))
+    empty = cycles(folder, "nothing")
     by_work = {name: 100 * work / 7 * (whole - rest) / (whole - empty) for name, work in WORK.items()}
     report("functions, test run: worst share against their work", worst(functions, "function", by_work), "points", most=3)
-    both, no_hash, no_array = (least_time(folder, pins, "to_maps", *flags) for flags in ((), ("-DHASH=0",), ("-DARRAY=0",)))
+    both, no_hash, no_array = (cycles(folder, "to_maps", *flags) for flags in ((), ("-DHASH=0",), ("-DARRAY=0",)))
     by_time = {HASH: 100 * (both - no_hash) / (both - empty), ARRAY: 100 * (both - no_array) / (both - empty)}
     report("maps, test run: worst share against builds that lack one", worst(maps, "map", by_time), "points", most=3)
 
@@ -106,7 +121,7 @@ def helpers_beside_perf(folder: Path) -> None:
 def reruns(folder: Path) -> None:
     pipeline = compile_bpf("examples/pipeline.c", folder / "pipeline.o")
     results = [tailcost("profile", pipeline) for _ in range(RERUNS)]
-    quiet = [r for r in results if not {"busy-core", "sampled-busy"} & {warning["code"] for warning in r.json["warnings"]}]
+    quiet = list(filter(is_quiet, results))
     report("pipeline: runs that found a quiet core", len(quiet), f"of {RERUNS}", least=3)
     shares = [[r.figure("share", program=name) for r in quiet] for name in ("ingress", "ipv4", "udp", "reflect")]
     widest = [max((share["high"] - share["low"]) / 2 for share in of_run) for of_run in zip(*shares)]
@@ -121,7 +136,7 @@ def exports(folder: Path, result: Result) -> None:
     for output in (folded, pprof):
         run([TAILCOST, "export", saved, "-o", output])
     readings = {
-        "flamegraph.pl": re.findall(r"heavy \([\d,]+ samples, ([\d.]+)%", run(["perl", FLAME_GRAPH, folded])),
+        "flamegraph.pl": re.findall(r"<title>heavy \([\d,]+ samples, ([\d.]+)%", run(["perl", FLAME_GRAPH, folded])),
         "pprof": re.findall(r"([\d.]+)% +heavy$", run(["go", "tool", "pprof", "-top", "-symbolize=none", pprof]), re.MULTILINE),
     }
     for reader, [share] in readings.items():
@@ -129,10 +144,10 @@ def exports(folder: Path, result: Result) -> None:
 
 
 def main(folder: Path) -> None:
-    (folder / "packet").write_bytes(bytes(64))
     pins, inlined = private_bpffs(folder), compile_bpf("tests/bpf/inlined.c", folder / "inlined.o")
-    exports(folder, known_shares(folder, pins, inlined))
+    functions = known_shares(folder, pins, inlined)
     run(["umount", pins.parent])
+    exports(folder, functions)
     lines = tailcost("profile", inlined, "--entry", "to_division", "--by", "line").json["breakdown"]["line"]["parts"]
     slow, *others = (line["share"]["value"] for line in lines if "asm volatile" in line.get("text", ""))
     report("skid: the lines round a division, of all three", 100 * sum(others) / (slow + sum(others)), "%")

@@ -85,7 +85,7 @@ fn each_program(result: &ResultFile, params: &Params) -> Table {
     {
         let in_programs: f64 = result.figures(time_metric).map(|time| time.value).sum();
         let rest = number::value(per_run.value - in_programs, &per_run.unit);
-        table.row(["(test-run loop)".into(), Cell::missing(), Cell::figure(rest), "".into()]);
+        table.row(["(a run of an empty program)".into(), Cell::missing(), Cell::figure(rest), "".into()]);
     }
     table
 }

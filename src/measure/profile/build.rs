@@ -102,6 +102,11 @@ impl<'a> Build<'a> {
         self.cost_of(readings, load, BuildCell::IdleRepeated, Summary::Typical)
     }
 
+    pub fn typical_idle_cost(&self, readings: &ProfileReadings) -> f64 {
+        let costs = readings.replicates(|load| self.idle_cost(readings, load));
+        if costs.is_empty() { 0.0 } else { stats::median(&costs) }
+    }
+
     /// What a single reads beyond a repeat.
     pub fn single_overhead(&self, readings: &ProfileReadings, load: LoadIndex, summary: Summary) -> Option<f64> {
         // An idle program has no slow runs of its own.

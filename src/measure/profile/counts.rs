@@ -100,7 +100,7 @@ impl ProgramCounts {
         let batches = batches.collect::<Result<Vec<Counts>>>()?;
 
         let counted = stats::plain_mean(&batches.iter().map(|counts| counts.values().sum()).collect::<Vec<f64>>());
-        let idle_cost = stats::median(&readings.replicates(|load| build.idle_cost(readings, load)));
+        let idle_cost = build.typical_idle_cost(readings);
         let timed = stats::trimmed_mean(&build.costs(readings)).map(|cost| cost - idle_cost);
         let mut slack = 0.5 + counted.half_width().unwrap_or(0.0) + timed.half_width().unwrap_or(0.0);
         if is_uneven {

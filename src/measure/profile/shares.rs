@@ -14,10 +14,9 @@ use crate::measure::driver::test_run::{TestRunner, unless_signalled};
 use crate::measure::engine::Conditions;
 use crate::measure::object::Driver;
 use crate::measure::stacks::{Collector, LoadedChain, REPLICATES, Ran, Tally};
-use crate::model::{Clock, Level, Metric, Percent, WarningCode};
+use crate::model::{Clock, Level, Metric, WarningCode};
 use crate::object::FunctionIndex;
 use crate::results::{MeasurementBuilder, ResultFile};
-use crate::stats::{self, Estimate};
 use crate::target::form_proof::HIDDEN_IMAGE;
 use crate::target::loader::LoadedObject;
 
@@ -136,20 +135,6 @@ impl Sampling<'_> {
     }
 }
 
-/// The part of a run that the samples stand for.
-fn time_in_chain(build: &Build, chain: &LoadedChain, readings: &ProfileReadings, per_run: Estimate) -> Estimate {
-    if build.driver.pace.singles.is_some() {
-        // Most samples fall in the system call round the run, so an idle run stands for the part outside.
-        let idle_cost = stats::median(&readings.replicates(|load| build.idle_cost(readings, load)));
-        return per_run.map(|cost| (cost - idle_cost).max(0.0));
-    }
-    let (inside, all): (Vec<f64>, Vec<f64>) =
-        chain.tallies.iter().map(|tally| (tally.in_chain(), tally.in_chain() + tally.elsewhere)).unzip();
-    let share = stats::plain_mean(&stats::shares(&inside, &all));
-    let error = Percent(share.half_width().unwrap_or(0.0)).fraction() * per_run.value;
-    per_run.scaled(Percent(share.value).fraction()).widened_by(error)
-}
-
 impl SharesPass {
     /// The builds take turns. There is none if the pass was interrupted, or they have no timed load.
     pub fn run(
@@ -248,11 +233,13 @@ impl SharesPass {
         for ((build, chain), metric) in builds.iter().zip(chains).zip([Metric::PerRun, Metric::VsPerRun]) {
             let exploration = &build.driver.exploration;
             let paths = exploration.paths().into_iter().map(|(_, path, _)| path).collect();
+            // The samples stand for what a run takes beyond one of an empty program.
+            let idle_cost = build.typical_idle_cost(readings);
             let ran = Ran { setup: &exploration.chain.setup, loads: &build.loads, paths };
             chain.record(
                 &ran,
                 metric,
-                |per_run| time_in_chain(build, chain, readings, per_run),
+                |per_run| per_run.map(|cost| (cost - idle_cost).max(0.0)),
                 collector,
                 builder,
                 result,

@@ -141,7 +141,9 @@ impl Collector {
         for sampler in &mut self.samplers.each {
             sampler.drain(|sample| {
                 self.samplers.of_tasks += u64::from(!sample.is_of_idle_task);
-                tally.add(self.addresses.locate(sample));
+                if let Some(stack) = self.addresses.locate(sample) {
+                    tally.add(stack);
+                }
             });
         }
         for timer in &mut self.timers.each {
@@ -231,6 +233,6 @@ mod tests {
             ClockId::CLOCK_THREAD_CPUTIME_ID.now().unwrap();
             working.drain(&mut tally);
         }
-        assert!(tally.elsewhere > 0.0);
+        assert!(working.samplers.of_tasks > 0 && tally.stacks.is_empty());
     }
 }

@@ -14,21 +14,15 @@ pub const REPLICATES: usize = 10;
 #[derive(Clone, Default)]
 pub struct Tally {
     pub stacks: BTreeMap<SampledStack, u32>,
-    /// The samples of the kernel that fell in no known program.
-    pub elsewhere: f64,
 }
 
 impl Tally {
-    pub fn add(&mut self, stack: Option<SampledStack>) {
-        match stack {
-            Some(stack) => *self.stacks.entry(stack).or_default() += 1,
-            None => self.elsewhere += 1.0,
-        }
+    pub fn add(&mut self, stack: SampledStack) {
+        *self.stacks.entry(stack).or_default() += 1;
     }
 
     pub fn absorb(&mut self, other: Tally) {
         other.stacks.into_iter().for_each(|(stack, count)| *self.stacks.entry(stack).or_default() += count);
-        self.elsewhere += other.elsewhere;
     }
 
     /// The programs that have any sample.
@@ -79,7 +73,7 @@ mod tests {
     fn a_busy_stretch_counts_for_more_than_a_quiet_one_and_an_idle_one_for_nothing() {
         let tally = |counts: [u32; 2]| {
             let stacks = [0, 1].map(|program| SampledStack { program: ProgramId(program), addresses: Vec::new() });
-            Tally { stacks: stacks.into_iter().zip(counts).collect(), elsewhere: 5.0 }
+            Tally { stacks: stacks.into_iter().zip(counts).collect() }
         };
         // The first program has 10% of one stretch and 90% of the other, and 180 of all 1,000 samples.
         let shares = Tally::shares(&[tally([90, 810]), tally([0, 0]), tally([90, 10])], |program| program.0 == 0);
