@@ -25,6 +25,11 @@ pub trait MapFacts: Copy + Eq {
     fn argument(_reg: Reg) -> Option<Self> {
         None
     }
+
+    /// The same of a register that holds this map on some paths and `other` on the rest, if that can be said.
+    fn either(self, _other: Self) -> Option<Self> {
+        None
+    }
 }
 
 impl MapFacts for KeySizes {
@@ -41,6 +46,17 @@ pub enum Held<M> {
     Map(M),
     /// An address this far from the frame pointer.
     Stack(i32),
+}
+
+impl<M: MapFacts> Held<M> {
+    fn merged(self, other: Held<M>) -> Held<M> {
+        match (self, other) {
+            _ if self == other => self,
+            (Held::Unset, _) | (_, Held::Unset) => Held::Unset,
+            (Held::Map(own), Held::Map(other)) => own.either(other).map_or(Held::Other, Held::Map),
+            _ => Held::Other,
+        }
+    }
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -72,11 +88,12 @@ impl<M: MapFacts> State<M> {
     fn merge(&mut self, other: &State<M>) -> bool {
         let before = self.clone();
         for (own, other) in self.registers.iter_mut().zip(other.registers) {
-            if *own != other {
-                *own = if [*own, other].contains(&Held::Unset) { Held::Unset } else { Held::Other };
-            }
+            *own = own.merged(other);
         }
-        self.spilled.retain(|offset, held| other.spilled.get(offset) == Some(held));
+        self.spilled.retain(|offset, held| {
+            *held = held.merged(other.spilled.get(offset).copied().unwrap_or(Held::Other));
+            *held != Held::Other
+        });
         *self != before
     }
 

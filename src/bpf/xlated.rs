@@ -5,19 +5,37 @@ use super::opcode::{Opcode, Operation, Source};
 use super::registers::{Held, MapFacts, Registers};
 use crate::model::MapId;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum GivenMap {
+    Itself(MapId),
+    /// What a lookup in this map gives. Where a helper takes a map, that is one of its inner maps.
+    Inner(MapId),
+}
+
 /// The map that a register holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MapOrigin {
-    Known(MapId),
-    /// One of the maps in this map of maps.
-    Inner(MapId),
+    One(GivenMap),
+    /// It depends on the path. They are in order.
+    Either([GivenMap; 2]),
     /// Whatever the function was given in this register, which only its caller can tell.
     Argument(Reg),
 }
 
 impl MapFacts for MapOrigin {
     fn inner(self) -> Option<MapOrigin> {
-        if let MapOrigin::Known(outer) = self { Some(MapOrigin::Inner(outer)) } else { None }
+        let MapOrigin::One(GivenMap::Itself(outer)) = self else { return None };
+        Some(MapOrigin::One(GivenMap::Inner(outer)))
+    }
+
+    fn either(self, other: MapOrigin) -> Option<MapOrigin> {
+        match (self, other) {
+            (MapOrigin::One(a), MapOrigin::One(b)) => Some(MapOrigin::Either([a.min(b), a.max(b)])),
+            (MapOrigin::One(one), MapOrigin::Either(both)) | (MapOrigin::Either(both), MapOrigin::One(one)) => {
+                both.contains(&one).then_some(MapOrigin::Either(both))
+            }
+            _ => None,
+        }
     }
 
     fn argument(reg: Reg) -> Option<MapOrigin> {
@@ -99,8 +117,8 @@ pub fn calls(xlated: &[Insn], starts: &[usize]) -> Vec<Call> {
             insns[at] = plain(Opcode::CALL, Helper::MapLookupElem as i32);
         }
     }
-    let registers =
-        Registers::of_functions(&insns, starts.iter().copied(), &|id| Some(MapOrigin::Known(MapId(id as u32))));
+    let by_id = |id| Some(MapOrigin::One(GivenMap::Itself(MapId(id as u32))));
+    let registers = Registers::of_functions(&insns, starts.iter().copied(), &by_id);
     let map_in = |at, reg| if let Held::Map(map) = registers.held(at, reg) { Some(map) } else { None };
     let call = |(insn, callee)| Call { insn, callee, arguments: [R1, R2, R3, R4, R5].map(|reg| map_in(insn, reg)) };
     callees.into_iter().map(call).collect()
@@ -110,7 +128,7 @@ pub fn calls(xlated: &[Insn], starts: &[usize]) -> Vec<Call> {
 mod tests {
     use super::*;
     use crate::bpf::asm::{Asm, MapIndex};
-    use crate::bpf::insn::FP;
+    use crate::bpf::insn::{FP, R6};
 
     fn inlined_lookup(asm: &mut Asm) {
         asm.mov(R2, FP).alu(Alu::Add, R1, 272).load(Width::Word, R0, R2, 0);
@@ -125,17 +143,21 @@ mod tests {
         let mut asm = Asm::default();
         asm.map(R1, MapIndex(7));
         inlined_lookup(&mut asm);
-        asm.mov(R1, R0);
+        asm.mov(R1, R0).mov(R6, R0);
         inlined_lookup(&mut asm);
+        let has_inner = asm.jump_if(Cond::Ne, R0, 0);
+        asm.map(R6, MapIndex(8)).land(has_inner).mov(R1, R6).call(Helper::MapUpdateElem);
         asm.map(R2, MapIndex(9)).call(Helper::TailCall).ret(0);
         let found: Vec<_> =
             calls(&asm.finish(), &[0]).iter().map(|call| (call.callee, call.map_in(R1), call.map_in(R2))).collect();
+        let (itself, inner) = (|id| GivenMap::Itself(MapId(id)), GivenMap::Inner(MapId(7)));
         assert_eq!(
             found,
             [
-                (Callee::InlinedLookup, Some(MapOrigin::Known(MapId(7))), None),
-                (Callee::InlinedLookup, Some(MapOrigin::Inner(MapId(7))), None),
-                (Callee::TailCall, None, Some(MapOrigin::Known(MapId(9)))),
+                (Callee::InlinedLookup, Some(MapOrigin::One(itself(7))), None),
+                (Callee::InlinedLookup, Some(MapOrigin::One(inner)), None),
+                (Callee::Kernel(Helper::MapUpdateElem as i32), Some(MapOrigin::Either([itself(8), inner])), None),
+                (Callee::TailCall, None, Some(MapOrigin::One(itself(9)))),
             ]
         );
     }

@@ -35,9 +35,9 @@ pub struct TopArgs {
     /// The length of an interval
     #[arg(short, long, value_name = "SECS", default_value = "1", value_parser = common::seconds)]
     duration: Duration,
-    /// Samples a second on each CPU
-    #[arg(long, value_name = "HZ", default_value_t = 499, value_parser = clap::value_parser!(u64).range(1..=10_000))]
-    frequency: u64,
+    /// Samples a second on each CPU [default: up to 499, as many as slow a busy CPU by 0.5%]
+    #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u64).range(1..=10_000))]
+    frequency: Option<u64>,
 }
 
 impl TopArgs {

@@ -1,9 +1,11 @@
 // Chains whose time lies in known places inside one program. Each entry only hops to its worker.
 //
-//   to_functions  three inlined functions that work 1:2:4; -DFIRST=N gives the first another amount, and
-//   -DNO_WORK all none to_maps       lookups in a hash map and in an array; -DHASH=N and -DARRAY=N say how
-//   many to_nested     lookups in an inner map, and in a map that a function is given to_division   one slow
-//   instruction between two lines that have none
+// - to_functions: three inlined functions that work 1:2:4. -DFIRST=N gives the first another amount, and
+//   -DNO_WORK gives all none.
+// - to_maps: lookups in a hash map and in an array. -DHASH=N and -DARRAY=N say how many.
+// - to_nested: lookups in an inner map, in a map that a function is given, in one of two maps and in one of
+//   three; and a helper that is given a value, and no map.
+// - to_division: one slow instruction between two lines that have none.
 
 #include "common.h"
 
@@ -89,6 +91,16 @@ int nested(struct xdp_md *ctx) {
 #pragma clang loop unroll(full)
     for (int nth = 0; nth < ARRAY; nth++)
         bpf_map_lookup_elem(table, &key);
+    void *chosen = ctx->ingress_ifindex == 77 ? (void *)&settings : table;
+    asm volatile("" : "+r"(chosen));
+    bpf_map_lookup_elem(chosen, &key);
+    if (ctx->ingress_ifindex == 78)
+        chosen = &first_table;
+    asm volatile("" : "+r"(chosen));
+    bpf_map_lookup_elem(chosen, &key);
+    __u64 *value = bpf_map_lookup_elem(&settings, &key);
+    if (value)
+        bpf_probe_read_kernel(value, sizeof(*value), ctx);
     return has_key(&flows_by_their_address, key) + has_key(&settings, key) ? XDP_PASS : XDP_DROP;
 }
 

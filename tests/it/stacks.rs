@@ -80,9 +80,14 @@ fn a_lookup_is_charged_to_its_map_when_it_is_inlined_or_inner_or_passed_on() {
     for result in [sandbox.result(&format!("profile inlined.o --entry to_nested --by map,helper {BRIEF}")), live] {
         assert_eq!(part(&result, "map", "tables[*]")["lines"][0]["text"], "bpf_map_lookup_elem(table, &key);");
         for map in ["flows_by_their_address", "settings"] {
-            assert_eq!(part(&result, "map", map)["lines"][0]["text"], "return bpf_map_lookup_elem(map, &key) != NULL;");
+            let lines = list(&part(&result, "map", map)["lines"]);
+            assert!(lines.iter().any(|line| line["text"] == "return bpf_map_lookup_elem(map, &key) != NULL;"), "{map}");
         }
-        assert_eq!(dearest(&result, "helper", 5), ["bpf_map_lookup_elem"]);
+        for map in ["settings or tables[*]", "(a map chosen at run time)"] {
+            assert_eq!(part(&result, "map", map)["lines"][0]["text"], "bpf_map_lookup_elem(chosen, &key);");
+        }
+        assert_eq!(dearest(&result, "helper", 5), ["bpf_map_lookup_elem", "bpf_probe_read_kernel"]);
+        assert_eq!(part(&result, "helper", "bpf_probe_read_kernel")["lines"][0]["with"], Value::Null);
     }
     let pipeline = sandbox.result("profile pipeline.o --by map --max-time 1");
     assert_eq!(dearest(&pipeline, "map", 5), ["answered"]);

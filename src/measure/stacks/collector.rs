@@ -173,6 +173,16 @@ impl Collector {
         Ok(Percent::of(cost.as_secs_f64() * self.interrupts() as f64, 1.0))
     }
 
+    /// Goes on at a lower rate.
+    pub fn slow_to(&mut self, hertz: u64) -> io::Result<()> {
+        for samplers in [&mut self.samplers, &mut self.timers] {
+            samplers.period = samplers.period * self.hertz / hertz;
+            samplers.each.iter().try_for_each(|sampler| sampler.restart(samplers.period))?;
+        }
+        self.hertz = hertz;
+        Ok(())
+    }
+
     /// The interrupts that it gives a busy CPU in a second.
     fn interrupts(&self) -> u64 {
         if self.timers.each.is_empty() { self.hertz } else { 2 * self.hertz }

@@ -20,6 +20,10 @@ use crate::target::live::{Census, unique_names};
 use crate::target::symbols::Routes;
 use crate::util::text::distinct;
 
+/// What a sample costs differs tenfold between machines. So unless the rate is given, it is the highest of these that slows
+/// a busy CPU by no more than this.
+const RATES: [u64; 5] = [499, 307, 199, 149, 97];
+const MOST_SLOWDOWN: Percent = Percent(0.5);
 /// Reading the slots again, and the hooks, may each take one part in this many of the time.
 const REREADING_DIVISOR: u32 = 200;
 /// Once programs have come, they may take this many times as much.
@@ -70,10 +74,21 @@ pub struct Top {
     stretches: VecDeque<Stretch>,
 }
 
+/// It gives how much the samples then slow a busy CPU.
+fn settle_rate(collector: &mut Collector, is_given: bool) -> Result<Percent> {
+    let per_hertz = collector.slowdown()?.0 / collector.hertz as f64;
+    if !is_given {
+        let affordable = RATES.into_iter().find(|hertz| *hertz as f64 * per_hertz <= MOST_SLOWDOWN.0);
+        collector.slow_to(affordable.unwrap_or(RATES[RATES.len() - 1]).min(collector.hertz))?;
+    }
+    Ok(Percent(per_hertz * collector.hertz as f64))
+}
+
 impl Top {
-    pub fn start(hertz: u64) -> Result<Top> {
+    pub fn start(hertz: Option<u64>) -> Result<Top> {
         privilege::raise_limits()?;
-        let mut collector = Collector::on_every_cpu(hertz, Reach::AnyCode).map_err(sampling_error)?;
+        let mut collector =
+            Collector::on_every_cpu(hertz.unwrap_or(RATES[0]), Reach::AnyCode).map_err(sampling_error)?;
         let mut census = Census::default();
         census.list_programs(&mut collector.addresses)?;
         ensure!(
@@ -83,7 +98,7 @@ impl Top {
         let mut top = Top {
             arrays: Reading::of(|| census.read_arrays()),
             hooks: Reading::of(|| census.read_hooks()),
-            slowdown: collector.slowdown()?,
+            slowdown: settle_rate(&mut collector, hertz.is_some())?,
             own_share: Percent(0.0),
             current: (Tally::default(), Instant::now(), own_cpu_time()?),
             census,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::Result;
 
 use crate::bpf::insn::R2;
-use crate::bpf::xlated::{self, Call, Callee, MapOrigin};
+use crate::bpf::xlated::{self, Call, Callee, GivenMap, MapOrigin};
 use crate::jit::{self, CallCode, Landmarks};
 use crate::kernel::program::Program;
 use crate::model::{Arch, Form, MapId};
@@ -140,7 +140,7 @@ impl ProgramCode {
     pub fn sites(&self) -> Vec<RunningSite> {
         let sites = self.functions.iter().flat_map(|function| function.landmarks.sites.iter().zip(&function.sites));
         let array = |call: &Option<Call>| match call.as_ref()?.map_in(R2)? {
-            MapOrigin::Known(array) => Some(array),
+            MapOrigin::One(GivenMap::Itself(array)) => Some(array),
             _ => None,
         };
         sites

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::addresses::{Addresses, SampledStack};
 use super::code::{FunctionCode, ProgramCode};
-use super::helper_names::{LOOKUP, helper_name};
+use super::helper_names::{LOOKUP, helper_name, map_argument};
 use super::source_files::SourceFiles;
-use crate::bpf::insn::{R1, R2};
-use crate::bpf::xlated::{Call, Callee, MapOrigin};
+use crate::bpf::insn::Reg;
+use crate::bpf::xlated::{Call, Callee, GivenMap, MapOrigin};
 use crate::model::MapId;
 use crate::object::Source;
 use crate::object::inlining::Inlining;
@@ -16,6 +16,7 @@ use crate::util::files;
 
 const LEAVING: &str = "(hop)";
 const ARRIVING: &str = "(arrival of a hop)";
+const UNKNOWN_MAP: &str = "(a map chosen at run time)";
 /// The verifier gives a helper's address as its distance from this function's.
 const CALL_BASE: &str = "__bpf_call_base";
 
@@ -53,22 +54,25 @@ fn place_at(frame: &mut Frame, source: Option<&Source>, text: Option<String>) {
     frame.text = text.filter(|text| source.is_some() && !text.is_empty());
 }
 
-/// The map that a call is given. `callers` are the calls that led to its function, from the outermost in.
-fn map_of(call: Call, callers: &[Option<Call>], names: &BTreeMap<MapId, String>) -> Option<String> {
-    [R1, R2].into_iter().find_map(|reg| {
-        let mut origin = call.map_in(reg)?;
-        let mut callers = callers.iter().rev();
-        loop {
-            match origin {
-                MapOrigin::Known(map) => return names.get(&map).cloned(),
-                MapOrigin::Inner(outer) => return Some(format!("{}[*]", names.get(&outer)?)),
-                // A callback's arguments are the helper's to choose, and not its caller's.
-                MapOrigin::Argument(reg) => {
-                    origin = callers.next()?.filter(|caller| caller.callee == Callee::Function)?.map_in(reg)?;
-                }
-            }
+/// The map that a call is given in `reg`. `callers` are the calls that led to its function, from the outermost in.
+fn map_of(call: Call, reg: Reg, callers: &[Option<Call>], names: &BTreeMap<MapId, String>) -> Option<String> {
+    let name = |map| match map {
+        GivenMap::Itself(map) => names.get(&map).cloned(),
+        GivenMap::Inner(outer) => Some(format!("{}[*]", names.get(&outer)?)),
+    };
+    match call.map_in(reg)? {
+        MapOrigin::One(map) => name(map),
+        MapOrigin::Either([first, second]) => {
+            let mut both = [name(first)?, name(second)?];
+            both.sort();
+            Some(both.join(" or "))
         }
-    })
+        MapOrigin::Argument(reg) => {
+            let (caller, outer) = callers.split_last()?;
+            // A callback's arguments are the helper's to choose, and not its caller's.
+            map_of(caller.filter(|caller| caller.callee == Callee::Function)?, reg, outer, names)
+        }
+    }
 }
 
 impl<'a> Symbolizer<'a> {
@@ -191,7 +195,8 @@ impl<'a> Symbolizer<'a> {
             if let Some((code, Some(call))) = found
                 && let Some(name) = self.helper_called_by(call)
             {
-                let map = map_of(call, &callers, subject.map_names);
+                let map = map_argument(name)
+                    .map(|reg| map_of(call, reg, &callers, subject.map_names).unwrap_or(UNKNOWN_MAP.to_owned()));
                 if code.code.contains(&address) || map.is_some() {
                     frames.push(Frame { map, ..Frame::new(FrameKind::Helper, name) });
                 }
