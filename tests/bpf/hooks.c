@@ -1,5 +1,5 @@
 // A chain of two programs. -DENTRY_SECTION and -DLAST_SECTION give their sections, and -DVERDICT what the
-// last returns.
+// last returns. -DEMPTY leaves the slot empty.
 #include "common.h"
 
 #ifndef LAST_SECTION
@@ -10,7 +10,11 @@ SEC(LAST_SECTION) int last(void *ctx) {
     return VERDICT;
 }
 
+#ifdef EMPTY
+PROGRAM_ARRAY(1) jumps SEC(".maps");
+#else
 PROGRAM_ARRAY(1) jumps SEC(".maps") = {.values = {last}};
+#endif
 
 SEC(ENTRY_SECTION) int entry(void *ctx) {
     bpf_tail_call(ctx, &jumps, 0);

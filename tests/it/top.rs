@@ -17,14 +17,17 @@ fn each_chain_is_listed_with_its_hooks_its_sites_and_its_time() {
     need_root();
     need_program("tc");
     let sandbox = Sandbox::with_objects(&["shares", "pipeline", "inlined"]);
-    sandbox.compile_as("hooks", r#"'-DENTRY_SECTION="tc"' '-DLAST_SECTION="tc/last"' -DVERDICT=0"#, "hooks.o");
+    // iproute2 loads only the program that it attaches, so it can fill no slot.
+    for hook in ["tc", "xdp"] {
+        sandbox.compile_as("hooks", &format!("'-DENTRY_SECTION=\"{hook}\"' -DVERDICT=0 -DEMPTY"), &format!("{hook}.o"));
+    }
     let [shares, pipeline, inlined] = ["shares.o", "pipeline.o", "inlined.o"].map(|name| load(&sandbox, name));
     let id =
         |object: &libbpf_rs::Object, name: &str| id_of(&object.progs().find(|program| program.name() == name).unwrap());
     pipeline.maps().find(|map| map.name() == "stages").unwrap().delete(&1u32.to_ne_bytes()).unwrap();
     let script = format!(
-        "tc qdisc add dev lo clsact && tc filter add dev lo egress bpf obj hooks.o sec tc && \
-         ip link set lo xdpgeneric obj pipeline.o program ingress && {TAILCOST} top --json --duration 0.5"
+        "tc qdisc add dev lo clsact && tc filter add dev lo egress bpf obj tc.o program entry && \
+         ip link set lo xdpgeneric obj xdp.o program entry && {TAILCOST} top --json --duration 0.5"
     );
     let overview = while_running(&shares, "one", |_| {
         sandbox.run(&format!("unshare --net --mount sh -c '{script}'")).exits(0).json()
