@@ -24,28 +24,59 @@ setTimeout(() => {
 }, 1000);
 </script>"#;
 
-#[test]
-#[ignore = "needs Chromium"]
-fn the_page_draws_its_figures_and_the_slider_moves_them() {
+/// Clicks a map's box in the flame graph and then the lowest box, and writes down how wide two boxes are each time.
+const ZOOMER: &str = r#"<script>
+const graph = document.querySelector(".flame"), boxes = [...graph.querySelectorAll("button")];
+const [hash, array] = ["flows_by_their_address", "settings"].map(map => boxes.find(box => box.textContent.includes(map)));
+const widths = () => [hash, array].map(box => Math.round(100 * box.offsetWidth / graph.offsetWidth));
+const before = widths();
+array.click();
+const zoomed = widths(), caption = graph.nextElementSibling.textContent;
+boxes[0].click();
+document.documentElement.textContent = JSON.stringify({ before, zoomed, caption, after: widths() });
+</script>"#;
+
+/// Opens `page.html` with a script added, and gives the JSON that the script leaves in its place.
+fn seen_by(script: &str, sandbox: &Sandbox) -> Value {
     let names = ["chromium", "chromium-browser", "google-chrome"];
     let browser = names.into_iter().find(|name| is_installed(name));
     need(browser.is_some(), "Chromium; `scripts/setup test` installs it");
-    let sandbox = Sandbox::new();
-    let hostile = "</script><script>document.title='x'</script><b>b";
-    sandbox
-        .write("a.json", result("a", 2.0, 100.0).to_string())
-        .write("b.json", result(hostile, 10.0, 100.0).to_string());
-    sandbox.run("tailcost report a.json b.json -o page.html").exits(0);
-    sandbox.write("driven.html", sandbox.read("page.html") + DRIVER);
+    sandbox.write("driven.html", sandbox.read("page.html") + script);
     let flags = "--headless --no-sandbox --disable-gpu --user-data-dir=profile --host-resolver-rules='MAP * ~NOTFOUND' --window-size=1200,900";
     let page = sandbox.path("driven.html");
     let browser = browser.unwrap();
     let run =
         sandbox.run(&format!("{browser} {flags} --virtual-time-budget=10000 --dump-dom file://{}", page.display()));
     let dom = &run.exits(0).stdout;
-    let start = dom.find("{\"before").expect("the driver ran");
+    let start = dom.find("{\"before").expect("the script ran");
     let end = dom.rfind('}').unwrap();
-    let seen: Value = serde_json::from_str(&dom[start..=end].replace("&gt;", ">")).unwrap();
+    serde_json::from_str(&dom[start..=end].replace("&gt;", ">")).unwrap()
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_flame_graph_has_the_shares_as_widths_and_zooms() {
+    let sandbox = Sandbox::new();
+    let result = fixture("profile-stacks");
+    sandbox.write("a.json", result.to_string()).run("tailcost report a.json -o page.html").exits(0);
+    let seen = seen_by(ZOOMER, &sandbox);
+    for (width, map) in list(&seen["before"]).iter().zip(list(&result["breakdown"]["map"]["parts"])) {
+        assert!((width.as_f64().unwrap() - map["share"]["value"].as_f64().unwrap()).abs() < 2.0, "{seen}");
+    }
+    assert_eq!((&seen["zoomed"], &seen["after"]), (&json!([0, 100]), &seen["before"]));
+    assert!(seen["caption"].as_str().unwrap().starts_with("bpf_map_lookup_elem [settings]: "));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_page_draws_its_figures_and_the_slider_moves_them() {
+    let sandbox = Sandbox::new();
+    let hostile = "</script><script>document.title='x'</script><b>b";
+    sandbox
+        .write("a.json", result("a", 2.0, 100.0).to_string())
+        .write("b.json", result(hostile, 10.0, 100.0).to_string());
+    sandbox.run("tailcost report a.json b.json -o page.html").exits(0);
+    let seen = seen_by(DRIVER, &sandbox);
 
     assert_eq!(seen["title"], "tailcost report");
     assert_eq!(seen["legend"], json!(["a", hostile.replace('<', "(")]));
