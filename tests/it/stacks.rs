@@ -58,9 +58,11 @@ fn inlined_functions_come_from_dwarf_or_the_source_or_the_lines_alone() {
         sandbox.write(to, bytes);
     }
     let split = |object| sandbox.result(&format!("profile {object} --entry to_functions --by function,line {BRIEF}"));
-    for result in ["dwarf.o", "source.o"].map(split) {
+    // clang takes a line's text from the file, so the first has none.
+    for (object, text) in [("dwarf.o", None), ("source.o", Some("MULTIPLY(800, value);"))] {
+        let result = split(object);
         assert_eq!(dearest(&result, "function", 3), ["heavy", "middling", "light"]);
-        assert_eq!(result["breakdown"]["line"]["parts"][0]["text"], "MULTIPLY(800, value);");
+        assert_eq!(result["breakdown"]["line"]["parts"][0]["text"].as_str(), text);
         assert!(folded(&result).contains(&"to_functions;functions;heavy".to_owned()));
     }
     let result = split("neither.o");
@@ -161,8 +163,10 @@ fn a_comparison_says_where_the_difference_lies_and_names_its_sides_by_their_file
 fn names_stay_text_in_every_picture_and_damaged_stacks_are_refused() {
     let sandbox = Sandbox::new();
     let mut result = fixture("profile-stacks");
-    result["stacks"]["frames"][0]["name"] = json!("a;b\n\"><i> 7");
-    result["stacks"]["samples"][0]["frames"] = json!([0]);
+    let frames = result["stacks"]["frames"].as_array_mut().unwrap();
+    for frame in frames.iter_mut().filter(|frame| frame["kind"] == "program") {
+        frame["name"] = json!("a;b\n\"><i> 7");
+    }
     sandbox.write("odd.json", result.to_string());
     let text = sandbox.run("tailcost export odd.json --format folded").exits(0).stdout.clone();
     assert!(text.lines().all(|line| line.starts_with("a,b\\n\"><i>")) && text.contains("<i>_7 "), "{text}");
