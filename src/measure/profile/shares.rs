@@ -25,8 +25,6 @@ use crate::target::loader::LoadedObject;
 const HERTZ: u64 = 19_997;
 const HERTZ_IF_SPARSE: u64 = 49_999;
 const SPARSE_SHARE: f64 = 0.25;
-/// A counting guest runs an instruction a nanosecond, and a sample can take it tens of thousands.
-const HERTZ_IF_COUNTED: u64 = 9973;
 /// Where a load lies moves its shares, so up to this many take part. Each runs for this long in a round.
 const MOST_LOADS: usize = 3 * REPLICATES;
 const VISIT: Duration = Duration::from_millis(15);
@@ -150,11 +148,7 @@ impl SharesPass {
         if loads == 0 {
             return Ok(None);
         }
-        let hertz = match runner.clock {
-            Clock::Instructions => HERTZ_IF_COUNTED,
-            _ if pace.cost < SPARSE_SHARE * pace.period => HERTZ_IF_SPARSE,
-            _ => HERTZ,
-        };
+        let hertz = if pace.cost < SPARSE_SHARE * pace.period { HERTZ_IF_SPARSE } else { HERTZ };
         let mut collector = match Collector::on_this_thread(hertz) {
             Ok(collector) => collector,
             Err(error) => {

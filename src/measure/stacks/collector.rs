@@ -7,6 +7,7 @@ use nix::time::ClockId;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use super::rate::{bearable_hertz, cost_of_a_sample};
 use super::tally::Tally;
 use crate::kernel::kallsyms::KernelSymbols;
 use crate::kernel::perf::{Counter, Scope};
@@ -14,19 +15,12 @@ use crate::kernel::sampler::Sampler;
 use crate::kernel::{host, privilege};
 use crate::measure::sampling::fresh_seed;
 use crate::model::Percent;
-use crate::stats;
 use crate::target::symbols::Addresses;
 
-/// The kernel stops an event that goes past its highest rate, so this much room is left.
-const SHARE_OF_HIGHEST_RATE: f64 = 0.8;
 /// A counter's pace is read over this long.
 const TRIAL: Duration = Duration::from_millis(2);
 /// With fewer samples of tasks than this, a counter's pace is taken to be that of the trial.
 const FEWEST_FOR_A_PACE: u64 = 100;
-/// The cost of a sample is the median of this many trials, each of this many system calls, at this rate.
-const OVERHEAD_TRIALS: usize = 15;
-const CALLS_PER_TRIAL: usize = 3000;
-const TRIAL_HERTZ: u64 = 19_997;
 /// Work that is paced by a clock falls in step with any fixed period, since each sample delays it. So after this many
 /// periods comes another one, which is off by up to this share. That shifts the samples, and hardly changes their weight.
 const PERIODS_ALIKE: f64 = 250.0;
@@ -62,6 +56,8 @@ pub struct Collector {
     pub counter: Counter,
     /// The samples in a second of a busy CPU.
     pub hertz: u64,
+    /// The time that a CPU loses for each of them.
+    cost: Duration,
     samplers: Samplers,
     /// A core's clock changes, so timers run beside a cycle counter, to show what time its samples stand for.
     timers: Samplers,
@@ -96,15 +92,16 @@ impl Collector {
         Collector::open(&scopes, hertz, (reach == Reach::AnyCode).then_some(Counter::Cycles))
     }
 
-    /// It samples on the `wanted` counter if that works, and otherwise on a timer.
-    fn open(scopes: &[Scope], mut hertz: u64, wanted: Option<Counter>) -> io::Result<Collector> {
+    /// It samples on the `wanted` counter if that works, and otherwise on a timer. The rate is lowered where a CPU cannot
+    /// bear it.
+    fn open(scopes: &[Scope], hertz: u64, wanted: Option<Counter>) -> io::Result<Collector> {
         let addresses = Addresses::new(KernelSymbols::read());
-        if let Some(highest) = host::sysctl("kernel.perf_event_max_sample_rate") {
-            hertz = hertz.min((highest as f64 * SHARE_OF_HIGHEST_RATE).ceil() as u64);
-        }
-        let on_wanted = wanted.and_then(|counter| {
-            let period = pace(counter, scopes)? / hertz as f64;
-            Some((counter, Samplers::open(counter, period.ceil() as u64, scopes).ok()?))
+        let wanted = wanted.and_then(|counter| Some((counter, pace(counter, scopes)?)));
+        let interrupts_per_sample = if wanted.is_some() { 2 } else { 1 };
+        let cost = interrupts_per_sample * cost_of_a_sample()?;
+        let hertz = bearable_hertz(hertz, cost);
+        let on_wanted = wanted.and_then(|(counter, pace)| {
+            Some((counter, Samplers::open(counter, (pace / hertz as f64).ceil() as u64, scopes).ok()?))
         });
         let timers = Samplers::open(Counter::Timer, NS_PER_SECOND / hertz, scopes)?;
         let (counter, samplers, timers) = match on_wanted {
@@ -112,7 +109,7 @@ impl Collector {
             None => (Counter::Timer, timers, Samplers::default()),
         };
         let rng = ChaCha8Rng::seed_from_u64(fresh_seed());
-        Ok(Collector { addresses, counter, hertz, samplers, timers, rng, restarted: Instant::now() })
+        Ok(Collector { addresses, counter, hertz, cost, samplers, timers, rng, restarted: Instant::now() })
     }
 
     /// Stops sampling, or starts it again.
@@ -164,13 +161,9 @@ impl Collector {
         Percent::of(samples * seconds_per_sample(self.hertz, self.samplers.of_tasks, self.timers.of_tasks), seconds)
     }
 
-    /// How much it slows a busy CPU. It is switched off meanwhile, and what it had sampled is gone.
-    pub fn slowdown(&mut self) -> io::Result<Percent> {
-        self.switch(false)?;
-        let cost = cost_of_a_sample()?;
-        self.discard();
-        self.switch(true)?;
-        Ok(Percent::of(cost.as_secs_f64() * self.interrupts() as f64, 1.0))
+    /// How much it slows a busy CPU.
+    pub fn slowdown(&self) -> Percent {
+        Percent::of(self.cost.as_secs_f64() * self.hertz as f64, 1.0)
     }
 
     /// Goes on at a lower rate.
@@ -181,11 +174,6 @@ impl Collector {
         }
         self.hertz = hertz;
         Ok(())
-    }
-
-    /// The interrupts that it gives a busy CPU in a second.
-    fn interrupts(&self) -> u64 {
-        if self.timers.each.is_empty() { self.hertz } else { 2 * self.hertz }
     }
 }
 
@@ -198,23 +186,6 @@ pub fn sampling_error(error: io::Error) -> anyhow::Error {
 
 pub fn own_cpu_time() -> io::Result<Duration> {
     Ok(ClockId::CLOCK_PROCESS_CPUTIME_ID.now()?.into())
-}
-
-/// The time that one sample takes from the CPU that it interrupts, tried on system calls of our own.
-fn cost_of_a_sample() -> io::Result<Duration> {
-    let time_calls = || {
-        let started = Instant::now();
-        (0..CALLS_PER_TRIAL).for_each(|_| _ = ClockId::CLOCK_THREAD_CPUTIME_ID.now());
-        started.elapsed().as_secs_f64()
-    };
-    let mut costs = Vec::new();
-    for _ in 0..OVERHEAD_TRIALS {
-        let plain = time_calls();
-        let _sampler = Sampler::open(Counter::Timer, NS_PER_SECOND / TRIAL_HERTZ, Scope::ThisThread)?;
-        let sampled = time_calls();
-        costs.push((sampled - plain) / (sampled * TRIAL_HERTZ as f64));
-    }
-    Ok(Duration::from_secs_f64(stats::median(&costs).max(0.0)))
 }
 
 #[cfg(test)]
@@ -233,11 +204,11 @@ mod tests {
         let scopes = [Scope::ThisThread];
         assert!(Sampler::open(Counter::Dummy, 1000, Scope::ThisThread).is_ok());
         let fallen_back = Collector::open(&scopes, 9973, Some(Counter::Dummy)).unwrap();
-        assert_eq!((fallen_back.counter, fallen_back.interrupts()), (Counter::Timer, 9973));
+        assert_eq!((fallen_back.counter, fallen_back.timers.each.len()), (Counter::Timer, 0));
 
         // A timer can stand in for a counter that works.
         let mut working = Collector::open(&scopes, 9973, Some(Counter::Timer)).unwrap();
-        assert_eq!(working.interrupts(), 2 * 9973);
+        assert_eq!(working.timers.each.len(), 1);
         let mut tally = Tally::default();
         while working.timers.of_tasks < FEWEST_FOR_A_PACE {
             ClockId::CLOCK_THREAD_CPUTIME_ID.now().unwrap();

@@ -3,6 +3,7 @@
 mod collector;
 mod loaded;
 mod naming;
+mod rate;
 mod running;
 mod tally;
 

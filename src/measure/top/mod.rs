@@ -76,12 +76,12 @@ pub struct Top {
 
 /// It gives how much the samples then slow a busy CPU.
 fn settle_rate(collector: &mut Collector, is_given: bool) -> Result<Percent> {
-    let per_hertz = collector.slowdown()?.0 / collector.hertz as f64;
+    let per_hertz = collector.slowdown().0 / collector.hertz as f64;
     if !is_given {
         let affordable = RATES.into_iter().find(|hertz| *hertz as f64 * per_hertz <= MOST_SLOWDOWN.0);
         collector.slow_to(affordable.unwrap_or(RATES[RATES.len() - 1]).min(collector.hertz))?;
     }
-    Ok(Percent(per_hertz * collector.hertz as f64))
+    Ok(collector.slowdown())
 }
 
 impl Top {

@@ -75,7 +75,7 @@ pub fn run(selector: &Selector, options: &Options, monitor: &dyn Monitor) -> Res
     let programs_at_start = chain.programs.len();
     let _statistics = if options.statistics { Some(Statistics::enable()?) } else { None };
     let mut watch = Watch::start(chain, options.hertz)?;
-    let overhead = watch.collector.slowdown()?;
+    let overhead = watch.collector.slowdown();
 
     let started = Instant::now();
     let cpu_time_before = own_cpu_time()?;
