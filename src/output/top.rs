@@ -6,7 +6,6 @@ use super::table::{Cell, Table};
 use crate::measure::top::{ChainUse, Overview, ProgramUse};
 use crate::model::Dimension;
 use crate::results::{Breakdown, Interval, Stacks};
-use crate::stats;
 use crate::target::live::SiteCounts;
 use crate::util::text::counted;
 
@@ -140,7 +139,7 @@ pub fn opened(chain: &ChainUse, stacks: Option<&Stacks>, by: Dimension, width: u
         _ if by == Dimension::Program => text += &format!("\n{}", programs(chain, width).text()),
         None => text += "\nNo sample has fallen in this chain lately.\n",
         Some(stacks) => {
-            let hops = stats::mean(&stacks.hop_shares());
+            let hops = stacks.hop_share().estimate.value;
             let samples = counted(stacks.count(), "sample");
             text += &format!(
                 "{samples} in {}; {hops:.1}% of them in hops and their thunks.\n\n",

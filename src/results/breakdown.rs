@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::stacks::{Frame, FrameKind, Interval, Stacks};
 use crate::model::{Dimension, Unit};
-use crate::stats::{self, Estimate};
+use crate::stats::{Estimate, Share};
 
 /// The time that one program, function, line, helper or map takes. A program, a function and a line have that of the
 /// helpers that they call, and not that of the user's other functions.
@@ -96,16 +96,15 @@ impl Stacks {
         sums
     }
 
-    /// The hops' share in each replicate, in percent.
-    pub fn hop_shares(&self) -> Vec<f64> {
-        stats::shares(&self.sums(is_in_hop), &self.sums(|_| true))
+    pub fn hop_share(&self) -> Share {
+        Share::of(&self.sums(is_in_hop), &self.sums(|_| true))
     }
 }
 
 impl Part {
     /// `counts` and `all` have the samples of each replicate, and `total` is what all stand for.
     fn of(Key { name, text, with }: Key, counts: &[f64], all: &[f64], total: Estimate) -> Part {
-        let share = stats::plain_mean(&stats::shares(counts, all));
+        let share = Share::of(counts, all).estimate;
         let fraction = share.value / 100.0;
         let (low, high) = total.bounds();
         let time = share.scaled(total.value.max(0.0) / 100.0).widened_to(fraction * low, fraction * high);
@@ -114,7 +113,7 @@ impl Part {
             text,
             with,
             samples: counts.iter().sum::<f64>() as u64,
-            share: share.map(|share| share.clamp(0.0, 100.0)).into(),
+            share: share.into(),
             time: time.map(|time| time.max(0.0)).into(),
             lines: Vec::new(),
         }

@@ -4,10 +4,13 @@
 //! So a load is summed up by a quantile of its batches, and loads by a trimmed mean, whose confidence interval
 //! keeps its coverage with a few outliers among them.
 
+mod share;
 pub mod spread;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use statrs::distribution::{ContinuousCDF, StudentsT};
+
+pub use self::share::Share;
 
 /// The share of replicates that the trimmed mean drops from each end.
 const TRIMMED_SHARE: f64 = 0.2;
@@ -193,13 +196,6 @@ pub fn count(events: u64) -> Estimate {
     let bound = |count: f64, z: f64| count * (1.0 - 1.0 / (9.0 * count) + z / (3.0 * count.sqrt())).powi(3);
     let value = events as f64;
     Estimate { value, interval: Some((if events == 0 { 0.0 } else { bound(value, -Z) }, bound(value + 1.0, Z))) }
-}
-
-/// Replicates of the percentage that `parts` are of `wholes`, whose mean is that of their sums. A whole of nothing says
-/// nothing of it, and gives none.
-pub fn shares(parts: &[f64], wholes: &[f64]) -> Vec<f64> {
-    let pairs = parts.iter().zip(wholes).filter(|(_, whole)| **whole > 0.0);
-    ratio_replicates(&pairs.map(|(part, whole)| (100.0 * part, *whole)).collect::<Vec<_>>())
 }
 
 /// The arithmetic mean of one or more values, with Student's confidence interval.

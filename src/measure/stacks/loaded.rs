@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::collector::Collector;
 use super::naming;
-use super::tally::{Tally, part};
+use super::tally::{Tally, sampled_part};
 use crate::kernel::program::Program;
 use crate::measure::engine::FEWEST_LOADS;
 use crate::model::{MapId, Metric, Percent, ProgramId};
@@ -79,12 +79,11 @@ impl LoadedChain {
     ) -> Vec<Measurement> {
         let mut figures = Vec::new();
         for program in distinct(paths.iter().flat_map(|path| path.programs()).chain(self.sampled())) {
-            let shares = Tally::shares(&self.tallies, |id| self.programs[&id] == program);
-            let times = shares.iter().map(|share| Percent(*share).fraction() * total.value).collect();
-            let share = part(builder, Metric::Share, setup.name(program), shares);
-            let error = Percent(share.value).fraction() * total.half_width().unwrap_or(0.0);
-            figures
-                .extend([share, part(builder, Metric::SelfTime, setup.name(program), times).with_shared_error(error)]);
+            let name = setup.name(program);
+            let share = Tally::share(&self.tallies, |id| self.programs[&id] == program);
+            let time = sampled_part(builder, Metric::SelfTime, name, &share, total.value.max(0.0) / 100.0);
+            let error = Percent(share.estimate.value).fraction() * total.half_width().unwrap_or(0.0);
+            figures.extend([sampled_part(builder, Metric::Share, name, &share, 1.0), time.with_shared_error(error)]);
         }
         figures
     }

@@ -10,4 +10,4 @@ mod tally;
 pub use self::collector::{Collector, Reach, own_cpu_time, sampling_error};
 pub use self::loaded::{LoadedChain, Ran};
 pub use self::running::{RunningProgram, of_running};
-pub use self::tally::{REPLICATES, Tally, part, record_hop_share};
+pub use self::tally::{REPLICATES, Tally, part, record_hop_share, sampled_part};

@@ -3,6 +3,7 @@
 use std::io;
 use std::time::{Duration, Instant};
 
+use nix::sys::resource::{UsageWho, getrusage};
 use nix::time::ClockId;
 
 use crate::kernel::host;
@@ -23,10 +24,16 @@ pub fn cost_of_a_sample() -> io::Result<Duration> {
     let _sampler = Sampler::open(Counter::Timer, TRIAL_PERIOD.as_nanos() as u64, Scope::ThisThread)?;
     let started = ClockId::CLOCK_THREAD_CPUTIME_ID.now()?;
     let mut calls = Vec::new();
-    let mut before = Instant::now();
+    let switches = || getrusage(UsageWho::RUSAGE_THREAD).map(|usage| usage.involuntary_context_switches());
+    let (mut switched, mut before) = (switches()?, Instant::now());
     while Duration::from(ClockId::CLOCK_THREAD_CPUTIME_ID.now()? - started) < TRIAL_SAMPLES * TRIAL_PERIOD {
         let after = Instant::now();
-        calls.push(after - std::mem::replace(&mut before, after));
+        // Another thread's turn on this CPU is no part of a sample's cost.
+        if switches()? == switched {
+            calls.push(after - std::mem::replace(&mut before, after));
+        } else {
+            (switched, before) = (switches()?, Instant::now());
+        }
     }
     Ok(typical_delay(calls))
 }

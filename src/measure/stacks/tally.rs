@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{Metric, Param, ProgramId};
 use crate::results::{Measurement, MeasurementBuilder, ResultFile};
-use crate::stats;
+use crate::stats::{self, Share};
 use crate::target::symbols::SampledStack;
 
 /// Samples are dealt out to this many tallies, whose spread gives every interval.
@@ -38,31 +38,41 @@ impl Tally {
         self.in_programs(|_| true)
     }
 
-    /// The share of some programs in each tally that has samples, in percent. Their mean is the share of all samples.
-    pub fn shares(tallies: &[Tally], is_wanted: impl Fn(ProgramId) -> bool) -> Vec<f64> {
+    /// The share of some programs.
+    pub fn share(tallies: &[Tally], is_wanted: impl Fn(ProgramId) -> bool) -> Share {
         let parts: Vec<f64> = tallies.iter().map(|tally| tally.in_programs(&is_wanted)).collect();
-        stats::shares(&parts, &tallies.iter().map(Tally::in_chain).collect::<Vec<_>>())
+        Share::of(&parts, &tallies.iter().map(Tally::in_chain).collect::<Vec<_>>())
     }
 }
 
-/// A part of a whole. The parts must add up, so this is a plain mean and not a trimmed one.
-fn mean_of(builder: &MeasurementBuilder, metric: Metric, samples: Vec<f64>) -> Measurement {
+/// One program's part of a whole. The parts must add up, so this is a plain mean and not a trimmed one.
+pub fn part(builder: &MeasurementBuilder, metric: Metric, program: &str, samples: Vec<f64>) -> Measurement {
     let mut estimate = stats::plain_mean(&samples);
     if let Some((low, _)) = &mut estimate.interval {
         *low = low.max(0.0).min(estimate.value);
     }
-    Measurement { samples, ..builder.of_estimate(metric, estimate) }
+    Measurement { samples, ..builder.with_param(Param::Program, program).of_estimate(metric, estimate) }
 }
 
-/// One program's part of a whole.
-pub fn part(builder: &MeasurementBuilder, metric: Metric, program: &str, samples: Vec<f64>) -> Measurement {
-    mean_of(&builder.with_param(Param::Program, program), metric, samples)
+/// One program's share of the samples, as `metric`. A percent of them is worth `per_percent` of that.
+pub fn sampled_part(
+    builder: &MeasurementBuilder,
+    metric: Metric,
+    program: &str,
+    share: &Share,
+    per_percent: f64,
+) -> Measurement {
+    let samples = share.replicates.iter().map(|share| share * per_percent).collect();
+    let estimate = share.estimate.scaled(per_percent);
+    Measurement { samples, ..builder.with_param(Param::Program, program).of_estimate(metric, estimate) }
 }
 
 pub fn record_hop_share(builder: &MeasurementBuilder, result: &mut ResultFile) {
-    result
-        .measurements
-        .extend(result.stacks.as_ref().map(|stacks| mean_of(builder, Metric::HopShare, stacks.hop_shares())));
+    if let Some(Share { replicates, estimate }) = result.stacks.as_ref().map(|stacks| stacks.hop_share()) {
+        result
+            .measurements
+            .push(Measurement { samples: replicates, ..builder.of_estimate(Metric::HopShare, estimate) });
+    }
 }
 
 #[cfg(test)]
@@ -76,7 +86,7 @@ mod tests {
             Tally { stacks: stacks.into_iter().zip(counts).collect() }
         };
         // The first program has 10% of one stretch and 90% of the other, and 180 of all 1,000 samples.
-        let shares = Tally::shares(&[tally([90, 810]), tally([0, 0]), tally([90, 10])], |program| program.0 == 0);
+        let shares = Tally::share(&[tally([90, 810]), tally([0, 0]), tally([90, 10])], |id| id.0 == 0).replicates;
         assert!(shares.len() == 2 && (stats::mean(&shares) - 18.0).abs() < 1e-9, "{shares:?}");
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::watch::Slice;
-use crate::measure::stacks::{Collector, Tally, part};
+use crate::measure::stacks::{Collector, Tally, part, sampled_part};
 use crate::model::{Metric, ProgramId};
 use crate::results::{Measurement, MeasurementBuilder};
 
@@ -29,7 +29,7 @@ pub fn of<'a>(
     let tallies: Vec<Tally> = slices.iter().map(|slice| slice.tally.clone()).collect();
     let sampled: BTreeSet<ProgramId> = tallies.iter().flat_map(Tally::programs).collect();
     for (id, name) in programs.filter(|(id, _)| sampled.contains(id)) {
-        figures.push(part(builder, Metric::Share, name, Tally::shares(&tallies, |program| program == id)));
+        figures.push(sampled_part(builder, Metric::Share, name, &Tally::share(&tallies, |program| program == id), 1.0));
         figures.push(part(builder, Metric::CpuTime, name, cpu_times(slices, collector, |program| program == id)));
     }
     figures
