@@ -36,13 +36,15 @@ FLAME_GRAPH = shutil.which("flamegraph.pl") or "/usr/share/perl5/Devel/NYTProf/f
 PERF_RECORD = ["perf", "record", "-q", "-g", "-e", "cpu-clock", "-F", "4001", "-o"]
 
 
-def is_quiet(result: Result) -> bool:
-    return not {"busy-core", "sampled-busy"} & {warning["code"] for warning in result.json["warnings"]}
+def is_quiet(result: Result, signs_of_busy: tuple[str, ...] = ("busy-core", "sampled-busy")) -> bool:
+    return not any(warning["code"] in signs_of_busy for warning in result.json["warnings"])
 
 
 def on_quiet_core(*arguments: str | Path) -> Result:
+    """Without `--by`, only the timing must be quiet."""
     for _ in range(TRIES):
-        if is_quiet(result := tailcost("profile", *arguments)):
+        result = tailcost("profile", *arguments)
+        if is_quiet(result) or ("--by" not in arguments and is_quiet(result, ("busy-core",))):
             return result
     sys.exit("the core was never quiet")
 

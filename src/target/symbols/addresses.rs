@@ -71,9 +71,10 @@ impl Addresses {
         {
             return Some(SampledStack { program, addresses: vec![addresses[0]] });
         }
-        // Nothing of a function has run at its first instruction, so that time went to the call.
-        let is_at_start = self.find(addresses[0]).is_some_and(|(_, offset)| offset == 0);
-        let addresses = &addresses[usize::from(is_at_start)..];
+        // Nothing of a function has run at its first instruction, so that time went to the call. A retpoline puts that
+        // address on the stack too, where it looks like a caller's.
+        let is_start = |address: &u64| self.find(*address).is_some_and(|(_, offset)| offset == 0);
+        let addresses: Vec<u64> = addresses.iter().copied().filter(|address| !is_start(address)).collect();
         let (first, program) =
             addresses.iter().enumerate().find_map(|(at, address)| Some((at, self.program_at(*address)?)))?;
         if addresses[..first].iter().any(|address| holds(&self.interrupt_entries, address)) {
@@ -106,5 +107,6 @@ mod tests {
         assert_eq!(locate(&[0x110, 0x230, 0x1010], 0), None);
         assert_eq!(locate(&[0x1100, 0x310], 0), None);
         assert_eq!(locate(&[0x1000, 0x310], 0), None);
+        assert_eq!(locate(&[0x110, 0x1000, 0x310], 0), None, "a thunk is about to enter the program");
     }
 }
