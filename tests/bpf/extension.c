@@ -21,9 +21,9 @@ int front(struct xdp_md *ctx) {
 
 #else
 
+// The verifier takes a tail call for a change to the packet, and lets it replace only a function that can make one.
 __noinline int slot0(struct xdp_md *ctx) {
-    volatile int verdict = XDP_PASS;
-    return ctx ? verdict : XDP_ABORTED;
+    return bpf_xdp_adjust_meta(ctx, 0) ? XDP_ABORTED : XDP_PASS;
 }
 
 SEC("xdp")
