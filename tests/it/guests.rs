@@ -35,8 +35,8 @@ const HOOKS: [&str; 5] = [
 /// The first leaves a dispatcher running, with an extension in it. It must come after all that count.
 const EXTENSION: [&str; 3] = [
     "profile traced.o --entry on_raw_tracepoint --- ./extend",
-    "profile --name dispatch --duration 0.05",
-    "top --duration 0.1",
+    "profile --name dispatch --duration 0.1",
+    "top --duration 0.5",
 ];
 const TIMERS: [&str; 4] = [
     "net --kind direct --timer clock",
