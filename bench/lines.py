@@ -22,7 +22,7 @@ HASH, ARRAY = "flows_by_their_address", "settings"
 AFTER_CALL = 9
 EPILOGUE = 10
 RERUNS = 12
-TRIES = 10
+TRIES = 40
 # perf shows the kernel's function behind a helper.
 KERNEL_NAMES = {
     "_lookup_elem": "bpf_map_lookup_elem",
