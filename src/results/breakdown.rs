@@ -60,9 +60,12 @@ fn is_in_hop(frames: &[&Frame]) -> bool {
 }
 
 fn line_key(frames: &[&Frame]) -> Option<Key> {
-    let (own, _) = innermost(frames)?;
+    let (own, called) = innermost(frames)?;
     Some(match own.source() {
         Some(name) => Key { name, text: own.text.clone(), with: None },
+        None if called.is_some_and(|frame| frame.name == Frame::LEAVING) => {
+            named(&format!("(hop out of {})", own.name))
+        }
         None if is_in_hop(frames) => named(&format!("(hop into {})", own.name)),
         None => named(&format!("(no line, in {})", own.name)),
     })
@@ -160,5 +163,17 @@ impl Breakdown {
             }
         }
         super::rounding::tidy(shifts.into_values().map(f64::abs).fold(0.0, f64::max))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hop_with_no_line_is_named_by_its_direction() {
+        let program = Frame::new(FrameKind::Program, "udp");
+        let name = |hop| line_key(&[&program, &Frame::new(FrameKind::Hop, hop)]).unwrap().name;
+        assert_eq!([name(Frame::LEAVING), name(Frame::ARRIVING)], ["(hop out of udp)", "(hop into udp)"]);
     }
 }

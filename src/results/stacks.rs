@@ -49,6 +49,10 @@ pub(crate) struct Frame {
 }
 
 impl Frame {
+    /// The names of a hop's frames: in its site, and in the thunk or the prologue that this jumps to.
+    pub const LEAVING: &str = "(hop)";
+    pub const ARRIVING: &str = "(arrival of a hop)";
+
     pub fn new(kind: FrameKind, name: impl Into<String>) -> Frame {
         Frame { kind, name: name.into(), ..Frame::default() }
     }

@@ -121,6 +121,7 @@ fn a_running_chain_names_its_hops_its_targets_and_an_array_that_was_emptied() {
     if CONSTANT_FORM == "direct" {
         assert!(folded(&result).contains(&"one;two;four;eight".to_owned()));
     }
+    assert!(!result["stacks"].to_string().contains("bpf_helpers.h"), "a site has the line of its wrapper");
     sandbox.run("tailcost export live.json --format folded").exits(0).says(";eight");
 
     let jumps = object.maps().find(|map| map.name() == "jumps").unwrap();

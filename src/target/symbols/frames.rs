@@ -14,8 +14,6 @@ use crate::object::inlining::Inlining;
 use crate::results::{Frame, FrameKind};
 use crate::util::files;
 
-const LEAVING: &str = "(hop)";
-const ARRIVING: &str = "(arrival of a hop)";
 const UNKNOWN_MAP: &str = "(a map chosen at run time)";
 /// The verifier gives a helper's address as its distance from this function's.
 const CALL_BASE: &str = "__bpf_call_base";
@@ -52,6 +50,17 @@ fn place_at(frame: &mut Frame, source: Option<&Source>, text: Option<String>) {
     frame.file = source.map(|source| files::name_of(source.file.as_ref()));
     frame.line = source.map(|source| source.line);
     frame.text = text.filter(|text| source.is_some() && !text.is_empty());
+}
+
+/// Without DWARF, a site can have the line of the assembly in its wrapper, which all sites share. No line says more.
+fn drop_wrapper_line(frames: &mut Vec<Frame>) {
+    let Some(last) = frames.last_mut() else { return };
+    if last.file.as_ref().is_some_and(|file| file.ends_with(".h"))
+        && last.text.as_ref().is_some_and(|text| text.starts_with("asm"))
+    {
+        place_at(last, None, None);
+        frames.pop_if(|frame| frame.kind == FrameKind::Inlined);
+    }
 }
 
 /// The map that a call is given in `reg`. `callers` are the calls that led to its function, from the outermost in.
@@ -149,7 +158,7 @@ impl<'a> Symbolizer<'a> {
     /// The frames from the program's own inwards.
     pub fn frames(&mut self, subject: &Subject, stack: &SampledStack, charge: Charge) -> Vec<Frame> {
         let program = Frame::new(FrameKind::Program, subject.name);
-        let arrival = [program.clone(), Frame::new(FrameKind::Hop, ARRIVING)];
+        let arrival = [program.clone(), Frame::new(FrameKind::Hop, Frame::ARRIVING)];
         let mut frames = Vec::new();
         let mut callers = Vec::new();
         for (depth, &sampled) in stack.addresses.iter().enumerate().rev() {
@@ -188,7 +197,8 @@ impl<'a> Symbolizer<'a> {
             }
             frames.extend(self.of_address(subject, nth, address));
             if function.landmarks.site_at(address).is_some() {
-                frames.push(Frame::new(FrameKind::Hop, LEAVING));
+                drop_wrapper_line(&mut frames);
+                frames.push(Frame::new(FrameKind::Hop, Frame::LEAVING));
                 continue;
             }
             let found = function.call_from(address).filter(|(code, _)| code.passing_from <= address);
