@@ -13,7 +13,7 @@ use crate::kernel::sampler::Sampler;
 /// The kernel stops an event that goes past its highest rate, so this much room is left.
 const SHARE_OF_HIGHEST_RATE: f64 = 0.8;
 /// Samples take at most this share of a CPU. The kernel holds a hardware counter to the same by default, but not a timer.
-/// In a guest a sample can cost 20 µs, and a timer with that period leaves the CPU no time for anything else.
+/// In a guest a sample can cost 40 µs, and a timer with that period leaves the CPU no time for anything else.
 const MOST_OF_A_CPU: f64 = 0.25;
 /// A sample's cost is tried on this many, at a period that even an emulated CPU can bear.
 const TRIAL_SAMPLES: u32 = 24;
