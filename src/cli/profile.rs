@@ -64,7 +64,7 @@ pub struct ProfileArgs {
     #[arg(long, value_name = "HOOK")]
     attach_to: Option<String>,
     /// Split the time further; an object is then sampled for longer [default: programs, and the five dearest lines]
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', conflicts_with_all = ["trace", "write_setup"])]
     by: Vec<Dimension>,
     #[command(flatten)]
     trace: TraceArgs,

@@ -106,7 +106,7 @@ pub fn compare(old: &ResultFile, new: &ResultFile, options: &Options) -> Result<
     })
 }
 
-/// Where the difference lies in each whole chain that decides.
+/// Where the difference lies in each whole chain that decides. Doubt about the whole is doubt about its parts too.
 fn shifts_behind(rows: &[Row], old: &ResultFile, new: &ResultFile) -> Vec<Shift> {
     let is_of_whole_chain = |row: &&Row| {
         [Metric::PerRun, Metric::CpuTime].iter().any(|metric| row.metric == metric.name())
@@ -114,7 +114,7 @@ fn shifts_behind(rows: &[Row], old: &ResultFile, new: &ResultFile) -> Vec<Shift>
     };
     let sides = [old, new].map(ResultFile::parts);
     let mut all = Vec::new();
-    for row in rows.iter().filter(|row| row.gates).filter(is_of_whole_chain) {
+    for row in rows.iter().filter(|row| row.gates && row.verdict != Verdict::Inconclusive).filter(is_of_whole_chain) {
         let scenario = row.params.get(Param::Scenario);
         let parts = sides.each_ref().map(|parts| parts.iter().find(|(name, _)| *name == scenario || parts.len() == 1));
         let [Some((_, old)), Some((_, new))] = parts else { continue };

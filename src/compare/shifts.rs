@@ -48,6 +48,11 @@ fn error(estimate: Estimate) -> f64 {
     estimate.half_width().unwrap_or(0.0)
 }
 
+/// A part that goes by its id, or by its place in a program, may be another on the other side.
+fn is_lasting(name: &str) -> bool {
+    !name.contains("(id ") && !name.starts_with("(function ")
+}
+
 impl<'a> Parts<'a> {
     pub fn of(result: &'a ResultFile) -> Parts<'a> {
         Parts { result, own_time: Metric::SelfTime, stacks: result.stacks.as_ref() }
@@ -73,7 +78,7 @@ impl<'a> Parts<'a> {
 fn shifts(by: Dimension, [old, new]: [BTreeMap<String, Estimate>; 2], whole: &Whole) -> Vec<Shift> {
     let to_old_clock = if whole.new > 0.0 { (whole.old + whole.change.value) / whole.new } else { 1.0 };
     let mut shifts = Vec::new();
-    for name in distinct(old.keys().chain(new.keys())) {
+    for name in distinct(old.keys().chain(new.keys())).into_iter().filter(|name| is_lasting(name)) {
         let [old, new] = [&old, &new].map(|side| side.get(name).copied().unwrap_or(Estimate::bare(0.0)));
         let of_whole = if whole.new > 0.0 { error(whole.change) * new.value / whole.new } else { 0.0 };
         let is_exact = *whole.unit == Unit::Instructions && error(old) + error(new) == 0.0;
@@ -116,4 +121,19 @@ pub fn between(old: Parts, new: Parts, whole: &Whole) -> Vec<Shift> {
         all.extend(sides.into_iter().flat_map(|(old, new)| shifts(by, [old, new], whole)));
     }
     all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parts_that_only_have_numbers_are_not_paired() {
+        let side = |parts: [(&str, f64); 3]| parts.map(|(name, ns)| (name.to_owned(), Estimate::bare(ns))).into();
+        let old = side([("work", 10.0), ("(function 1 of entry)", 50.0), ("table (id 7)", 40.0)]);
+        let new = side([("work", 60.0), ("(function 1 of entry)", 100.0), ("table (id 9)", 40.0)]);
+        let whole = Whole { old: 100.0, new: 200.0, change: Estimate::bare(100.0), unit: &Unit::Nanoseconds };
+        let found = shifts(Dimension::Function, [old, new], &whole);
+        assert_eq!(found.iter().map(|shift| &shift.name).collect::<Vec<_>>(), ["work"]);
+    }
 }

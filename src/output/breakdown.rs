@@ -13,7 +13,7 @@ const DEAREST_LINES: usize = 5;
 /// `--json` has every row.
 const MOST_ROWS: usize = 25;
 /// Under a helper or a map are up to this many lines, each with at least this share of its time.
-const LINES_UNDER_A_ROW: usize = 3;
+const LINES_UNDER_A_ROW: usize = 5;
 const LEAST_OF_A_ROW: f64 = 0.02;
 /// A name takes at most this share of the width, so that the source text has room.
 const WIDEST_NAME: f64 = 0.4;
@@ -77,7 +77,7 @@ fn skid_note(stacks: &Stacks, by: Dimension) -> Option<String> {
 /// The table of one dimension, with up to `most` rows.
 pub fn section(breakdown: &Breakdown, by: Dimension, stacks: &Stacks, most: usize, width: usize) -> String {
     if breakdown.parts.is_empty() {
-        return paragraph(&format!("No sample fell in a {by}."), width);
+        return paragraph(&format!("No {by} has a sample."), width);
     }
     let (shown, rest) = breakdown.parts.split_at(most.min(breakdown.parts.len()));
     let mut text = table(by.into(), &Vec::from_iter(shown), &breakdown.unit, width);

@@ -90,7 +90,7 @@ pub fn summary(overview: &Overview) -> [String; 2] {
     }
     let lost = if *lost_samples > 0 { format!(", {lost_samples} lost") } else { String::new() };
     [
-        format!("{chains} among {programs}. {seconds:.1} s of {event} samples at {hertz} Hz{lost}."),
+        format!("{chains} among {programs}. {seconds:.2} s of {event} samples at {hertz} Hz{lost}."),
         format!(
             "Overhead: a busy CPU is {:.2}% slower, and reading took {:.1}% of one.",
             overhead.sampling, overhead.reading

@@ -65,6 +65,7 @@ fn inlined_functions_come_from_dwarf_or_the_source_or_the_lines_alone() {
         assert_eq!(BTreeSet::from_iter(dearest(&result, "function", 3)), ["heavy", "middling", "light"].into());
         assert_eq!(result["breakdown"]["line"]["parts"][0]["text"].as_str(), text);
         assert!(folded(&result).contains(&"to_functions;functions;heavy".to_owned()));
+        assert!(!result["breakdown"].to_string().contains("(no line, in to_functions)"), "the way in is counted");
     }
     let result = split("neither.o");
     let lines = dearest(&result, "line", 2).into_iter().map(|line| format!("functions, {line}"));
@@ -91,6 +92,9 @@ fn a_lookup_is_charged_to_its_map_when_it_is_inlined_or_inner_or_passed_on() {
         }
         assert_eq!(dearest(&result, "helper", 5), ["bpf_map_lookup_elem", "bpf_probe_read_kernel"]);
         assert_eq!(part(&result, "helper", "bpf_probe_read_kernel")["lines"][0]["with"], Value::Null);
+        for line in list(&part(&result, "helper", "bpf_map_lookup_elem")["lines"]) {
+            assert!(line["text"].as_str().is_none_or(|text| text.contains("bpf_map_lookup_elem(")), "{line}");
+        }
     }
     let pipeline = sandbox.result("profile pipeline.o --by map --max-time 1");
     assert_eq!(dearest(&pipeline, "map", 5), ["answered"]);

@@ -17,7 +17,7 @@ use crate::stats::Estimate;
 use crate::target::loader::LoadedObject;
 use crate::target::path::Path;
 use crate::target::setup::Setup;
-use crate::target::symbols::{ProgramCode, Routes, Subject};
+use crate::target::symbols::{ProgramCode, Routes, SampledStack, Subject};
 use crate::util::text::distinct;
 
 /// One build, with its loads, which must still be in the kernel, and the paths that it was proven to take.
@@ -70,6 +70,22 @@ impl LoadedChain {
         distinct(self.tallies.iter().flat_map(Tally::programs).map(|id| self.programs[&id]))
     }
 
+    /// The chain's cost is less an empty program's, which the kernel enters in the same way. So the samples on the way into
+    /// the entry are left out, unless hops lead there too, or there are no others.
+    fn less_way_in(&self, &Ran { setup, loads, ref paths }: &Ran) -> Result<LoadedChain> {
+        let mut own = self.clone();
+        if paths.iter().flat_map(|path| &path.hops).all(|hop| hop.to != setup.entry) {
+            for entry in loads.iter().map(LoadedObject::entry) {
+                let (id, code) = (entry.info()?.id, ProgramCode::read(entry)?);
+                let is_way_in = |stack: &SampledStack| {
+                    stack.program == id && stack.addresses.last().is_some_and(|address| code.is_way_in(*address))
+                };
+                own.tallies.iter_mut().for_each(|tally| tally.stacks.retain(|stack, _| !is_way_in(stack)));
+            }
+        }
+        Ok(if own.samples() > 0.0 { own } else { self.clone() })
+    }
+
     /// Each program's share, and its part of `total`.
     fn figures(
         &self,
@@ -101,13 +117,14 @@ impl LoadedChain {
     ) -> Result<()> {
         let Some(figure) = result.figures(cost).next() else { return Ok(()) };
         let total = in_chain(figure.estimate());
-        let stacks = self.stacks(ran, collector)?.map(|stacks| stacks.with_total(total, figure.unit.clone()));
+        let own = self.less_way_in(ran)?;
+        let stacks = own.stacks(ran, collector)?.map(|stacks| stacks.with_total(total, figure.unit.clone()));
         match &mut result.vs {
             Some(other) if cost == Metric::VsPerRun => other.stacks = stacks,
             _ => result.stacks = stacks,
         }
         if result.figures(Metric::Share).next().is_none() {
-            result.add_finished(self.figures(ran, total, builder));
+            result.add_finished(own.figures(ran, total, builder));
         }
         Ok(())
     }

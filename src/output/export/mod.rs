@@ -58,7 +58,8 @@ pub fn export(results: &[ResultFile], format: Format) -> Result<Vec<u8>> {
     let stacks = ResultFile::stacks_of(results);
     ensure!(
         !stacks.is_empty() || !matches!(format, Format::Folded | Format::Pprof),
-        "there are no stacks to export; `tailcost profile` stores them, and in a counting guest only with --by function"
+        "there are no stacks to export; `tailcost profile` stores them if enough samples fall in the chain, and in a \
+         counting guest only with --by function"
     );
     let text = match format {
         Format::Pprof => return Ok(pprof::bytes(&stacks)),

@@ -79,6 +79,11 @@ impl FunctionCode {
         self.records.partition_point(|record| record.address <= address).checked_sub(1)
     }
 
+    /// Whether an address has the same line record as a site.
+    pub fn is_on_line_of_site(&self, address: u64) -> bool {
+        self.landmarks.sites.iter().any(|site| self.record_at(site.code.start) == self.record_at(address))
+    }
+
     /// The call or inlined lookup whose code holds an address, or is the next after it.
     pub fn call_from(&self, address: u64) -> Option<(&CallCode, Option<Call>)> {
         let place = self.landmarks.calls.partition_point(|call| call.code.end <= address);
@@ -99,7 +104,7 @@ impl ProgramCode {
             let start_of = |nth: usize| starts.get(nth).copied().unwrap_or(insns.len());
             let own = start_of(nth)..start_of(nth + 1);
             let mut function = FunctionCode {
-                name: format!("function{nth}"),
+                name: format!("(function {nth})"),
                 code: code.range(),
                 landmarks: jit::landmarks(Arch::host(), code),
                 records: Vec::new(),
@@ -135,6 +140,13 @@ impl ProgramCode {
 
     pub(super) fn function_at(&self, address: u64) -> Option<usize> {
         self.functions.iter().position(|function| function.code.contains(&address))
+    }
+
+    /// Whether a sample with this outermost address fell on the way in: in a thunk, or in the main function's prologue.
+    pub fn is_way_in(&self, outermost: u64) -> bool {
+        let landmarks = &self.functions[0].landmarks;
+        self.function_at(outermost).is_none()
+            || landmarks.prologue.contains(&landmarks.previous(outermost).unwrap_or(outermost))
     }
 
     pub fn sites(&self) -> Vec<RunningSite> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::addresses::{Addresses, SampledStack};
 use super::code::{FunctionCode, ProgramCode};
-use super::helper_names::{LOOKUP, helper_name, map_argument};
+use super::helper_names::{LOOKUP, helper_name, is_thunk, map_argument};
 use super::source_files::SourceFiles;
 use crate::bpf::insn::Reg;
 use crate::bpf::xlated::{Call, Callee, GivenMap, MapOrigin};
@@ -128,7 +128,8 @@ impl<'a> Symbolizer<'a> {
         let own = if nth == 0 {
             Frame::new(FrameKind::Program, subject.name)
         } else {
-            Frame::new(FrameKind::Function, &function.name)
+            // A name that is only a number must not stand for a function of another program too.
+            Frame::new(FrameKind::Function, function.name.replace(')', &format!(" of {})", subject.name)))
         };
         // The first record covers the prologue too, though it may be of a function that was inlined.
         let record = function.record_at(address).filter(|_| !function.landmarks.prologue.contains(&address));
@@ -169,7 +170,7 @@ impl<'a> Symbolizer<'a> {
                 // A caller's address is that after its call, which may be the next function's.
                 let frame = self.kernel_frame(sampled - u64::from(depth > 0));
                 match frames.last() {
-                    Some(last) if last.is_source() => {
+                    Some(last) if last.is_source() && !is_thunk(&frame.name) => {
                         frames.push(Frame::new(FrameKind::Helper, helper_name(&frame.name)))
                     }
                     _ => {}
@@ -195,22 +196,25 @@ impl<'a> Symbolizer<'a> {
             } else if frames.is_empty() {
                 frames.push(program.clone());
             }
-            frames.extend(self.of_address(subject, nth, address));
-            if function.landmarks.site_at(address).is_some() {
+            let is_in_site = function.landmarks.site_at(address).is_some();
+            let found = function.call_from(address).filter(|(code, _)| !is_in_site && code.passing_from <= address);
+            let helper = found.and_then(|(code, call)| {
+                let (call, name) = (call?, self.helper_called_by(call?)?);
+                let map = map_argument(name)
+                    .map(|reg| map_of(call, reg, &callers, subject.map_names).unwrap_or(UNKNOWN_MAP.to_owned()));
+                (code.code.contains(&address) || map.is_some())
+                    .then(|| (code.code.start, Frame { map, ..Frame::new(FrameKind::Helper, name) }))
+            });
+            // The compiler may put what passes a map and a key under an earlier line than the call's.
+            frames.extend(self.of_address(subject, nth, helper.as_ref().map_or(address, |(call, _)| *call)));
+            if function.is_on_line_of_site(address) {
                 drop_wrapper_line(&mut frames);
+            }
+            if is_in_site {
                 frames.push(Frame::new(FrameKind::Hop, Frame::LEAVING));
                 continue;
             }
-            let found = function.call_from(address).filter(|(code, _)| code.passing_from <= address);
-            if let Some((code, Some(call))) = found
-                && let Some(name) = self.helper_called_by(call)
-            {
-                let map = map_argument(name)
-                    .map(|reg| map_of(call, reg, &callers, subject.map_names).unwrap_or(UNKNOWN_MAP.to_owned()));
-                if code.code.contains(&address) || map.is_some() {
-                    frames.push(Frame { map, ..Frame::new(FrameKind::Helper, name) });
-                }
-            }
+            frames.extend(helper.map(|(_, frame)| frame));
             callers.push(found.and_then(|(_, call)| call));
         }
         frames

@@ -3,7 +3,7 @@
 use crate::bpf::insn::{R1, R2, Reg};
 
 /// The verifier calls a map's own function for these. Its name holds the first word.
-const MAP_OPERATIONS: [(&str, &str); 8] = [
+const MAP_OPERATIONS: [(&str, &str); 9] = [
     ("_lookup_elem", "bpf_map_lookup_elem"),
     ("_lookup_percpu_elem", "bpf_map_lookup_percpu_elem"),
     ("_update_elem", "bpf_map_update_elem"),
@@ -12,6 +12,7 @@ const MAP_OPERATIONS: [(&str, &str); 8] = [
     ("_pop_elem", "bpf_map_pop_elem"),
     ("_peek_elem", "bpf_map_peek_elem"),
     ("_map_redirect", "bpf_redirect_map"),
+    ("bpf_for_each_", "bpf_for_each_map_elem"),
 ];
 const RENAMED: [(&str, &str); 9] = [
     ("bpf_user_rnd_u32", "bpf_get_prandom_u32"),
@@ -37,8 +38,27 @@ pub fn helper_name(symbol: &str) -> &str {
     operation.or(RENAMED.iter().find(|(own, _)| *own == symbol)).map_or(symbol, |(_, name)| name)
 }
 
+/// Whether a symbol is of the code that a mitigation sends a return or an indirect jump through.
+pub fn is_thunk(symbol: &str) -> bool {
+    ["_thunk", "_safe_ret", "_untrain_ret"].iter().any(|word| symbol.contains(word))
+}
+
 /// The register that a helper takes a map in. Any other may hold one that is left over, or a pointer into a value.
 pub fn map_argument(helper: &str) -> Option<Reg> {
     let is_among = |words: &str| words.split(' ').any(|word| helper.contains(word));
     [(MAP_FIRST, R1), (MAP_SECOND, R2)].into_iter().find_map(|(words, reg)| is_among(words).then_some(reg))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_map_s_own_function_has_the_helper_s_name_and_takes_the_map() {
+        for (symbol, name) in
+            [("bpf_for_each_array_elem", "bpf_for_each_map_elem"), ("htab_lru_map_update_elem", "bpf_map_update_elem")]
+        {
+            assert_eq!((helper_name(symbol), map_argument(helper_name(symbol))), (name, Some(R1)));
+        }
+    }
 }

@@ -124,7 +124,10 @@ pub fn run(selector: &Selector, options: &Options, monitor: &dyn Monitor) -> Res
         result.warn(WarningCode::FewSamples, message);
     }
     if lost > 0 {
-        result.warn(WarningCode::SamplesLost, format!("{lost} samples were lost; lower --frequency"));
+        result.warn(
+            WarningCode::SamplesLost,
+            format!("the kernel dropped {lost} of the samples; if that is many, lower --frequency"),
+        );
     }
     let new_programs = watch.chain.programs.len() - programs_at_start;
     if new_programs > 0 {
