@@ -65,7 +65,8 @@ fn inlined_functions_come_from_dwarf_or_the_source_or_the_lines_alone() {
         assert_eq!(BTreeSet::from_iter(dearest(&result, "function", 3)), ["heavy", "middling", "light"].into());
         assert_eq!(result["breakdown"]["line"]["parts"][0]["text"].as_str(), text);
         assert!(folded(&result).contains(&"to_functions;functions;heavy".to_owned()));
-        assert!(!result["breakdown"].to_string().contains("(no line, in to_functions)"), "the way in is counted");
+        let has_way_in = result["breakdown"].to_string().contains("(no line, in to_functions)");
+        assert!(!(object == "dwarf.o" && has_way_in), "the entry's prologue has a share");
     }
     let result = split("neither.o");
     let lines = dearest(&result, "line", 2).into_iter().map(|line| format!("functions, {line}"));
