@@ -29,6 +29,7 @@ KERNEL_NAMES = {
     "_update_elem": "bpf_map_update_elem",
     "_delete_elem": "bpf_map_delete_elem",
     "_event_output": "bpf_perf_event_output",
+    "ktime_get_mono_fast_ns": "bpf_ktime_get_ns",
     "bpf_user_rnd_u32": "bpf_get_prandom_u32",
     "bpf_xdp_redirect": "bpf_redirect",
 }
@@ -112,7 +113,7 @@ def helpers_beside_perf(folder: Path) -> None:
     run([*PERF_RECORD, data, TAILCOST, "profile", "--setup", setup, *scenario, "--by", "helper"], allowed=(0, 3))
     theirs: Counter[str] = Counter()
     for line in run(["perf", "report", "-i", data, "--stdio", "--no-children", "-g", "folded,0,caller,count"]).splitlines():
-        if found := re.fullmatch(r"(\d+) .*bpf_prog_[0-9a-f]{16}_(?!tcost)\w*;(?!bpf_prog_[0-9a-f]{16})(\w+).*", line):
+        if found := re.fullmatch(r"(\d+) .*bpf_prog_[0-9a-f]{16}_(?!tcost)\w*;(?!bpf_prog_[0-9a-f]{16}|\w*_thunk)(\w+).*", line):
             theirs[next((name for word, name in KERNEL_NAMES.items() if word in found[2]), found[2])] += int(found[1])
     dearest = list(ours)[:5]
     print(f"ours: {', '.join(dearest)}\nperf: {', '.join(name for name, _ in theirs.most_common(5))}")

@@ -10,6 +10,8 @@ use super::decoder::{Decoder, Line, Role};
 const KEY_TO_BRANCH: usize = 3;
 /// It takes at most this many instructions to pass a map and a key.
 const LONGEST_PASSING: usize = 6;
+/// A branch on what a call returned is among this many instructions after it.
+const CALL_TO_BRANCH: usize = 4;
 
 /// The code of a call, or of a lookup that the verifier put in place of one.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +19,8 @@ pub struct CallCode {
     pub code: Range<u64>,
     /// Where the instructions before it start that only pass a map and a key.
     pub passing_from: u64,
+    /// Where a branch that comes right after it leads.
+    pub branch_after: Option<u64>,
     pub is_inlined: bool,
 }
 
@@ -73,7 +77,9 @@ impl Landmarks {
             }
             let passing = roles[..found.start].iter().rev().take(LONGEST_PASSING);
             let passing = passing.take_while(|role| **role == Role::PassesMapOrKey).count();
+            let branch = (found.end..lines.len()).take(CALL_TO_BRANCH).find(|at| roles[*at] == Role::Branch);
             landmarks.calls.push(CallCode {
+                branch_after: branch.and_then(|at| lines[at].number()),
                 code: lines[found.start].address..lines[found.end - 1].end(),
                 passing_from: lines[found.start - passing].address,
                 is_inlined: *role != Role::Call,

@@ -35,19 +35,26 @@ const JITTER: f64 = 0.4;
 /// The turns on a quiet core stand for all if they have this many samples, or half of all.
 const FEWEST_QUIET_SAMPLES: f64 = 1000.0;
 
-/// Sampling goes on until each build has this many samples, or for this long.
+/// Chance moves a share of this many samples by 2.5 points at most.
+const USEFUL_SAMPLES: f64 = 1500.0;
+
+/// Sampling goes on until each build has this many samples, or for this long; or for `most_time`, if they are not yet useful.
 #[derive(Clone, Copy)]
 pub struct Effort {
     samples: f64,
     time: Duration,
+    most_time: Duration,
 }
 
 impl Effort {
     /// Chance then moves a share by a point at most.
-    const USUAL: Effort = Effort { samples: 10_000.0, time: Duration::from_millis(2500) };
-    const DETAILED: Effort = Effort { samples: 40_000.0, time: Duration::from_secs(8) };
+    const USUAL: Effort =
+        Effort { samples: 10_000.0, time: Duration::from_millis(2500), most_time: Duration::from_secs(8) };
+    const DETAILED: Effort =
+        Effort { samples: 40_000.0, time: Duration::from_secs(8), most_time: Duration::from_secs(16) };
     /// A second of a counting guest's takes ten or more.
-    const COUNTED: Effort = Effort { samples: 10_000.0, time: Duration::from_secs(1) };
+    const COUNTED: Effort =
+        Effort { samples: 10_000.0, time: Duration::from_secs(1), most_time: Duration::from_secs(1) };
 
     pub fn new(clock: Clock, is_detailed: bool, max_time: Option<Duration>) -> Effort {
         let effort = match (clock, is_detailed) {
@@ -55,7 +62,12 @@ impl Effort {
             (_, true) => Effort::DETAILED,
             (_, false) => Effort::USUAL,
         };
-        Effort { time: max_time.unwrap_or(effort.time), ..effort }
+        max_time.map_or(effort, |time| Effort { time, most_time: time, ..effort })
+    }
+
+    fn is_spent(&self, elapsed: Duration, chains: &[LoadedChain]) -> bool {
+        let wanted = if elapsed > self.time { USEFUL_SAMPLES } else { self.samples };
+        elapsed > self.most_time || chains.iter().all(|chain| chain.has_samples(wanted))
     }
 }
 
@@ -178,7 +190,7 @@ impl SharesPass {
                     }
                 }
             }
-            if started.elapsed() > effort.time || quiet.iter().all(|chain| chain.has_samples(effort.samples)) {
+            if effort.is_spent(started.elapsed(), &quiet) {
                 break;
             }
         }

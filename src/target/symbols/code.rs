@@ -84,6 +84,12 @@ impl FunctionCode {
         self.landmarks.sites.iter().any(|site| self.record_at(site.code.start) == self.record_at(address))
     }
 
+    /// The last call or inlined lookup that ends at or before an address.
+    pub fn call_before(&self, address: u64) -> Option<(&CallCode, Call)> {
+        let place = self.landmarks.calls.partition_point(|call| call.code.end <= address).checked_sub(1)?;
+        Some((&self.landmarks.calls[place], self.calls[place]?))
+    }
+
     /// The call or inlined lookup whose code holds an address, or is the next after it.
     pub fn call_from(&self, address: u64) -> Option<(&CallCode, Option<Call>)> {
         let place = self.landmarks.calls.partition_point(|call| call.code.end <= address);

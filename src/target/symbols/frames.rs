@@ -17,6 +17,7 @@ use crate::util::files;
 const UNKNOWN_MAP: &str = "(a map chosen at run time)";
 /// The verifier gives a helper's address as its distance from this function's.
 const CALL_BASE: &str = "__bpf_call_base";
+const HALF_INLINED_LOOKUP: &str = "__htab_map_lookup_elem";
 
 /// The instruction that a sample is charged to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -146,13 +147,27 @@ impl<'a> Symbolizer<'a> {
         Frame::new(FrameKind::Kernel, self.addresses.kernel.name_at(address).unwrap_or("(kernel)"))
     }
 
+    fn symbol_called_by(&self, call: Call) -> Option<&'a str> {
+        let Callee::Kernel(distance) = call.callee else { return None };
+        self.addresses.kernel.name_at(self.call_base?.wrapping_add_signed(distance.into()))
+    }
+
     fn helper_called_by(&self, call: Call) -> Option<&'a str> {
-        match call.callee {
-            Callee::InlinedLookup => Some(LOOKUP),
-            Callee::Kernel(distance) => {
-                self.addresses.kernel.name_at(self.call_base?.wrapping_add_signed(distance.into())).map(helper_name)
-            }
-            Callee::Function | Callee::TailCall => None,
+        if call.callee == Callee::InlinedLookup { Some(LOOKUP) } else { self.symbol_called_by(call).map(helper_name) }
+    }
+
+    /// The instruction that an interrupt at `sampled` is charged to. The verifier inlines the end of a hash map's lookup, as
+    /// a test for NULL and the code that this skips. That counts for the call.
+    fn charged(&self, function: &FunctionCode, sampled: u64, charge: Charge) -> u64 {
+        if let Some((code, call)) = function.call_before(sampled)
+            && code.branch_after.is_some_and(|end| sampled < end || (sampled == end && charge == Charge::Previous))
+            && self.symbol_called_by(call).is_some_and(|symbol| symbol.starts_with(HALF_INLINED_LOOKUP))
+        {
+            return code.code.start;
+        }
+        match charge {
+            Charge::Previous => function.landmarks.previous(sampled).unwrap_or(sampled),
+            Charge::Interrupted => sampled,
         }
     }
 
@@ -181,11 +196,7 @@ impl<'a> Symbolizer<'a> {
                 continue;
             };
             let function = &subject.code.functions[nth];
-            let address = match (depth, charge) {
-                (0, Charge::Previous) => function.landmarks.previous(sampled).unwrap_or(sampled),
-                (0, Charge::Interrupted) => sampled,
-                _ => sampled - 1,
-            };
+            let address = if depth == 0 { self.charged(function, sampled, charge) } else { sampled - 1 };
             if nth == 0 {
                 // A program that hops to itself from a function is on the stack twice.
                 frames.clear();
