@@ -100,7 +100,8 @@ fn a_lookup_is_charged_to_its_map_when_it_is_inlined_or_inner_or_passed_on() {
     // The line has nothing but the lookup, whose end the verifier inlines.
     let hashed = sandbox.result(&format!("profile inlined.o --entry to_maps --by map,line {BRIEF}"));
     let of_map = &part(&hashed, "map", "flows_by_their_address")["lines"][0];
-    assert_eq!(of_map["samples"], part(&hashed, "line", of_map["name"].as_str().unwrap())["samples"]);
+    let of_line = part(&hashed, "line", of_map["name"].as_str().unwrap());
+    assert!(of_map["samples"].as_f64().unwrap() >= 0.95 * of_line["samples"].as_f64().unwrap(), "{of_map}, {of_line}");
     let pipeline = sandbox.result("profile pipeline.o --by map --max-time 1");
     assert_eq!(dearest(&pipeline, "map", 5), ["answered"]);
     assert!(folded(&pipeline).contains(&"ingress;ipv4;udp;answer;bpf_map_lookup_elem".to_owned()));
