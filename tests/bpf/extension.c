@@ -21,7 +21,8 @@ int front(struct xdp_md *ctx) {
 
 #else
 
-// The verifier takes a tail call for a change to the packet, and lets it replace only a function that can make one.
+// The verifier takes a tail call for a change to the packet, and lets it replace only a function that can
+// make one.
 __noinline int slot0(struct xdp_md *ctx) {
     return bpf_xdp_adjust_meta(ctx, 0) ? XDP_ABORTED : XDP_PASS;
 }
