@@ -136,13 +136,17 @@ fn replayed_code_is_confined_and_dies_with_tailcost() {
     let field =
         |pid: &str, name: &str| read(pid, "status").lines().find(|line| line.starts_with(name)).map(str::to_owned);
     let own = parent.id().to_string();
+    // Other children come and go before it. Only the one that runs the endless loop gets far in user mode.
+    let is_looping = |pid: &String| {
+        let user_ticks = read(pid, "stat").split(' ').nth(13).and_then(|ticks| ticks.parse::<u64>().ok());
+        user_ticks.is_some_and(|ticks| ticks >= 20)
+    };
     let mut confined = None;
     eventually("the child is confined", || {
         let is_confined = |pid: &String| {
             field(pid, "Seccomp_filters") != field(&own, "Seccomp_filters") && field(pid, "Name") == field(&own, "Name")
         };
-        confined =
-            children_of(&parent).into_iter().find(|pid| is_confined(pid) && read(pid, "maps").contains("[stack]"));
+        confined = children_of(&parent).into_iter().find(|pid| is_confined(pid) && is_looping(pid));
         confined.is_some()
     });
     let child = confined.unwrap();

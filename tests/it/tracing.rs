@@ -114,7 +114,9 @@ fn syscall_drives_an_agent_that_its_calls_reach() {
     let sandbox = Sandbox::with_objects(&["agent", "traced"]);
     let result = sandbox.result(&format!("syscall --object agent.o -w 0 -d 0.1 {QUICK}"));
     assert_eq!((list(&result["paths"]).len(), value(&result, "hops_per_run", "object")), (1, 1.0));
-    assert_eq!(list(&figure(&result, "per_run", "object")["samples"]).len(), 12);
+    // A load that found the core busy is left out, so their number varies.
+    let replicates = list(&figure(&result, "per_run", "object")["samples"]).len();
+    assert!(replicates > 1 && replicates == result["method"]["loads"], "{result}");
     sandbox
         .run("tailcost syscall --object traced.o --entry on_tracepoint -w 0")
         .refuses("calls of getpgid made 0 events");
