@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::stacks::{Frame, FrameKind, Interval, Stacks};
 use crate::model::{Dimension, Unit};
-use crate::stats::{Estimate, Share};
+use crate::stats::Estimate;
+use crate::stats::share::Share;
 
 /// The time that one program, function, line, helper or map takes. A program, a function and a line have that of the
 /// helpers that they call, and not that of the user's other functions.

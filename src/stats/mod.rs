@@ -4,13 +4,11 @@
 //! So a load is summed up by a quantile of its batches, and loads by a trimmed mean, whose confidence interval
 //! keeps its coverage with a few outliers among them.
 
-mod share;
+pub mod share;
 pub mod spread;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use statrs::distribution::{ContinuousCDF, StudentsT};
-
-pub use self::share::Share;
 
 /// The share of replicates that the trimmed mean drops from each end.
 const TRIMMED_SHARE: f64 = 0.2;

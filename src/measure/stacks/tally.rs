@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{Metric, Param, ProgramId};
 use crate::results::{Measurement, MeasurementBuilder, ResultFile};
-use crate::stats::{self, Share};
+use crate::stats;
+use crate::stats::share::Share;
 use crate::target::symbols::SampledStack;
 
 /// Samples are dealt out to this many tallies, whose spread gives every interval.
