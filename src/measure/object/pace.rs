@@ -55,7 +55,8 @@ pub struct Pace {
     pub fair_runs: usize,
     /// The runs of a slice.
     pub slice: usize,
-    /// The mean ns of a run in the survey, and the same with all that goes on between runs.
+    /// The mean ns of a run in the survey, and the same with all that goes on between runs. Both are 0 in a counting
+    /// guest, whose survey times nothing.
     pub cost: f64,
     pub period: f64,
     /// The share of the mean that a few slow runs make.

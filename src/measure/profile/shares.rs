@@ -21,7 +21,8 @@ use crate::target::form_proof::HIDDEN_IMAGE;
 use crate::target::loader::LoadedObject;
 
 /// The rates are primes, so that they fall in step with no periodic work. The higher one is for a chain that takes less
-/// than this share of its runs' time, with the rest in the system call round each.
+/// than this share of its runs' time, with the rest in the system call round each; and for a counting guest, which has
+/// little time.
 const HERTZ: u64 = 19_997;
 const HERTZ_IF_SPARSE: u64 = 49_999;
 const SPARSE_SHARE: f64 = 0.25;
@@ -30,7 +31,7 @@ const MOST_LOADS: usize = 3 * REPLICATES;
 const VISIT: Duration = Duration::from_millis(15);
 /// A chain's runs can fall in step with the samples all the same, so it runs in turns of about this long. Each turn has a
 /// period of its own, which is off by up to this share, and starts anywhere within it.
-const TURN_NS: f64 = 4e5;
+const TURN: Duration = Duration::from_micros(400);
 const JITTER: f64 = 0.4;
 /// The turns on a quiet core stand for all if they have this many samples, or half of all.
 const FEWEST_QUIET_SAMPLES: f64 = 1000.0;
@@ -85,14 +86,20 @@ pub enum SharesPass {
     Impossible(String),
 }
 
-/// Runs one load for about [`TURN_NS`], in the way that it was timed.
+/// Runs one load for about [`TURN`], in the way that it was timed.
 fn take_turn(driver: &mut Driver, load: &LoadedObject) -> Result<()> {
-    let runs = (TURN_NS / driver.pace.period).ceil() as u32;
     let feed = &mut driver.exploration.feed;
-    if driver.pace.singles.is_some() {
-        return (0..runs).try_for_each(|_| feed.run(load.entry()).map(drop));
+    if driver.pace.singles.is_none() {
+        let repeats = (TURN.as_nanos() as f64 / driver.pace.period).ceil() as u32;
+        return unless_signalled(load.entry().test_run(feed.input(), repeats)).map(drop);
     }
-    unless_signalled(load.entry().test_run(feed.input(), runs)).map(drop)
+    let started = Instant::now();
+    loop {
+        feed.run(load.entry())?;
+        if started.elapsed() >= TURN {
+            return Ok(());
+        }
+    }
 }
 
 /// How to tell a quiet core, where the runs were timed on one.
@@ -160,7 +167,8 @@ impl SharesPass {
         if loads == 0 {
             return Ok(None);
         }
-        let hertz = if pace.cost < SPARSE_SHARE * pace.period { HERTZ_IF_SPARSE } else { HERTZ };
+        let is_sparse = runner.clock == Clock::Instructions || pace.cost < SPARSE_SHARE * pace.period;
+        let hertz = if is_sparse { HERTZ_IF_SPARSE } else { HERTZ };
         let mut collector = match Collector::on_this_thread(hertz) {
             Ok(collector) => collector,
             Err(error) => {
