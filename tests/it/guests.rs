@@ -21,6 +21,7 @@ const STATE: [&str; 4] = [
 ];
 const MORE_WORK: &str = "profile more.o --entry fills_ring --vs state.o";
 const GROWN: &str = "profile inlined.o --entry to_functions --vs grown.o --threshold 50%";
+const BY_LINE: &str = "profile pipeline.o --by line --max-time 1";
 const SETUP: &str = "profile --setup lb/balancer.toml";
 const AGENT: [&str; 2] =
     ["profile traced.o --entry on_raw_tracepoint", "syscall --object traced.o --entry on_raw_tracepoint"];
@@ -83,7 +84,7 @@ static STABLE: Guest = guest(
     ],
 );
 static NEWEST: Guest =
-    guest("--arch x86_64 --kernel debian:latest", &[ALL_KINDS, TIMERS[0], TIMERS[1], TIMERS[2], TIMERS[3]]);
+    guest("--arch x86_64 --kernel debian:latest", &[ALL_KINDS, BY_LINE, TIMERS[0], TIMERS[1], TIMERS[2], TIMERS[3]]);
 static HIDDEN: Guest = guest(
     "--arch x86_64 --kernel debian:6.1 --cmdline sysctl.kernel.kptr_restrict=2",
     &["chain --kind direct --hops 1"],
@@ -322,6 +323,17 @@ fn added_instructions_are_counted_in_the_program_that_has_them() {
             result["warnings"]
         );
     }
+}
+
+/// The dearest line is an indirect site, which has about an eighth of the chain's instructions.
+#[test]
+#[ignore = "needs QEMU and Debian's kernels"]
+fn samples_in_a_counting_guest_pile_up_on_no_line() {
+    need_guests();
+    let result = NEWEST.result(BY_LINE);
+    let lines = &result["breakdown"]["line"]["parts"];
+    let samples: Vec<f64> = list(lines).iter().map(|line| line["samples"].as_f64().unwrap()).collect();
+    assert!(samples.len() > 10 && samples[0] < 0.25 * samples.iter().sum::<f64>(), "{lines}");
 }
 
 #[test]

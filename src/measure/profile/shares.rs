@@ -21,8 +21,8 @@ use crate::target::form_proof::HIDDEN_IMAGE;
 use crate::target::loader::LoadedObject;
 
 /// The rates are primes, so that they fall in step with no periodic work. The higher one is for a chain that takes less
-/// than this share of its runs' time, with the rest in the system call round each; and for a counting guest, which has
-/// little time.
+/// than this share of its runs' time, with the rest in the system call round each. A counting guest's timer cannot
+/// keep that rate: it would put one distance between all samples, whatever their period.
 const HERTZ: u64 = 19_997;
 const HERTZ_IF_SPARSE: u64 = 49_999;
 const SPARSE_SHARE: f64 = 0.25;
@@ -33,6 +33,9 @@ const VISIT: Duration = Duration::from_millis(15);
 /// period of its own, which is off by up to this share, and starts anywhere within it.
 const TURN: Duration = Duration::from_micros(400);
 const JITTER: f64 = 0.4;
+/// A counting guest's runs are all alike, and its timer ticks coarsely. Samples would pile up on a few instructions, so
+/// each run is followed by a pause of up to this many steps.
+const MOST_PAUSE_STEPS: u32 = 200;
 /// The turns on a quiet core stand for all if they have this many samples, or half of all.
 const FEWEST_QUIET_SAMPLES: f64 = 1000.0;
 
@@ -55,7 +58,7 @@ impl Effort {
         Effort { samples: 40_000.0, time: Duration::from_secs(8), most_time: Duration::from_secs(16) };
     /// A second of a counting guest's takes ten or more.
     const COUNTED: Effort =
-        Effort { samples: 10_000.0, time: Duration::from_secs(1), most_time: Duration::from_secs(1) };
+        Effort { samples: 10_000.0, time: Duration::from_secs(1), most_time: Duration::from_secs(2) };
 
     pub fn new(clock: Clock, is_detailed: bool, max_time: Option<Duration>) -> Effort {
         let effort = match (clock, is_detailed) {
@@ -86,22 +89,6 @@ pub enum SharesPass {
     Impossible(String),
 }
 
-/// Runs one load for about [`TURN`], in the way that it was timed.
-fn take_turn(driver: &mut Driver, load: &LoadedObject) -> Result<()> {
-    let feed = &mut driver.exploration.feed;
-    if driver.pace.singles.is_none() {
-        let repeats = (TURN.as_nanos() as f64 / driver.pace.period).ceil() as u32;
-        return unless_signalled(load.entry().test_run(feed.input(), repeats)).map(drop);
-    }
-    let started = Instant::now();
-    loop {
-        feed.run(load.entry())?;
-        if started.elapsed() >= TURN {
-            return Ok(());
-        }
-    }
-}
-
 /// How to tell a quiet core, where the runs were timed on one.
 #[derive(Clone, Copy)]
 pub struct QuietCore {
@@ -117,6 +104,27 @@ struct Sampling<'a> {
 }
 
 impl Sampling<'_> {
+    /// Runs one load for about [`TURN`], in the way that it was timed.
+    fn take_turn(&mut self, driver: &mut Driver, load: &LoadedObject) -> Result<()> {
+        let feed = &mut driver.exploration.feed;
+        if driver.pace.singles.is_none() {
+            let repeats = (TURN.as_nanos() as f64 / driver.pace.period).ceil() as u32;
+            return unless_signalled(load.entry().test_run(feed.input(), repeats)).map(drop);
+        }
+        let started = Instant::now();
+        loop {
+            feed.run(load.entry())?;
+            if self.runner.clock == Clock::Instructions {
+                for step in 0..self.rng.random_range(0..MOST_PAUSE_STEPS) {
+                    std::hint::black_box(step);
+                }
+            }
+            if started.elapsed() >= TURN {
+                return Ok(());
+            }
+        }
+    }
+
     /// Samples one load for long enough to hold a fair share of a capture's packets, and of slow runs. It gives all
     /// samples, and those of the turns that found the core quiet.
     fn visit(&mut self, build: &mut Build, load: usize) -> Result<[Tally; 2]> {
@@ -125,7 +133,7 @@ impl Sampling<'_> {
             self.runner.hold(load.entry())?;
         }
         // The first turn finds the load cold.
-        take_turn(&mut build.driver, load)?;
+        self.take_turn(&mut build.driver, load)?;
         let [mut all, mut quiet] = [Tally::default(), Tally::default()];
         let mut before = self.quiet_core.map(|core| core.probe.read());
         let started = Instant::now();
@@ -135,7 +143,7 @@ impl Sampling<'_> {
             let start = self.collector.restart(JITTER)?.mul_f64(self.rng.random());
             let restarted = Instant::now();
             while restarted.elapsed() < start {}
-            take_turn(&mut build.driver, load)?;
+            self.take_turn(&mut build.driver, load)?;
             self.collector.switch(false)?;
             let after = self.quiet_core.map(|core| core.probe.read());
             let conditions = std::mem::replace(&mut before, after)
@@ -167,7 +175,7 @@ impl SharesPass {
         if loads == 0 {
             return Ok(None);
         }
-        let is_sparse = runner.clock == Clock::Instructions || pace.cost < SPARSE_SHARE * pace.period;
+        let is_sparse = runner.clock == Clock::Hardware && pace.cost < SPARSE_SHARE * pace.period;
         let hertz = if is_sparse { HERTZ_IF_SPARSE } else { HERTZ };
         let mut collector = match Collector::on_this_thread(hertz) {
             Ok(collector) => collector,

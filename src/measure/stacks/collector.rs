@@ -14,7 +14,7 @@ use crate::kernel::perf::{Counter, Scope};
 use crate::kernel::sampler::Sampler;
 use crate::kernel::{host, privilege};
 use crate::measure::sampling::fresh_seed;
-use crate::model::Percent;
+use crate::model::{Clock, Percent};
 use crate::target::symbols::Addresses;
 
 /// A counter's pace is read over this long.
@@ -25,6 +25,9 @@ const FEWEST_FOR_A_PACE: u64 = 100;
 /// periods comes another one, which is off by up to this share. That shifts the samples, and hardly changes their weight.
 const PERIODS_ALIKE: f64 = 250.0;
 const JITTER: f64 = 0.01;
+/// A counting guest has no noise, and its timer ticks coarsely. A sample that had to wait for interrupts to be switched on
+/// puts the next a whole number of ticks further, on one of a few instructions, unless the periods differ by many ticks.
+const COUNTED_JITTER: f64 = 0.25;
 const NS_PER_SECOND: u64 = 1_000_000_000;
 
 /// What the samples must be able to interrupt.
@@ -133,7 +136,7 @@ impl Collector {
     pub fn drain(&mut self, tally: &mut Tally) {
         if self.restarted.elapsed().as_secs_f64() * self.hertz as f64 > PERIODS_ALIKE {
             // An event that refuses goes on with the period that it has.
-            let _ = self.restart(JITTER);
+            let _ = self.restart(if host::clock() == Clock::Instructions { COUNTED_JITTER } else { JITTER });
         }
         for sampler in &mut self.samplers.each {
             sampler.drain(|sample| {
