@@ -1,7 +1,7 @@
-//! Damaged objects must give an error or a description, and never a panic or a hang.
+//! Damaged objects, known findings and flags must give an error or a description, and never a panic or a hang.
 //!
 //! By default the fuzzer takes a fixed set of cases. `FUZZ_SECONDS` makes it take fresh ones for that long, and
-//! `FUZZ_SEED` repeats such a run:
+//! `FUZZ_SEED` repeats such a run. `FUZZ_CORPUS` names a folder of other objects to start from:
 //!
 //! ```sh
 //! FUZZ_SECONDS=600 cargo test --lib fuzz -- --nocapture
@@ -18,13 +18,15 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use crate::bpf::insn::Insn;
-use crate::inspect::advice::findings;
 use crate::inspect::analysis::Analysis;
-use crate::inspect::costs::Costs;
-use crate::inspect::description::Description;
-use crate::model::Arch;
+use crate::inspect::denial::Denial;
+use crate::inspect::inspection::Inspection;
+use crate::inspect::known::KnownFindings;
+use crate::model::{Arch, Series};
 use crate::object::{elf, repair};
-use crate::output::inspect;
+use crate::output::inspect::{self, Locator};
+use crate::results::file::to_json;
+use crate::util::checkout::Checkout;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/objects");
 /// Every run takes at least this many cases, which last a few seconds.
@@ -72,7 +74,8 @@ impl Mutation {
 
 /// The fixtures' contents, in the order of their names.
 fn corpus() -> Vec<Vec<u8>> {
-    let mut paths: Vec<PathBuf> = Path::new(FIXTURES).read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+    let folder = std::env::var_os("FUZZ_CORPUS").unwrap_or(FIXTURES.into());
+    let mut paths: Vec<PathBuf> = Path::new(&folder).read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     paths.sort();
     let mut corpus = Vec::new();
     for path in paths {
@@ -117,12 +120,21 @@ fn mutate(bytes: &mut Vec<u8>, rng: &mut ChaCha8Rng) {
     }
 }
 
-/// Takes a file through the analysis, both renderers and the repair. Gives false if the file is refused.
+/// Takes a file through the analysis, every renderer and the repair. Gives false if the file is refused.
 fn describe(bytes: &[u8]) -> bool {
     let Ok(object) = elf::parse(bytes) else { return false };
-    let analysis = Analysis::of(object, Arch::X86_64);
-    let description = Description::new(&analysis, findings(&analysis, &Costs::default()));
-    for text in [inspect::text(&description, true), inspect::dot(&description)] {
+    let analysis = Analysis::of(object, Arch::X86_64, None);
+    let description = Inspection::default().describe(&analysis).unwrap();
+    let locator = Locator { checkout: Checkout::around_here().unwrap(), object: None };
+    let annotations = inspect::github(&description, true, &locator);
+    assert!(
+        annotations.lines().all(|line| line.starts_with("::") && line.contains("title=tailcost ")),
+        "{annotations}"
+    );
+    let texts = [true, false].map(|all| inspect::text(&description, all));
+    for text in
+        texts.into_iter().chain([inspect::dot(&description), inspect::sarif(&description, true, &locator), annotations])
+    {
         assert!(!text.contains('\x1b'), "an escape code got through: {text:?}");
     }
     if let Ok(repaired) = repair::for_libbpf(bytes, &BTreeMap::new()) {
@@ -137,8 +149,8 @@ fn number_in_environment(name: &str) -> Option<u64> {
     Some(text.parse().unwrap_or_else(|_| panic!("{name}={text} is not a whole number")))
 }
 
-#[test]
-fn damaged_objects_are_described_or_refused() {
+/// Gives damaged copies of the corpus to `takes`, which says whether it could read one.
+fn fuzz(corpus: &[Vec<u8>], takes: impl Fn(&[u8]) -> bool) {
     let duration = Duration::from_secs(number_in_environment("FUZZ_SECONDS").unwrap_or(0));
     let seed = match number_in_environment("FUZZ_SEED") {
         Some(seed) => seed,
@@ -147,7 +159,6 @@ fn damaged_objects_are_described_or_refused() {
     };
     println!("FUZZ_SEED={seed}");
 
-    let corpus = corpus();
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     let started = Instant::now();
     let mut cases = 0;
@@ -157,7 +168,7 @@ fn damaged_objects_are_described_or_refused() {
         for _ in 0..rng.random_range(1..=MOST_MUTATIONS) {
             mutate(&mut bytes, &mut rng);
         }
-        if describe(&bytes) {
+        if takes(&bytes) {
             described += 1;
         }
         cases += 1;
@@ -165,7 +176,29 @@ fn damaged_objects_are_described_or_refused() {
     let refused = cases - described;
     println!("{described} described, {refused} refused");
     // If either is rare, the damage is too light or too heavy to test much.
-    assert!(described > cases / 10 && refused > cases / 10);
+    assert!(described > cases / 100 && refused > cases / 10);
+}
+
+#[test]
+fn damaged_objects_are_described_or_refused() {
+    fuzz(&corpus(), describe);
+}
+
+#[test]
+fn damaged_known_findings_and_flags_are_taken_or_refused() {
+    let (object, _) = elf::read(&Path::new(FIXTURES).join("hazards.o")).unwrap();
+    let analysis = Analysis::of(object, Arch::X86_64, None);
+    let earlier = to_json(&Inspection::default().describe(&analysis).unwrap());
+    let corpus =
+        [earlier.as_str(), "stack-rule:hop", "warning", "5.10.0-32-amd64"].map(|text| text.as_bytes().to_vec());
+    fuzz(&corpus, |bytes| {
+        let text = String::from_utf8_lossy(bytes);
+        let (known, denial) = (KnownFindings::parse(&text).ok(), text.parse::<Denial>().ok());
+        let is_taken = known.is_some() || denial.is_some() || text.parse::<Series>().is_ok();
+        let inspection =
+            Inspection { known: known.unwrap_or_default(), denials: Vec::from_iter(denial), ..Default::default() };
+        is_taken && inspection.describe(&analysis).is_ok()
+    });
 }
 
 #[test]

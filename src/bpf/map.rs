@@ -36,6 +36,14 @@ impl MapShape {
         self.map_type == bpf::BPF_MAP_TYPE_PROG_ARRAY
     }
 
+    pub fn holds_sockets(&self) -> bool {
+        [bpf::BPF_MAP_TYPE_SOCKMAP, bpf::BPF_MAP_TYPE_SOCKHASH].contains(&self.map_type)
+    }
+
+    pub fn is_cgroup_storage(&self) -> bool {
+        [bpf::BPF_MAP_TYPE_CGROUP_STORAGE, bpf::BPF_MAP_TYPE_PERCPU_CGROUP_STORAGE].contains(&self.map_type)
+    }
+
     pub fn is_map_of_maps(&self) -> bool {
         [bpf::BPF_MAP_TYPE_ARRAY_OF_MAPS, bpf::BPF_MAP_TYPE_HASH_OF_MAPS].contains(&self.map_type)
     }

@@ -125,6 +125,12 @@ impl BpfProgType {
         BpfProgType::named(name).filter(is_measured).ok_or_else(|| no_such("program type", name, measured))
     }
 
+    /// The same for any type.
+    pub fn parse_any(name: &str) -> Result<BpfProgType> {
+        BpfProgType::named(name)
+            .ok_or_else(|| no_such("program type", name, NAMES.iter().skip(1).map(|(_, name)| *name)))
+    }
+
     pub fn named(name: &str) -> Option<BpfProgType> {
         let (number, _) = NAMES.iter().find(|(_, known)| *known == name)?;
         Some(BpfProgType(*number))

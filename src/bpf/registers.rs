@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::insn::{Alu, Atomic, FP, Helper, Insn, Pseudo, R0, R1, R6, Reg, Width};
+use super::insn::{Alu, Atomic, Cond, FP, Helper, Insn, Pseudo, R0, R1, R6, Reg, Width};
 use super::opcode::{Mode, Opcode, Operation, Source};
 
 /// The field has four bits.
@@ -164,28 +164,39 @@ fn set_of(registers: impl IntoIterator<Item = Reg>) -> Set {
     registers.into_iter().fold(0, |set, reg| set | 1 << reg.0)
 }
 
+/// The registers that an instruction names and reads.
+pub fn operands(insn: &Insn) -> Vec<Reg> {
+    let source = |source| (source == Source::Register).then_some(insn.src).into_iter();
+    match insn.operation() {
+        Operation::Load { .. } => vec![insn.src],
+        Operation::Alu { op: Alu::Mov, source: from, .. } => source(from).collect(),
+        // Here the source bit gives the byte order.
+        Operation::Alu { op: Alu::End, .. } | Operation::IndirectJump => vec![insn.dst],
+        Operation::JumpIf(test) if test.cond == Cond::MayGoto => Vec::new(),
+        Operation::JumpIf(test) => source(test.source).chain([insn.dst]).collect(),
+        Operation::Store { source: from, .. } | Operation::Alu { source: from, .. } => {
+            source(from).chain([insn.dst]).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
 /// It may hold more than the instruction reads, and never less.
 fn read<M: MapFacts>(insn: &Insn, state: &State<M>) -> Set {
-    let operand = |source| (source == Source::Register).then_some(insn.src);
     match insn.operation() {
-        Operation::LoadImm64 | Operation::Jump | Operation::LongJump => 0,
         Operation::LoadPacket => set_of([R6, insn.src]),
-        Operation::Load { .. } => set_of([insn.src]),
         Operation::Store { mode: Mode::Atomic, .. } => set_of([insn.dst, insn.src, R0]),
-        Operation::Alu { op: Alu::Mov, source, .. } => set_of(operand(source)),
-        Operation::Store { source, .. } | Operation::Alu { source, .. } => {
-            set_of(operand(source).into_iter().chain([insn.dst]))
-        }
-        Operation::JumpIf(test) => set_of(operand(test.source).into_iter().chain([insn.dst])),
         Operation::IndirectJump => Set::MAX,
         Operation::Call => {
             set_of(ARGUMENTS.map(|number| Reg(number as u8)).filter(|reg| state.get(*reg) != Held::Unset))
         }
         Operation::Exit => set_of([R0]),
+        _ => set_of(operands(insn)),
     }
 }
 
-fn successors(insns: &[Insn], at: usize) -> impl Iterator<Item = usize> {
+/// The instructions that can follow the one at `at`, within its function.
+pub fn successors(insns: &[Insn], at: usize) -> impl Iterator<Item = usize> {
     let insn = &insns[at];
     let next = match insn.operation() {
         Operation::Jump | Operation::LongJump | Operation::IndirectJump | Operation::Exit => None,
@@ -257,7 +268,7 @@ impl<M: MapFacts> Registers<M> {
 mod tests {
     use super::*;
     use crate::bpf::asm::{Asm, MapIndex};
-    use crate::bpf::insn::{Cond, R2, R3, R7};
+    use crate::bpf::insn::{R2, R3, R7};
 
     #[test]
     fn a_map_is_followed_through_the_stack_and_live_registers_are_never_free() {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use libbpf_sys as bpf;
 
 use super::prog_type::BpfProgType;
-use crate::util::text::integer;
+use crate::util::text::{did_you_mean, integer};
 
 /// A return value that the kernel acts on.
 #[derive(Clone, Copy)]
@@ -98,7 +98,7 @@ pub fn verdict_value(prog_type: BpfProgType, text: &str) -> Result<u32> {
         if names.is_empty() {
             "expected a number".to_owned()
         } else {
-            format!("expected a number or one of {}", names.join(", "))
+            format!("expected a number or one of {}{}", names.join(", "), did_you_mean(text, names.iter().copied()))
         }
     })?;
     let fits = i32::try_from(value).is_ok() || u32::try_from(value).is_ok();

@@ -12,6 +12,7 @@ use crate::measure::sampling::Sampling;
 use crate::model::{CpuId, Frame, Hops, Kind, Percent};
 use crate::results::ResultFile;
 use crate::util::files::Destination;
+use crate::util::text::did_you_mean;
 
 /// No flag takes a longer time than a day.
 const MOST_SECONDS: f64 = 86_400.0;
@@ -51,7 +52,8 @@ pub fn kinds(allowed: fn(Kind) -> bool) -> impl Fn(&str) -> Result<Kinds> + Clon
                 None if name == "all" => kinds = Kinds { list: known.clone(), all: true },
                 _ => {
                     let names: Vec<&str> = known.iter().map(|kind| kind.as_str()).collect();
-                    bail!("unknown kind {name:?}; this command has {} and all", names.join(", "))
+                    let hint = did_you_mean(name, names.iter().copied().chain(["all"]));
+                    bail!("unknown kind {name:?}{hint}; this command has {} and all", names.join(", "))
                 }
             }
         }

@@ -13,7 +13,7 @@ pub struct LiveArgs {
     /// Its id
     #[arg(long, value_name = "N", group = "target")]
     id: Option<ProgramId>,
-    /// Where it is pinned
+    /// Where it is pinned, or its program array is
     #[arg(long, value_name = "PATH", group = "target")]
     pinned: Option<PathBuf>,
     /// Its name

@@ -41,6 +41,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::console::Console;
@@ -194,9 +195,26 @@ impl Command {
     }
 }
 
+/// Puts clap's suggestion in the words that all other unknown names get.
+fn with_did_you_mean(mut error: clap::Error) -> clap::Error {
+    for kind in [ContextKind::SuggestedValue, ContextKind::SuggestedArg, ContextKind::SuggestedSubcommand] {
+        let nearest = match error.remove(kind) {
+            Some(ContextValue::Strings(mut nearest_last)) => nearest_last.pop(),
+            suggestion => suggestion.map(|name| name.to_string()),
+        };
+        if let Some(nearest) = nearest {
+            error.insert(
+                ContextKind::Suggested,
+                ContextValue::StyledStrs(vec![format!("did you mean {nearest}?").into()]),
+            );
+        }
+    }
+    error
+}
+
 fn parse_inner(words: &[String]) -> Result<InnerCommand> {
     let cli = Cli::try_parse_from(std::iter::once("tailcost").chain(words.iter().map(String::as_str)));
-    let mut cli = cli.map_err(|error| {
+    let mut cli = cli.map_err(with_did_you_mean).map_err(|error| {
         anyhow!("in the command after --: {}", error.to_string().trim().trim_start_matches("error: "))
     })?;
     cli.command.settle();
@@ -224,7 +242,7 @@ pub fn main() -> ExitCode {
         init::run();
     }
     let words = arguments();
-    let mut cli = match Cli::try_parse_from(&words) {
+    let mut cli = match Cli::try_parse_from(&words).map_err(with_did_you_mean) {
         Ok(cli) => cli,
         // git would take the usual status for a verdict on the commit.
         Err(error) if error.use_stderr() && words.get(1..3).is_some_and(|command| command == ["bisect", "step"]) => {

@@ -1,64 +1,41 @@
-//! The rules that raise findings.
+//! The findings about what a site costs.
 
 use super::analysis::Analysis;
-use super::costs::Costs;
+use super::costs::Prices;
 use super::finding::{Code, Finding};
 use super::sites::{Cause, Site};
-use super::stack::{self, OLD_ROUNDING, TAIL_CALL_LIMIT, WHOLE_STACK};
+use super::stack::{self, TAIL_CALL_LIMIT, WHOLE_STACK};
 use crate::bpf::opcode::Opcode;
-use crate::model::{Form, Hops, Kind, Slot};
-use crate::object::{FunctionIndex, MapDefinition};
-use crate::util::text::{counted, some_names};
+use crate::model::{Form, Kind, Slot};
+use crate::object::FunctionIndex;
+use crate::util::text::{counted, listed};
 
-/// Every finding, in the order of the codes.
-pub fn findings(analysis: &Analysis, costs: &Costs) -> Vec<Finding> {
+pub fn findings(analysis: &Analysis, prices: &Prices) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for site in &analysis.sites {
-        if let Some(finding) = of_site(analysis, site, costs) {
-            let mut functions = vec![site.at.function];
-            functions.extend(&site.programs);
-            findings.push(Finding { source: analysis.source(site), ..finding.about(&analysis.object, functions) });
-        }
+    for site in &Vec::from_iter(analysis.sites.iter().flat_map(|site| analysis.variants(site))) {
+        let finding = of_form(site, &arrays_of(analysis, site), prices);
+        let finding = finding.or_else(|| replaceable_hop(analysis, site, prices));
+        findings.extend(finding.map(|finding| finding.at(analysis, site.at, &site.programs)));
     }
     findings.extend(hidden_sites(analysis));
-    findings.extend(unfilled_arrays(analysis));
-    findings.extend(hop_limits(analysis));
-    for program in analysis.object.programs() {
-        let has_sites = !analysis.flow.sites[&program].is_empty();
-        let has_calls = analysis.object.function(program).callees().next().is_some();
-        if has_sites && has_calls {
-            findings.push(mixed_calls(analysis, program));
-            findings.extend(stack_rule(analysis, program));
-        }
-    }
-    findings.sort_by_key(|finding| finding.code);
     findings
 }
 
-/// A site has at most one finding. A fault in its form comes before any in its slot.
-fn of_site(analysis: &Analysis, site: &Site, costs: &Costs) -> Option<Finding> {
-    if let Some(finding) = of_form(site, costs) {
-        return Some(finding);
-    }
-    let map = analysis.object.map(site.arguments.only_map()?);
-    let index = site.arguments.constant_index()?;
-    if site.cause == Cause::OutOfRange {
-        return Some(slot_out_of_range(map, index));
-    }
-    if !site.arguments.reached {
-        return None;
-    }
-    match map.slots.get(&Slot(index as u32)) {
-        Some(content) => replaceable_hop(analysis, site, content.program, costs),
-        None => empty_slot(map, index),
-    }
+fn arrays_of(analysis: &Analysis, site: &Site) -> String {
+    let mut names: Vec<&str> = site.arguments.maps.iter().map(|map| analysis.object.map(*map).name.as_str()).collect();
+    names.sort();
+    listed(names.into_iter().map(str::to_owned))
 }
 
 /// The finding for a site that could be direct and is not, or whose form is unknown.
-fn of_form(site: &Site, costs: &Costs) -> Option<Finding> {
+fn of_form(site: &Site, arrays: &str, prices: &Prices) -> Option<Finding> {
+    let through = if arrays.is_empty() { String::new() } else { format!(" through {arrays}") };
+    let finding = |code, state, remedy| {
+        Finding::new(code, format!("the tail call{through} {state}: {}", site.reason()), remedy).with_subject(arrays)
+    };
     let indirect = |code, remedy| Finding {
-        at_stake: costs.stake(Kind::Indirect, Kind::Direct),
-        ..Finding::new(code, site.reason(), remedy)
+        at_stake: prices.stake(Kind::Indirect, Kind::Direct),
+        ..finding(code, "is indirect", remedy)
     };
     match site.cause {
         Cause::MergedIndexes | Cause::MergedMaps => Some(indirect(
@@ -74,46 +51,37 @@ fn of_form(site: &Site, costs: &Costs) -> Option<Finding> {
             Code::ForcedIndirect,
             "make the array with CAP_PERFMON and load the program with net.core.bpf_jit_harden below 2",
         )),
-        Cause::Unfollowed | Cause::DiffersByProgram | Cause::ImageHidden | Cause::WrongMap => Some(Finding::new(
+        Cause::Unfollowed | Cause::DiffersByProgram | Cause::ImageHidden | Cause::LeftToLoader => Some(finding(
             Code::UnknownForm,
-            site.reason(),
+            "has no known form",
             "load it, then read the true form with `tailcost inspect --name NAME`",
         )),
-        Cause::ConstantIndex | Cause::OutOfRange | Cause::NoDirectForm(_) | Cause::Unreached => None,
+        Cause::ConstantIndex
+        | Cause::PickedByLoader
+        | Cause::OutOfRange
+        | Cause::WrongMap
+        | Cause::NoDirectForm(_)
+        | Cause::OldKernel(_)
+        | Cause::Unreached => None,
     }
 }
 
-fn slot_out_of_range(map: &MapDefinition, index: u64) -> Finding {
-    let message = format!(
-        "{}[{index}] is past the array's {} entries, so this site never jumps",
-        map.name, map.shape.max_entries
-    );
-    Finding::new(Code::SlotOutOfRange, message, "raise max_entries, or correct the index")
-}
-
-/// Whether the map comes from a file that says nothing of its slots, which a loader then fills.
-fn is_unfilled(map: &MapDefinition) -> bool {
-    map.id.is_none() && map.slots.is_empty()
-}
-
-fn empty_slot(map: &MapDefinition, index: u64) -> Option<Finding> {
-    if is_unfilled(map) {
+fn replaceable_hop(analysis: &Analysis, site: &Site, prices: &Prices) -> Option<Finding> {
+    let slot = Slot(site.arguments.constant_index()?.try_into().ok()?);
+    let target = analysis.object.map(site.arguments.only_map()?).slots.get(&slot)?.program;
+    if !site.arguments.reached
+        || site.cause == Cause::OutOfRange
+        || !could_be_called(analysis, site.at.function, target)
+    {
         return None;
     }
-    let caveat = if map.id.is_some() { "" } else { " as far as the file tells" };
-    let message = format!("{}[{index}] is empty{caveat}, so this site falls through", map.name);
-    Some(Finding::new(Code::EmptySlot, message, "fill the slot, or remove the call"))
-}
-
-fn replaceable_hop(analysis: &Analysis, site: &Site, target: FunctionIndex, costs: &Costs) -> Option<Finding> {
-    if !could_be_called(analysis, site.at.function, target) {
-        return None;
-    }
-    let message = format!("the hop to {} could be a call", analysis.object.function(target).name);
+    let name = &analysis.object.function(target).name;
+    let message = format!("the hop to {name} could be a call");
     let remedy = "if the target is never swapped at run time, make it a global function; measure first, since returns \
                   are dear on some CPUs";
     let kind = if site.form == Form::Indirect { Kind::Indirect } else { Kind::Direct };
-    Some(Finding { at_stake: costs.stake(kind, Kind::Global), ..Finding::new(Code::ReplaceableHop, message, remedy) })
+    let finding = Finding::new(Code::ReplaceableHop, message, remedy).with_subject(name);
+    Some(Finding { at_stake: prices.stake(kind, Kind::Global), ..finding })
 }
 
 /// A function cannot recurse, shares the stack with its caller, and is bound by the stack rule if it tail-calls.
@@ -142,66 +110,7 @@ fn hidden_sites(analysis: &Analysis) -> Option<Finding> {
     let callers = object
         .programs()
         .filter(|program| object.with_callees(*program).iter().any(|callee| functions.binary_search(callee).is_ok()));
-    let finding = Finding::new(Code::UnknownForm, message, "build it with -O2");
+    let finding =
+        Finding::new(Code::UnknownForm, message, "build it with -O2").with_subject("calls through a register");
     Some(finding.about(object, functions.iter().copied().chain(callers)))
-}
-
-fn unfilled_arrays(analysis: &Analysis) -> Vec<Finding> {
-    let remedy = "give the slots with --slot MAP:INDEX=PROGRAM, or inspect the running program";
-    let mut findings = Vec::new();
-    for index in analysis.object.map_indexes() {
-        let map = analysis.object.map(index);
-        if is_unfilled(map) && analysis.sites.iter().any(|site| site.arguments.maps.contains(&index)) {
-            let message = format!("the file does not say what goes in {}, so the graph ends at its sites", map.name);
-            findings.push(Finding::new(Code::UnfilledArray, message, remedy));
-        }
-    }
-    findings
-}
-
-fn hop_limits(analysis: &Analysis) -> Vec<Finding> {
-    let object = &analysis.object;
-    let remedy = "past 33 hops a tail call falls through in silence: bound the chain, and make the code after each \
-                  site a safe default";
-    let mut findings = Vec::new();
-    for cycle in &analysis.graph.cycles {
-        let names = some_names(cycle.iter().map(|member| object.function(*member).name.as_str()));
-        let message = format!("a cycle through {names} can pass {} hops", Hops::MAX);
-        findings.push(Finding::new(Code::HopLimit, message, remedy).about(object, cycle.iter().copied()));
-    }
-    let hops = analysis.longest_path.len().saturating_sub(1);
-    if hops > Hops::MAX.get() as usize {
-        let finding = Finding::new(Code::HopLimit, format!("the longest path takes {hops} hops"), remedy);
-        findings.push(finding.about(object, analysis.longest_path.iter().copied()));
-    }
-    findings
-}
-
-fn mixed_calls(analysis: &Analysis, program: FunctionIndex) -> Finding {
-    let kernel = match analysis.arch.mixes_calls_since() {
-        Some(version) => format!("Linux {version} or later"),
-        None => "no kernel that is known".to_owned(),
-    };
-    let message = format!("it has both bpf2bpf calls and tail calls, which on {} takes {kernel}", analysis.arch);
-    let remedy = "for older kernels, mark the functions __always_inline";
-    Finding::new(Code::MixedCalls, message, remedy).about(&analysis.object, [program])
-}
-
-fn stack_rule(analysis: &Analysis, program: FunctionIndex) -> Vec<Finding> {
-    let remedy = "shrink the callers' stacks, or make the tail call from the main function";
-    let mut findings = Vec::new();
-    for (function, held) in stack::held_by_callers(analysis, program) {
-        if held.old_kernels < TAIL_CALL_LIMIT || analysis.object.function(function).sites().next().is_none() {
-            continue;
-        }
-        let (bytes, who_refuses) = if held.new_kernels >= TAIL_CALL_LIMIT {
-            (held.new_kernels, "the verifier refuses".to_owned())
-        } else {
-            (held.old_kernels, format!("kernels that round frames to {OLD_ROUNDING} bytes, such as 6.1, refuse"))
-        };
-        let message =
-            format!("its callers hold {bytes} bytes of stack, and from {TAIL_CALL_LIMIT} on {who_refuses} a tail call");
-        findings.push(Finding::new(Code::StackRule, message, remedy).about(&analysis.object, [function, program]));
-    }
-    findings
 }

@@ -1,18 +1,28 @@
 //! The findings that a user forbids.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
 use anyhow::{Error, Result, bail, ensure};
-use strum::VariantArray;
+use strum::VariantNames;
 
 use super::analysis::Analysis;
-use super::finding::{Code, Finding};
-use crate::util::text::some_names;
+use super::finding::{Code, Finding, Severity};
+use super::sites::{Cause, lack_of_direct_form};
+use crate::object::{FunctionIndex, Object};
+use crate::util::text::{did_you_mean, no_such};
 
-/// A code that is forbidden anywhere, or in one function. It is written `CODE[:FUNCTION]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Forbidden {
+    Code(Code),
+    /// This severity, and any that is graver.
+    Severity(Severity),
+}
+
+/// A code or a severity that is forbidden anywhere, or in one function. It is written `CODE[:FUNCTION]`.
 #[derive(Clone, Debug)]
 pub struct Denial {
-    code: Code,
+    forbidden: Forbidden,
     function: Option<String>,
 }
 
@@ -24,40 +34,55 @@ impl FromStr for Denial {
             Some((name, function)) => (name, Some(function.to_owned())),
             None => (text, None),
         };
-        let Ok(code) = name.parse() else {
-            let known: Vec<String> = Code::VARIANTS.iter().map(Code::to_string).collect();
-            bail!("unknown code {name:?}; the codes are {}", known.join(", "));
+        let Ok(forbidden) = name.parse().map(Forbidden::Code).or(name.parse().map(Forbidden::Severity)) else {
+            let hint = did_you_mean(name, Code::VARIANTS.iter().chain(Severity::VARIANTS).copied());
+            let (codes, severities) = (Code::VARIANTS.join(", "), Severity::VARIANTS.join(", "));
+            bail!("unknown code {name:?}{hint}; the codes are {codes}, and the severities are {severities}");
         };
-        Ok(Denial { code, function })
+        Ok(Denial { forbidden, function })
     }
 }
 
 impl Denial {
-    pub fn covers(&self, finding: &Finding) -> bool {
-        self.covers_code(finding.code) && self.function.as_ref().is_none_or(|name| finding.concerns.contains(name))
+    pub const WARNINGS: Denial = Denial { forbidden: Forbidden::Severity(Severity::Warning), function: None };
+
+    pub(super) fn covers(&self, finding: &Finding, object: &Object) -> bool {
+        let is_in = |name: &String| finding.concerns.iter().any(|function| object.function(*function).name == *name);
+        self.forbids(finding) && self.function.as_ref().is_none_or(is_in)
     }
 
     /// Whoever forbids an indirect site wants it proven direct, so the other ways of not being so count too.
-    fn covers_code(&self, code: Code) -> bool {
-        let is_not_direct = matches!(code, Code::ForcedIndirect | Code::UnknownForm | Code::SlotOutOfRange);
-        code == self.code || (self.code == Code::IndirectSite && is_not_direct)
+    fn forbids(&self, finding: &Finding) -> bool {
+        let is_unknown = finding.code == Code::UnknownForm || finding.leaves_form_unknown;
+        match self.forbidden {
+            Forbidden::Severity(severity) => finding.severity <= severity,
+            Forbidden::Code(Code::UnknownForm) => is_unknown,
+            Forbidden::Code(Code::IndirectSite) => {
+                is_unknown || matches!(finding.code, Code::IndirectSite | Code::ForcedIndirect | Code::SlotOutOfRange)
+            }
+            Forbidden::Code(code) => finding.code == code,
+        }
     }
 
-    /// Refuses a denial that could never fail.
-    pub fn check(&self, analysis: &Analysis) -> Result<()> {
-        let functions = &analysis.object.functions;
-        if let Some(name) = &self.function {
-            ensure!(
-                functions.iter().any(|function| function.name == *name),
-                "--deny names {name:?}, and there is no such function (was it inlined?); there are {}",
-                some_names(functions.iter().map(|function| function.name.as_str()))
-            );
+    /// Refuses a denial that could never fail. `functions` are those that are inspected.
+    pub(super) fn check(&self, analysis: &Analysis, functions: &BTreeSet<FunctionIndex>) -> Result<()> {
+        let object = &analysis.object;
+        let names = || functions.iter().map(|function| object.function(*function).name.as_str());
+        if let Some(name) = self.function.as_ref().filter(|name| names().all(|known| known != *name)) {
+            let is_elsewhere = object.functions.iter().any(|function| function.name == *name);
+            ensure!(!is_elsewhere, "--deny names {name}, which the entry does not lead to");
+            bail!("--deny names no such function (was it inlined?): {}", no_such("function", name, names()));
         }
-        let arch = analysis.arch;
-        ensure!(
-            self.code != Code::IndirectSite || arch.has_direct_form(),
-            "every site is indirect on {arch}, so --deny indirect-site says nothing; add --arch x86_64"
-        );
-        Ok(())
+        if self.forbidden != Forbidden::Code(Code::IndirectSite) {
+            return Ok(());
+        }
+        let says_nothing = "so --deny indirect-site says nothing";
+        match lack_of_direct_form(analysis.arch, analysis.oldest_kernel) {
+            None => Ok(()),
+            Some(Cause::OldKernel(series)) => {
+                bail!("every site is indirect on Linux {series}, {says_nothing}; give a later --target-kernel")
+            }
+            Some(_) => bail!("every site is indirect on {}, {says_nothing}; add --arch x86_64", analysis.arch),
+        }
     }
 }

@@ -18,13 +18,6 @@ pub struct Graph {
     pub cycles: Vec<BTreeSet<FunctionIndex>>,
 }
 
-/// The longest way on from a program.
-#[derive(Clone, Copy, Default)]
-struct Route {
-    hops: usize,
-    next: Option<FunctionIndex>,
-}
-
 fn node(function: FunctionIndex) -> NodeIndex {
     NodeIndex::new(function.0)
 }
@@ -39,7 +32,8 @@ impl Graph {
         for _ in &object.functions {
             edges.add_node(());
         }
-        let mut led_to = BTreeSet::new();
+        // A running extension is entered from the program whose function it replaces.
+        let mut led_to: BTreeSet<_> = object.programs().filter(|at| object.function(*at).replaces.is_some()).collect();
         for (&program, sites) in &flow.sites {
             // petgraph lists a node's newest edge first, so adding them backwards keeps them in order.
             for target in targets_of_sites(object, sites).into_iter().rev() {
@@ -65,38 +59,15 @@ impl Graph {
         Dfs::new(&self.edges, node(entry)).iter(&self.edges).map(function).collect()
     }
 
-    /// The longest path, once every cycle is cut where it closes.
-    pub fn longest_path(&self, object: &Object) -> Vec<FunctionIndex> {
-        let routes = self.longest_routes(object);
-        let most_hops = routes.values().map(|route| route.hops).max();
-        let mut next = routes.keys().copied().find(|program| Some(routes[program].hops) == most_hops);
-        let mut path = Vec::new();
-        while let Some(program) = next {
-            path.push(program);
-            next = routes[&program].next;
-        }
-        path
-    }
-
-    /// Visits each program after those that it leads to. A successor that has no route by then closes a cycle.
-    fn longest_routes(&self, object: &Object) -> BTreeMap<FunctionIndex, Route> {
-        let mut routes = BTreeMap::<FunctionIndex, Route>::new();
+    /// All that `starts` reach, each after those that it leads to, but for those that close a cycle.
+    pub fn post_order(&self, starts: impl Iterator<Item = FunctionIndex>) -> Vec<FunctionIndex> {
         let mut order = DfsPostOrder::empty(&self.edges);
-        for start in self.roots.iter().copied().chain(object.programs()) {
+        let mut programs = Vec::new();
+        for start in starts {
             order.move_to(node(start));
-            while let Some(program) = order.next(&self.edges).map(function) {
-                let mut longest = Route::default();
-                for next in self.next(program) {
-                    if let Some(onward) = routes.get(&next)
-                        && onward.hops + 1 >= longest.hops
-                    {
-                        longest = Route { hops: onward.hops + 1, next: Some(next) };
-                    }
-                }
-                routes.insert(program, longest);
-            }
+            programs.extend((&mut order).iter(&self.edges).map(function));
         }
-        routes
+        programs
     }
 }
 

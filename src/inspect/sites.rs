@@ -1,23 +1,29 @@
 //! The form that each site will have, and why.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
-use crate::model::{Arch, Form, Slot};
-use crate::object::flow::{Arguments, Flow, Index, SiteAt};
+use crate::model::{Arch, Form, Series, Slot};
+use crate::object::flow::{Arguments, Flow, Index, LoadersPart, SiteAt};
 use crate::object::{FunctionIndex, Object};
 
 /// A reason lists at most this many constants, so that it fits in a table.
 const CONSTANTS_SHOWN: usize = 6;
 
+/// The x86-64 JIT has made direct jumps since this kernel (428d5df1fa4f).
+const FIRST_WITH_DIRECT_FORM: Series = Series(5, 5);
+
 /// Why a site has its form. [`Site::reason`] puts each into words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     ConstantIndex,
+    PickedByLoader,
     OutOfRange,
     MergedIndexes,
     MergedMaps,
     RuntimeIndex,
     NoDirectForm(Arch),
+    OldKernel(Series),
     /// A running program's constant index gave no direct jump, and JIT hardening is on.
     Hardened,
     /// A constant index got the indirect form, for a reason that can no longer be seen.
@@ -25,6 +31,7 @@ pub enum Cause {
     WrongMap,
     ImageHidden,
     DiffersByProgram,
+    LeftToLoader,
     Unfollowed,
     Unreached,
 }
@@ -54,6 +61,11 @@ impl Site {
                 return format!("paths bring different constants ({})", short_list(constants));
             }
             (Cause::NoDirectForm(arch), _) => return format!("the {arch} JIT has no direct form"),
+            (Cause::OldKernel(series), _) => {
+                return format!("Linux {series} has no direct form, which came in {FIRST_WITH_DIRECT_FORM}");
+            }
+            (Cause::PickedByLoader, _) => "the loader picks the slot, so the verifier sees a constant",
+            (Cause::LeftToLoader, _) => "it is direct or not, as the loader decides",
             (Cause::ConstantIndex, _) => "the index is constant",
             (Cause::OutOfRange, _) => "the index is constant but past the end of the array",
             (Cause::MergedMaps, _) => "paths bring different maps",
@@ -66,10 +78,7 @@ impl Site {
             (Cause::WrongMap, _) => "its map is not a program array, so the verifier will refuse it",
             (Cause::ImageHidden, _) => "the index is constant, but the JIT image could not be read",
             (Cause::DiffersByProgram, _) => "it differs between the programs that call this function",
-            (Cause::Unfollowed, _) => {
-                "the map or the index depends on the loader, on the kernel's version, or on more paths than were \
-                 followed"
-            }
+            (Cause::Unfollowed, _) => "the map or the index could not be followed, or depends on the kernel's version",
             (Cause::Unreached, _) => "no program reaches it, so the verifier removes it",
         };
         words.to_owned()
@@ -84,49 +93,57 @@ fn short_list(constants: &BTreeSet<u64>) -> String {
     shown.join(", ")
 }
 
-fn may_select(index: &Index, slot: Slot) -> bool {
-    let slot = u64::from(slot.0);
+/// The ranges of slots that an index may select.
+fn slot_ranges(index: &Index) -> Vec<RangeInclusive<Slot>> {
+    let slot = |number: u64| u32::try_from(number).ok().map(Slot);
+    let every_slot = Slot(0)..=Slot(u32::MAX);
     match index {
-        Index::Constants(constants) => constants.contains(&slot),
+        Index::Constants(constants) => constants.iter().filter_map(|at| Some(slot(*at)?..=slot(*at)?)).collect(),
         // The kernel cuts the index to 32 bits, so a larger one may select any slot.
-        Index::Runtime { low, high } => (*low..=*high).contains(&slot) || *high > u32::MAX.into(),
-        Index::Unsure => true,
+        Index::Runtime { low, high } => vec![slot(*low).zip(slot(*high)).map_or(every_slot, |(low, high)| low..=high)],
+        Index::Unsure => vec![every_slot],
     }
 }
 
 /// The programs that a site can lead to. With an unknown map they could be any array's.
 pub fn targets(object: &Object, arguments: &Arguments) -> BTreeSet<FunctionIndex> {
-    let mut targets = BTreeSet::new();
-    for map in object.map_indexes() {
-        if !arguments.maps.is_empty() && !arguments.maps.contains(&map) {
-            continue;
-        }
-        for (slot, content) in &object.map(map).slots {
-            if may_select(&arguments.index, *slot) {
-                targets.insert(content.program);
-            }
-        }
+    let is_unknown = arguments.maps.is_empty() && arguments.not_a_map.is_none();
+    let maps = if is_unknown { object.prog_arrays().collect() } else { arguments.maps.clone() };
+    let ranges = slot_ranges(&arguments.index);
+    let selected = |map| ranges.iter().flat_map(move |range| object.map(map).slots.range(range.clone()));
+    maps.into_iter().flat_map(selected).map(|(_, content)| content.program).collect()
+}
+
+/// Why no site can be direct, if none can.
+pub fn lack_of_direct_form(arch: Arch, oldest_kernel: Option<Series>) -> Option<Cause> {
+    if !arch.has_direct_form() {
+        return Some(Cause::NoDirectForm(arch));
     }
-    targets
+    oldest_kernel.filter(|oldest| *oldest < FIRST_WITH_DIRECT_FORM).map(Cause::OldKernel)
 }
 
 /// The form that a JIT with a direct form gives these arguments. The kernel's test is in `record_func_key` and
 /// `record_func_map` (Linux 5.5, d2e4c1e6c294).
-fn form_and_cause(object: &Object, arguments: &Arguments) -> (Form, Cause) {
-    if arguments.maps.iter().any(|map| !object.map(*map).shape.is_prog_array()) {
+pub fn form_and_cause(object: &Object, arguments: &Arguments) -> (Form, Cause) {
+    let shapes = || arguments.maps.iter().map(|map| object.map(*map).shape);
+    if arguments.not_a_map.is_some() || shapes().any(|shape| !shape.is_prog_array()) {
         return (Form::Unknown, Cause::WrongMap);
+    }
+    let may_be_out_of_range = match &arguments.index {
+        Index::Constants(constants) => shapes().any(|shape| constants.iter().any(|at| shape.is_out_of_range(*at))),
+        _ => false,
+    };
+    match arguments.loaders_part {
+        LoadersPart::None => {}
+        LoadersPart::PicksSlot if !may_be_out_of_range => return (Form::Direct, Cause::PickedByLoader),
+        _ => return (Form::Unknown, Cause::LeftToLoader),
     }
     match (&arguments.index, arguments.only_map()) {
         (Index::Runtime { .. }, _) => (Form::Indirect, Cause::RuntimeIndex),
         (Index::Constants(constants), _) if constants.len() > 1 => (Form::Indirect, Cause::MergedIndexes),
         _ if arguments.maps.len() > 1 => (Form::Indirect, Cause::MergedMaps),
-        (Index::Constants(constants), Some(map)) => {
-            if constants.iter().any(|index| object.map(map).shape.is_out_of_range(*index)) {
-                (Form::Indirect, Cause::OutOfRange)
-            } else {
-                (Form::Direct, Cause::ConstantIndex)
-            }
-        }
+        (Index::Constants(_), Some(_)) if may_be_out_of_range => (Form::Indirect, Cause::OutOfRange),
+        (Index::Constants(_), Some(_)) => (Form::Direct, Cause::ConstantIndex),
         (Index::Unsure, None) if !arguments.reached => (Form::Unknown, Cause::Unreached),
         _ => (Form::Unknown, Cause::Unfollowed),
     }
@@ -134,13 +151,13 @@ fn form_and_cause(object: &Object, arguments: &Arguments) -> (Form, Cause) {
 
 /// One program's copy of a site. Each program gets its own copy of a function, so the copies of one site can be
 /// direct to different slots.
-struct SiteCopy<'a> {
-    program: FunctionIndex,
-    arguments: &'a Arguments,
+pub struct SiteCopy<'a> {
+    pub program: FunctionIndex,
+    pub arguments: &'a Arguments,
 }
 
-/// Gives one entry for each tail-call instruction, in the order of the code.
-pub fn predict(object: &Object, flow: &Flow, arch: Arch) -> Vec<Site> {
+/// Gives one entry for each tail-call instruction, in the order of the code. `lack` is why none can be direct.
+pub fn predict(object: &Object, flow: &Flow, lack: Option<Cause>) -> Vec<Site> {
     let mut copies = BTreeMap::<SiteAt, Vec<SiteCopy>>::new();
     for (&program, sites) in &flow.sites {
         for (at, arguments) in sites {
@@ -151,19 +168,14 @@ pub fn predict(object: &Object, flow: &Flow, arch: Arch) -> Vec<Site> {
     for function in object.function_indexes() {
         for insn in object.function(function).sites() {
             let at = SiteAt { function, insn };
-            let mut site = combine(object, at, &copies.remove(&at).unwrap_or_default());
-            if !arch.has_direct_form() && !matches!(site.cause, Cause::Unreached | Cause::OutOfRange) {
-                site.form = Form::Indirect;
-                site.cause = Cause::NoDirectForm(arch);
-            }
-            sites.push(site);
+            sites.push(combine(object, at, &copies.remove(&at).unwrap_or_default(), lack));
         }
     }
     sites
 }
 
 /// Describes all copies of a site as one. Those that no path reaches count only if there is no other.
-fn combine(object: &Object, at: SiteAt, copies: &[SiteCopy]) -> Site {
+pub fn combine(object: &Object, at: SiteAt, copies: &[SiteCopy], lack: Option<Cause>) -> Site {
     let some_is_reached = copies.iter().any(|copy| copy.arguments.reached);
     let mut counted = copies.iter().map(|copy| copy.arguments).filter(|copy| copy.reached || !some_is_reached);
     let mut arguments = counted.next().cloned().unwrap_or(Arguments::UNREACHED);
@@ -180,6 +192,9 @@ fn combine(object: &Object, at: SiteAt, copies: &[SiteCopy]) -> Site {
         } else if arguments.index != other.index {
             arguments.index = Index::Unsure;
         }
+    }
+    if let Some(lack) = lack.filter(|_| !matches!(cause, Cause::Unreached | Cause::OutOfRange | Cause::WrongMap)) {
+        (form, cause) = (Form::Indirect, lack);
     }
     Site { at, arguments, form, cause, programs: copies.iter().map(|copy| copy.program).collect() }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::analysis::Analysis;
 use crate::object::FunctionIndex;
+use crate::object::flow::MOST_CALL_FRAMES;
 
 /// The verifier refuses a tail call in a function whose callers' frames add up to this (7f6e4312e15a).
 pub const TAIL_CALL_LIMIT: u32 = 256;
@@ -13,8 +14,6 @@ pub const WHOLE_STACK: u32 = 512;
 pub const OLD_ROUNDING: u32 = 32;
 /// Linux 6.12 rounds each jited frame up to a multiple of this.
 const NEW_ROUNDING: u32 = 16;
-/// Calls are followed this deep, which is the kernel's `MAX_CALL_FRAMES` from Linux 5.10 to 6.12.
-const CALL_DEPTH: usize = 8;
 
 /// Bytes of stack under each rounding. Depths are ordered by the old one first.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +35,7 @@ pub fn frame(analysis: &Analysis, function: FunctionIndex) -> Depth {
 pub fn held_by_callers(analysis: &Analysis, program: FunctionIndex) -> BTreeMap<FunctionIndex, Depth> {
     let mut held = BTreeMap::from([(program, Depth::default())]);
     // Each round goes one call deeper.
-    for _ in 0..CALL_DEPTH {
+    for _ in 0..MOST_CALL_FRAMES {
         for (caller, above) in held.clone() {
             let own = frame(analysis, caller);
             let total = Depth {

@@ -1,5 +1,6 @@
 //! The type information that built-in programs with functions need.
 
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::io;
 use std::os::fd::OwnedFd;
@@ -9,6 +10,7 @@ use libbpf_sys as bpf;
 
 use super::sys::{c_string, check, owned};
 use crate::bpf::prog_type::BpfProgType;
+use crate::object::btf::{Btf, TypeId};
 use crate::workload::spec::{Argument, Function};
 
 struct OwnedBtf(NonNull<bpf::btf>);
@@ -71,4 +73,10 @@ pub fn raw_by_id(id: u32) -> io::Result<Vec<u8>> {
             .ok_or_else(io::Error::last_os_error)?;
         Ok(std::slice::from_raw_parts(data.as_ptr().cast::<u8>(), size as usize).to_vec())
     }
+}
+
+/// The prototypes in the running kernel's BTF, by name. There are none if it has no BTF.
+pub fn kernel_prototypes() -> BTreeMap<String, TypeId> {
+    let data = std::fs::read("/sys/kernel/btf/vmlinux").unwrap_or_default();
+    Btf::parse(&data).map(|btf| btf.prototypes()).unwrap_or_default()
 }

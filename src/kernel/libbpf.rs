@@ -18,6 +18,7 @@ use super::program::Program;
 use super::sys::{self, c_string, check};
 use crate::bpf::insn::Insn;
 use crate::bpf::patch::Patched;
+use crate::object::placement;
 use crate::util::text::last_lines;
 
 /// libbpf puts this in front of `.data`, `.rodata` and `.bss` to name their maps.
@@ -86,7 +87,12 @@ pub fn attach_type(program: &OpenProgram) -> AttachType {
 /// Whether a program's section says that it takes packets in several fragments.
 /// libbpf adds the flag only as it loads, so until then the section tells.
 pub fn takes_fragments(program: &OpenProgram) -> bool {
-    program.section().as_encoded_bytes().starts_with(b"xdp.frags")
+    placement::takes_fragments(&program.section().to_string_lossy())
+}
+
+/// Has an XDP program take packets in several fragments, whatever its section says.
+pub fn give_fragments(program: &mut OpenProgramMut) {
+    program.set_flags(bpf::BPF_F_XDP_HAS_FRAGS);
 }
 
 /// The section that one of libbpf's own maps holds.
@@ -248,5 +254,27 @@ impl LoadedObject {
             (!map.is_null() && bpf::bpf_map__autocreate(map)).then(|| BorrowedFd::borrow_raw(bpf::bpf_map__fd(map)))
         };
         Ok(fd.map(|fd| Map::adopt(fd.try_clone_to_owned()?)).transpose()?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::object::placement::Placement;
+
+    #[test]
+    fn a_section_has_the_types_that_libbpf_gives_it() {
+        let others =
+            ["lsm.s/file_open", "uprobe.multi.s", "tc/entry", "xdp_pass", "socket/1", "cgroup/connect", "tp_b"];
+        for section in placement::known_sections().into_iter().chain(others.map(str::to_owned)) {
+            let (name, mut prog_type, mut attach_type) = (c_string(section.as_str()).unwrap(), 0, 0);
+            // SAFETY: the name and both numbers outlive the call.
+            let status = unsafe { bpf::libbpf_prog_type_by_name(name.as_ptr(), &mut prog_type, &mut attach_type) };
+            if section.starts_with("usdt") {
+                attach_type = bpf::BPF_TRACE_UPROBE_MULTI;
+            }
+            let ours = Placement::of(&section).map(|placement| (placement.prog_type.0, placement.attach_type));
+            assert_eq!(ours, (status == 0).then_some((prog_type, attach_type)), "{section}");
+        }
     }
 }

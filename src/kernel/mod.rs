@@ -7,7 +7,7 @@
 
 pub mod attach_type;
 pub mod attachments;
-mod btf;
+pub mod btf;
 pub mod buffers;
 pub mod child;
 pub mod core_design;

@@ -4,6 +4,8 @@ use std::fmt;
 
 use object::elf;
 
+use super::version::Series;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Arch {
     X86_64,
@@ -78,14 +80,14 @@ impl Arch {
     }
 
     /// The first kernel whose JIT takes bpf2bpf calls and tail calls in one program.
-    pub fn mixes_calls_since(self) -> Option<&'static str> {
+    pub fn mixes_calls_since(self) -> Option<Series> {
         match self {
-            Arch::X86_64 => Some("5.10"),     // e411901c0b77
-            Arch::Arm64 => Some("6.0"),       // d4609a5d8c70
-            Arch::S390x => Some("6.3"),       // dd691e847d28
-            Arch::Loongarch64 => Some("6.4"), // bb035ef0cc91
-            Arch::Ppc64le => Some("7.0"),     // 2ed2d8f6fb38
-            Arch::Riscv64 => Some("7.3"),
+            Arch::X86_64 => Some(Series(5, 10)),     // e411901c0b77
+            Arch::Arm64 => Some(Series(6, 0)),       // d4609a5d8c70
+            Arch::S390x => Some(Series(6, 3)),       // dd691e847d28
+            Arch::Loongarch64 => Some(Series(6, 4)), // bb035ef0cc91
+            Arch::Ppc64le => Some(Series(7, 0)),     // 2ed2d8f6fb38
+            Arch::Riscv64 => Some(Series(7, 3)),
             Arch::Other => None,
         }
     }

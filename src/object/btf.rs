@@ -9,9 +9,9 @@ use libbpf_sys::{
     btf_type, btf_var, btf_var_secinfo,
 };
 
-use super::Source;
 use super::bytes::Bytes;
 use super::section_name::BTF_MAPS;
+use super::{Returns, Source};
 
 /// This bounds the walk through a damaged file's circular types.
 pub(super) const MOST_DEPTH: usize = 32;
@@ -108,6 +108,7 @@ pub struct Btf<'a> {
 pub struct FunctionType {
     pub name: String,
     pub global: bool,
+    pub returns: Returns,
 }
 
 /// A declaration tag on a function.
@@ -262,7 +263,24 @@ impl<'a> Btf<'a> {
 
     pub fn function(&self, id: TypeId) -> Option<FunctionType> {
         let record = self.get(id).filter(|record| record.kind == BtfKind::Func)?;
-        Some(FunctionType { name: self.name_at(record.at), global: record.vlen != BTF_FUNC_STATIC as usize })
+        let result = self.get(record.target()).and_then(|prototype| self.resolve(prototype.target()));
+        let returns = match result {
+            None => Returns::Nothing,
+            Some(Type { kind: BtfKind::Enum | BtfKind::Enum64, .. }) => Returns::Number,
+            Some(Type { kind: BtfKind::Int, size_or_type: bytes, .. }) if bytes <= POINTER_BYTES => Returns::Number,
+            Some(_) => Returns::Other,
+        };
+        Some(FunctionType { name: self.name_at(record.at), global: record.vlen != BTF_FUNC_STATIC as usize, returns })
+    }
+
+    /// The prototype of each function, and of each typedef of a pointer to one, by name.
+    pub fn prototypes(&self) -> BTreeMap<String, TypeId> {
+        let of_functions = self.of_kind(BtfKind::Func).map(|function| (function, function.target()));
+        let of_typedefs = self.of_kind(BtfKind::Typedef).filter_map(|typedef| {
+            let pointee = self.resolve_as(typedef.target(), BtfKind::Ptr)?.target();
+            self.resolve_as(pointee, BtfKind::FuncProto).map(|_| (typedef, pointee))
+        });
+        of_functions.chain(of_typedefs).map(|(named, prototype)| (self.name_at(named.at), prototype)).collect()
     }
 
     /// The place that the fields of a `struct bpf_line_info` name. Line 0 marks code that has no place.
@@ -294,6 +312,12 @@ impl<'a> Btf<'a> {
         self.resolve_as(section, BtfKind::DataSec).map(|section| self.variables(section)).unwrap_or_default()
     }
 
+    /// The variables of the section that has this name.
+    pub fn variables_in(&self, name: &str) -> Vec<VariableType> {
+        let section = self.of_kind(BtfKind::DataSec).find(|section| self.name_at(section.at) == name);
+        section.map(|section| self.variables(*section)).unwrap_or_default()
+    }
+
     /// The variables of all sections.
     pub fn all_variables(&self) -> impl Iterator<Item = VariableType> {
         self.of_kind(BtfKind::DataSec).flat_map(|section| self.variables(*section))
@@ -316,10 +340,7 @@ impl<'a> Btf<'a> {
     /// The fields of each variable in `.maps`, by the variable's name.
     pub fn map_definitions(&self) -> BTreeMap<String, Vec<Field>> {
         let mut definitions = BTreeMap::new();
-        let Some(section) = self.of_kind(BtfKind::DataSec).find(|section| self.name_at(section.at) == BTF_MAPS) else {
-            return definitions;
-        };
-        for variable in self.variables(*section) {
+        for variable in self.variables_in(BTF_MAPS) {
             if let Some(layout) = self.resolve_as(variable.type_id, BtfKind::Struct) {
                 definitions.insert(variable.name, self.fields(layout, true));
             }

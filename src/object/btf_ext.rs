@@ -6,7 +6,7 @@ use std::ops::{Range, RangeInclusive};
 
 use libbpf_sys::{bpf_func_info, bpf_line_info};
 
-use super::Source;
+use super::NearestLine;
 use super::btf::{Btf, FunctionType, TypeId};
 use super::bytes::Bytes;
 use crate::bpf::insn::Insn;
@@ -21,6 +21,9 @@ const CORE_RELO_AT: usize = 24;
 
 /// The smallest record is a function's. Records may grow, but one past the upper bound shows damage.
 const RECORD_SIZES: RangeInclusive<usize> = size_of::<bpf_func_info>()..=1024;
+
+/// A line is sought among this many records on each side of an instruction.
+const MOST_RECORDS_SEARCHED: usize = 64;
 
 /// One table's records for one ELF section, by instruction.
 type Records<'a> = BTreeMap<usize, Bytes<'a>>;
@@ -53,12 +56,16 @@ impl<'a> BtfExt<'a> {
         self.btf.function(TypeId(record.u32(offset_of!(bpf_func_info, type_id))?))
     }
 
-    /// The line of the last of `insns` that has a record. A record holds until the next one.
-    pub fn last_source(&self, section: &str, insns: RangeInclusive<usize>) -> Option<Source> {
-        let (_, record) = self.lines.get(section)?.range(insns).next_back()?;
-        let file_name_off = record.u32(offset_of!(bpf_line_info, file_name_off))?;
-        let line_col = record.u32(offset_of!(bpf_line_info, line_col))?;
-        self.btf.source(file_name_off, line_col)
+    /// The line of an instruction of the function that has `extent`, or else the nearest.
+    pub fn nearest_line(&self, section: &str, extent: Range<usize>, insn: usize) -> Option<NearestLine> {
+        let records = self.lines.get(section)?;
+        let source = |(_, record): (&usize, &Bytes)| {
+            let file_name_off = record.u32(offset_of!(bpf_line_info, file_name_off))?;
+            self.btf.source(file_name_off, record.u32(offset_of!(bpf_line_info, line_col))?)
+        };
+        let before = records.range(extent.start..=insn).rev().take(MOST_RECORDS_SEARCHED);
+        let after = records.range(insn + 1..extent.end.max(insn + 1)).take(MOST_RECORDS_SEARCHED);
+        NearestLine::among(before.map(source), after.map(source))
     }
 
     /// Those of `insns` that have a line record, each with its `line_col`.

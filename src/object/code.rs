@@ -11,7 +11,7 @@ use super::dwarf::{InlinedCall, InlinedCalls};
 use super::elf_file::{ElfFile, Relocation, Section};
 use super::extents::{Extent, Extents};
 use super::maps::Maps;
-use super::{Function, Link, Source, section_name};
+use super::{Function, Link, NearestLine, section_name};
 use crate::bpf::insn::{Insn, Pseudo, relative_target};
 use crate::bpf::opcode::Opcode;
 
@@ -20,13 +20,21 @@ pub struct Linker<'a> {
     pub elf: &'a ElfFile<'a>,
     pub extents: Extents,
     pub maps: Maps,
+    kconfig_externs: BTreeSet<String>,
     /// DWARF is slow to read, so that waits until a site needs it.
     wrapper_calls: OnceCell<InlinedCalls>,
 }
 
 impl<'a> Linker<'a> {
     pub fn new(elf: &'a ElfFile<'a>) -> Result<Linker<'a>> {
-        Ok(Linker { elf, extents: Extents::read(elf)?, maps: Maps::read(elf)?, wrapper_calls: OnceCell::new() })
+        let in_kconfig = elf.btf.iter().flat_map(|btf| btf.variables_in(section_name::KCONFIG));
+        Ok(Linker {
+            elf,
+            extents: Extents::read(elf)?,
+            maps: Maps::read(elf)?,
+            kconfig_externs: in_kconfig.map(|variable| variable.name).collect(),
+            wrapper_calls: OnceCell::new(),
+        })
     }
 
     fn decode(&self, slot: [u8; Insn::SIZE]) -> Insn {
@@ -42,7 +50,8 @@ impl<'a> Linker<'a> {
     pub fn link(&self, relocation: &Relocation, insn: Insn) -> Option<Link> {
         let symbol = &self.elf.symbols[relocation.symbol];
         if symbol.is_undefined() {
-            return Some(Link::Loader);
+            let is_kconfig = insn.opcode == Opcode::LOAD_IMM64 && self.kconfig_externs.contains(symbol.name);
+            return Some(if is_kconfig { Link::Kconfig { symbol: relocation.symbol } } else { Link::Loader });
         }
         let base = (symbol.value as i64).wrapping_add(relocation.addend);
         if insn.opcode == Opcode::CALL {
@@ -114,7 +123,13 @@ impl<'a> Linker<'a> {
     /// Adds the function's linkage, the lines of its sites, and its CO-RE relocations.
     fn add_debug_info(&self, function: &mut Function, extent: &Extent, btf_ext: &BtfExt) {
         let section = self.elf.sections[extent.section].name;
-        function.global = btf_ext.function(section, extent.start).is_some_and(|described| described.global);
+        if let Some(described) = btf_ext.function(section, extent.start) {
+            // libbpf makes a hidden function static.
+            function.global = described.global && !extent.symbol.is_some_and(|symbol| self.elf.symbols[symbol].hidden);
+            function.returns = Some(described.returns);
+        }
+        function.first_line =
+            btf_ext.nearest_line(section, extent.start..extent.end, extent.start).map(|line| line.source);
         let sites: Vec<usize> = function.sites().collect();
         for site in sites {
             if let Some(source) = self.source(extent, extent.start + site, btf_ext) {
@@ -122,18 +137,19 @@ impl<'a> Linker<'a> {
             }
         }
         for insn in btf_ext.core_relocated(section, extent.start..extent.end) {
-            function.links.insert(insn - extent.start, Link::Loader);
+            function.links.insert(insn - extent.start, Link::Core);
         }
     }
 
     /// The line of a site. For one inside a header's wrapper, that is the line that calls the wrapper.
-    fn source(&self, extent: &Extent, insn: usize, btf_ext: &BtfExt) -> Option<Source> {
-        let source = btf_ext.last_source(self.elf.sections[extent.section].name, extent.start..=insn)?;
-        if !source.file.ends_with(".h") {
-            return Some(source);
+    fn source(&self, extent: &Extent, insn: usize, btf_ext: &BtfExt) -> Option<NearestLine> {
+        let line = btf_ext.nearest_line(self.elf.sections[extent.section].name, extent.start..extent.end, insn)?;
+        if line.is_own && !line.source.file.ends_with(".h") {
+            return Some(line);
         }
         let wrapper_calls = self.wrapper_calls.get_or_init(|| InlinedCalls::of(self.elf, InlinedCall::is_of_wrapper));
-        Some(wrapper_calls.around(extent.section, insn).next().map_or(source, |call| call.called_from.clone()))
+        let of_wrapper = wrapper_calls.around(extent.section, insn).next();
+        Some(of_wrapper.map_or(line, |call| NearestLine { source: call.called_from.clone(), is_own: true }))
     }
 
     fn apply_relocations(&self, functions: &mut [Function]) -> Result<()> {

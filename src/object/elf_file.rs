@@ -85,12 +85,14 @@ pub struct Symbol<'a> {
     pub size: usize,
     pub kind: SymbolKind,
     pub global: bool,
+    /// Whether its visibility is hidden or internal.
+    pub hidden: bool,
 }
 
 impl Symbol<'_> {
     /// Every symbol table starts with this. Its section, 0, is the one that undefined symbols have.
     const NULL: Symbol<'static> =
-        Symbol { name: "", section: 0, value: 0, size: 0, kind: SymbolKind::Unknown, global: false };
+        Symbol { name: "", section: 0, value: 0, size: 0, kind: SymbolKind::Unknown, global: false, hidden: false };
 
     pub fn is_undefined(&self) -> bool {
         self.section == Symbol::NULL.section
@@ -218,6 +220,7 @@ fn read_symbols<'a>(file: &ElfFile64<'a>, section_count: usize) -> Result<Vec<Sy
             size: symbol.size().min(LARGEST_OFFSET) as usize,
             kind: symbol.kind(),
             global: symbol.is_global(),
+            hidden: matches!(symbol.elf_symbol().st_visibility(), elf::STV_HIDDEN | elf::STV_INTERNAL),
         });
     }
     Ok(symbols)

@@ -98,7 +98,7 @@ fn append(joined: &mut Object, object: Object) -> Vec<(String, MapDefinitionInde
                 Link::Map(map) => *map = places[map.0].1,
                 Link::ReadOnly { section, .. } => *section += first_section,
                 Link::Function(callee) => *callee = moved(*callee),
-                Link::Variable | Link::Loader => {}
+                Link::Variable | Link::Kconfig { .. } | Link::Core | Link::Loader => {}
             }
         }
         joined.functions.push(function);

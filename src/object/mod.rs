@@ -18,6 +18,7 @@ pub mod inlining;
 pub mod join;
 pub mod layout;
 mod maps;
+pub mod placement;
 mod regroup;
 pub mod repair;
 pub mod section_name;
@@ -28,7 +29,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use self::layout::Layout;
 use crate::bpf::insn::{CALLEE_SAVED, Insn};
@@ -64,12 +65,18 @@ pub enum Link {
     /// The address of data that programs can write.
     Variable,
     Function(FunctionIndex),
-    /// Something that the loader works out: an extern, or a CO-RE relocation.
+    /// The address of a `__kconfig` extern, by its symbol. The loader puts a constant there.
+    Kconfig {
+        symbol: usize,
+    },
+    /// A constant that the loader works out by a CO-RE relocation.
+    Core,
+    /// Something else that the loader binds, such as a kfunc or a kernel's symbol.
     Loader,
 }
 
 /// A line of source code.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Source {
     pub file: String,
     pub line: u32,
@@ -79,6 +86,43 @@ impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", crate::util::files::name_of(self.file.as_ref()), self.line)
     }
+}
+
+/// The line that stands for an instruction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NearestLine {
+    pub source: Source,
+    /// Code that the compiler merged from several lines has none of its own.
+    pub is_own: bool,
+}
+
+impl NearestLine {
+    /// Takes the lines of a function's records: those that start at the instruction or before it, with the last first,
+    /// and those after it. A record holds until the next one, and may have no line.
+    pub fn among(
+        before: impl Iterator<Item = Option<Source>>,
+        after: impl Iterator<Item = Option<Source>>,
+    ) -> Option<NearestLine> {
+        let mut before = before.peekable();
+        let is_own = before.peek().is_some_and(Option::is_some);
+        Some(NearestLine { source: before.chain(after).flatten().next()?, is_own })
+    }
+}
+
+/// What BTF says that a function returns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Returns {
+    /// An integer or an enum.
+    Number,
+    Nothing,
+    Other,
+}
+
+/// A function of a running program that an extension stands in for.
+#[derive(Clone, Debug)]
+pub struct Replaced {
+    pub program: FunctionIndex,
+    pub function: FunctionIndex,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -98,8 +142,13 @@ pub struct Function {
     pub externs: BTreeMap<usize, String>,
     /// A function that it calls, and that is neither in its file nor declared as the kernel's.
     pub undefined_callee: Option<String>,
-    /// The source of each site, by instruction.
-    pub sources: BTreeMap<usize, Source>,
+    /// The line of each site, by instruction.
+    pub sources: BTreeMap<usize, NearestLine>,
+    pub first_line: Option<Source>,
+    /// There is none without BTF.
+    pub returns: Option<Returns>,
+    /// Only a running extension has one.
+    pub replaces: Option<Replaced>,
     pub prog_type: Option<BpfProgType>,
     /// Only running programs have one.
     pub id: Option<ProgramId>,
@@ -109,6 +158,18 @@ impl Function {
     /// The indexes of its tail-call instructions.
     pub fn sites(&self) -> impl Iterator<Item = usize> {
         self.insns.iter().enumerate().filter(|(_, insn)| insn.is_tail_call()).map(|(at, _)| at)
+    }
+
+    pub fn has_sites(&self) -> bool {
+        self.sites().next().is_some()
+    }
+
+    /// The maps that its instructions name.
+    pub fn maps(&self) -> impl Iterator<Item = MapDefinitionIndex> {
+        self.links.values().filter_map(|link| match link {
+            Link::Map(map) => Some(*map),
+            _ => None,
+        })
     }
 
     pub fn callees(&self) -> impl Iterator<Item = FunctionIndex> {

@@ -2,12 +2,15 @@
 
 use libbpf_sys as bpf;
 
+use super::placement::Placement;
 use crate::bpf::prog_type::BpfProgType;
 
 /// This section holds the functions that programs call.
 pub const TEXT: &str = ".text";
 /// This section holds the maps that BTF describes.
 pub const BTF_MAPS: &str = ".maps";
+/// BTF lists the externs that the loader takes from the kernel's configuration under this name.
+pub const KCONFIG: &str = ".kconfig";
 pub const BTF: &str = ".BTF";
 pub const BTF_EXT: &str = ".BTF.ext";
 pub const SYMBOL_TABLE: &str = ".symtab";
@@ -37,6 +40,9 @@ pub fn is_data(section: &str) -> bool {
 
 /// The program type that the name starts with. A `?` in front only tells libbpf not to load the program unasked.
 pub fn prog_type(section: &str) -> Option<BpfProgType> {
+    if let Some(placement) = Placement::of(section) {
+        return Some(placement.prog_type);
+    }
     let word = section.trim_start_matches('?').split(['/', '.', '-']).next()?;
     Some(match word {
         "classifier" | "cls" | "tcx" | "netkit" => BpfProgType::TC,

@@ -11,6 +11,7 @@ use crate::kernel::{child, external};
 use crate::model::Arch;
 use crate::util::digest::digest;
 use crate::util::files;
+use crate::util::text::did_you_mean;
 
 /// The tailcost to use for one architecture, as `--binary ARCH=PATH` gives it.
 #[derive(Clone, Debug)]
@@ -24,7 +25,11 @@ impl FromStr for Binary {
 
     fn from_str(text: &str) -> Result<Binary> {
         let (arch, path) = text.split_once('=').context("expected ARCH=PATH, such as arm64=dist/tailcost-arm64")?;
-        ensure!(Arch::named(arch) != Arch::Other, "unknown architecture {arch:?}; write x86_64 or arm64, for example");
+        let hint = did_you_mean(arch, Arch::KNOWN.map(Arch::short_name));
+        ensure!(
+            Arch::named(arch) != Arch::Other,
+            "unknown architecture {arch:?}{hint}; write x86_64 or arm64, for example"
+        );
         Ok(Binary { arch: Arch::named(arch), path: path.into() })
     }
 }

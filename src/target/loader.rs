@@ -288,8 +288,9 @@ fn settle_types(objects: &mut [(FileIndex, OpenObject)], setup: &Setup) -> Resul
         (None, [only]) if only.can_test_run() => *only,
         _ => plain,
     };
-    let mut hook =
-        Hook { has_fragments: programs.iter().any(|program| libbpf::takes_fragments(program)), ..attach_type.into() };
+    let has_fragments =
+        setup.prog_type == BpfProgType::XDP && programs.iter().any(|program| libbpf::takes_fragments(program));
+    let mut hook = Hook { has_fragments, ..attach_type.into() };
     if let Some((_, function)) = &setup.kernel_target {
         hook.btf_id = libbpf::kernel_btf_id(function, attach_type).with_context(|| {
             format!("this kernel's BTF has no {function} to attach to; name another with --attach-to")
@@ -297,6 +298,9 @@ fn settle_types(objects: &mut [(FileIndex, OpenObject)], setup: &Setup) -> Resul
     }
     for program in &mut programs {
         program.set_prog_type(setup.prog_type.0.into());
+        if hook.has_fragments {
+            libbpf::give_fragments(program);
+        }
         if libbpf::attach_type(program) != attach_type {
             program.set_attach_type(attach_type.0.into());
         }

@@ -11,7 +11,7 @@ use crate::inspect::analysis::Analysis;
 use crate::inspect::graph::slotted;
 use crate::model::{Arch, Memory, Param};
 use crate::object::join::ObjectFile;
-use crate::object::{FileIndex, FunctionIndex, Link, MapDefinition, MapDefinitionIndex, Object, Variable};
+use crate::object::{FileIndex, FunctionIndex, MapDefinition, MapDefinitionIndex, Object, Variable};
 use crate::results::{Params, ResultFile, Warning};
 use crate::util::digest::short_digest;
 use crate::util::text::some_names;
@@ -92,7 +92,7 @@ impl Setup {
         prog_type: Option<BpfProgType>,
         default_type: Option<BpfProgType>,
     ) -> Result<Setup> {
-        let analysis = Analysis::of(object, Arch::host());
+        let analysis = Analysis::of(object, Arch::host(), None);
         let entry = entry.map_or_else(|| only_entry(&analysis), Ok)?;
         let function = analysis.object.function(entry);
         let Some(prog_type) = prog_type.or(function.prog_type).or(default_type) else {
@@ -188,11 +188,7 @@ impl Setup {
             }
         }
         for function in self.functions() {
-            for link in object.function(function).links.values() {
-                if let Link::Map(map) = link {
-                    named.insert(*map);
-                }
-            }
+            named.extend(object.function(function).maps());
         }
         let mut used = named.clone();
         for map in named {

@@ -13,7 +13,7 @@ use crate::bpf::prog_type::BpfProgType;
 use crate::kernel::host;
 use crate::kernel::libbpf::VerifierRefusal;
 use crate::model::{Arch, Series};
-use crate::object::{Function, Link};
+use crate::object::{Function, Link, placement};
 use crate::util::text::some_names;
 
 fn of_function(function: &Function) -> Vec<Feature> {
@@ -27,7 +27,7 @@ fn of_function(function: &Function) -> Vec<Feature> {
             _ => None,
         });
     }
-    if function.section.starts_with("xdp.frags") {
+    if placement::takes_fragments(&function.section) {
         features.push(Feature::new("XDP fragments", Series(5, 18)));
     }
     features
@@ -40,9 +40,9 @@ fn of_chain(setup: &Setup) -> Vec<Feature> {
     for &program in &setup.programs {
         let functions = Vec::from_iter(object.with_callees(program).into_iter().map(|at| object.function(at)));
         features.extend(functions.iter().flat_map(|function| of_function(function)));
-        if functions.len() > 1 && functions.iter().any(|function| function.sites().next().is_some()) {
-            let since = if Arch::host() == Arch::X86_64 { Series(5, 10) } else { Series(6, 0) };
-            features.push(Feature::new("tail calls in a program with functions", since));
+        if functions.len() > 1 && functions.iter().any(|function| function.has_sites()) {
+            let since = Arch::host().mixes_calls_since();
+            features.extend(since.map(|since| Feature::new("tail calls in a program with functions", since)));
         }
     }
     features

@@ -1,5 +1,6 @@
 //! Files, text, digests, and the progress and cancellation of long work. Nothing here knows of BPF.
 
+pub mod checkout;
 pub mod compression;
 pub mod digest;
 pub mod encoding;

@@ -81,18 +81,30 @@ pub fn some_names<'a>(names: impl Iterator<Item = &'a str>) -> String {
     }
 }
 
-/// The name that takes the fewest edits to get from `typed`. Of two that are as near, it is the first.
+/// The name that takes the fewest edits to get from `typed`, for its length. Of two that are as near, it is the first.
 pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
-    names.into_iter().min_by_key(|name| strsim::osa_distance(&typed, &name.to_lowercase()))
+    let distance = |name: &str| 1.0 - strsim::normalized_damerau_levenshtein(&typed, &name.to_lowercase());
+    names.into_iter().map(|name| (distance(name), name)).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}
+
+/// What follows a name that is not among `names`: the nearest in brackets, if there is any.
+pub fn did_you_mean<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(typed, names).map(|nearest| format!(" (did you mean {nearest}?)")).unwrap_or_default()
 }
 
 /// The error for a name that is not among `names`. `noun` says what they name.
 pub fn no_such<'a>(noun: &str, typed: &str, names: impl Iterator<Item = &'a str>) -> anyhow::Error {
     let names: Vec<&str> = names.collect();
-    let nearest = nearest(typed, names.iter().copied()).filter(|_| names.len() > 1);
-    let hint = nearest.map(|nearest| format!(" (the nearest is {nearest})")).unwrap_or_default();
+    let hint = did_you_mean(typed, names.iter().copied());
     anyhow::anyhow!("there is no {noun} named {typed:?}{hint}; the {noun}s are {}", some_names(names.into_iter()))
+}
+
+/// Items as a sentence lists them: "a, b and c".
+pub fn listed(items: impl IntoIterator<Item = String>) -> String {
+    let mut items: Vec<String> = items.into_iter().collect();
+    let last = items.pop().unwrap_or_default();
+    if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) }
 }
 
 /// `items` without repeats, in order of first appearance.

@@ -5,7 +5,7 @@
 
 use std::sync::OnceLock;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -34,11 +34,14 @@ const HOOKS: [&str; 5] = [
     "profile traced.o --entry signals --- dd if=/init of=/copy bs=1 count=3000",
 ];
 /// The first leaves a dispatcher running, with an extension in it. It must come after all that count.
-const EXTENSION: [&str; 3] = [
+const EXTENSION: [&str; 4] = [
     "profile traced.o --entry on_raw_tracepoint --- ./extend",
     "profile --name dispatch --duration 0.1",
     "top --duration 0.5",
+    "inspect --name dispatch",
 ];
+/// It is only a way to run the loader of `refusals.rs`.
+const LOADS: &str = "profile traced.o --entry on_raw_tracepoint --- ./load all";
 const TIMERS: [&str; 4] = [
     "net --kind direct --timer clock",
     "net --kind direct --timer fexit",
@@ -56,7 +59,7 @@ const fn guest(flags: &'static str, commands: &'static [&'static str]) -> Guest 
     Guest { flags, commands, replies: OnceLock::new() }
 }
 
-static OLD: Guest = guest("--arch x86_64 --kernel debian:6.1", &[ALL_KINDS, SYSCALL, TIMERS[2]]);
+static OLD: Guest = guest("--arch x86_64 --kernel debian:6.1", &[ALL_KINDS, SYSCALL, TIMERS[2], LOADS]);
 static STABLE: Guest = guest(
     "--arch x86_64 --kernel debian:6.12",
     &[
@@ -78,13 +81,17 @@ static STABLE: Guest = guest(
         HOOKS[3],
         HOOKS[4],
         GROWN,
+        LOADS,
         EXTENSION[0],
         EXTENSION[1],
         EXTENSION[2],
+        EXTENSION[3],
     ],
 );
-static NEWEST: Guest =
-    guest("--arch x86_64 --kernel debian:latest", &[ALL_KINDS, BY_LINE, TIMERS[0], TIMERS[1], TIMERS[2], TIMERS[3]]);
+static NEWEST: Guest = guest(
+    "--arch x86_64 --kernel debian:latest",
+    &[ALL_KINDS, BY_LINE, TIMERS[0], TIMERS[1], TIMERS[2], TIMERS[3], LOADS],
+);
 static HIDDEN: Guest = guest(
     "--arch x86_64 --kernel debian:6.1 --cmdline sysctl.kernel.kptr_restrict=2",
     &["chain --kind direct --hops 1"],
@@ -93,6 +100,10 @@ static ARM64: Guest = guest("--arch arm64 --kernel debian:6.12", &[ALL_KINDS, SY
 
 impl Guest {
     fn result(&self, command: &str) -> Value {
+        serde_json::from_str(self.reply(command)["stdout"].as_str().unwrap()).unwrap()
+    }
+
+    fn reply(&self, command: &str) -> &Value {
         let replies = self.replies.get_or_init(|| {
             let sandbox = crate::setup::balancer();
             for name in ["pipeline", "state", "traced", "inlined"] {
@@ -108,6 +119,9 @@ impl Guest {
                 );
                 sandbox.run(&format!("cc -O2 -Wa,-I. '{ROOT}/tests/programs/extend.c' -lbpf -o extend")).exits(0);
             }
+            if self.commands.contains(&LOADS) {
+                std::fs::copy(crate::refusals::loader(), sandbox.path("load")).unwrap();
+            }
             let commands: Vec<String> = self
                 .commands
                 .iter()
@@ -122,7 +136,7 @@ impl Guest {
         let position = self.commands.iter().position(|known| *known == command).expect("the guest lists the command");
         let reply = &replies[position];
         assert_eq!(reply["status"], 0, "{command}: {}", reply["stderr"]);
-        serde_json::from_str(reply["stdout"].as_str().unwrap()).unwrap()
+        reply
     }
 }
 
@@ -356,4 +370,26 @@ fn an_extension_and_the_chain_that_it_starts_are_followed() {
     let top = STABLE.result(EXTENSION[2]);
     let [chain] = list(&top["chains"]) else { panic!("{top}") };
     assert_eq!((&chain["entry"], &chain["programs"][0]["name"]), (&"dispatch".into(), &"worker".into()));
+}
+
+#[test]
+#[ignore = "needs QEMU and Debian's kernels"]
+fn inspect_follows_an_extension() {
+    need_guests();
+    let description = STABLE.result(EXTENSION[3]);
+    assert_eq!(description["extensions"], json!([{ "program": "front", "target": "dispatch", "function": "slot0" }]));
+    assert_eq!(description["longest_path"], json!(["dispatch", "worker"]));
+    let [site] = list(&description["sites"]) else { panic!("{description}") };
+    assert_eq!([&site["function"], &site["form"], &site["target"]], ["front", "direct", "worker"]);
+}
+
+#[test]
+#[ignore = "needs QEMU and Debian's kernels"]
+fn each_kernel_refuses_what_inspect_says_that_it_will() {
+    need_guests();
+    for guest in [&OLD, &STABLE, &NEWEST] {
+        let release = guest.result(LOADS)["environment"]["kernel"].clone();
+        let printed = guest.reply(LOADS)["stderr"].as_str().unwrap();
+        crate::refusals::assert_kernel_agrees(release.as_str().unwrap(), printed, true);
+    }
 }

@@ -1,6 +1,8 @@
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
-use libbpf_rs::{Object, ObjectBuilder};
+use libbpf_rs::{MapCore, MapFlags, Object, ObjectBuilder};
+use nix::mount::MsFlags;
+use nix::sched::CloneFlags;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -29,9 +31,14 @@ fn facts(site: &Value) -> Value {
 fn every_predicted_form_is_the_one_that_the_jit_image_shows() {
     need_root();
     let sandbox = Sandbox::new();
-    for (name, flags) in
-        [("forms", "-mcpu=v1"), ("forms", "-mcpu=v3"), ("pipeline", ""), ("pipeline", "-DGUARD"), ("shares", "")]
-    {
+    for (name, flags) in [
+        ("forms", "-mcpu=v1"),
+        ("forms", "-mcpu=v3"),
+        ("choices", ""),
+        ("pipeline", ""),
+        ("pipeline", "-DGUARD"),
+        ("shares", ""),
+    ] {
         // The kernel has no DWARF, so the lines compare only without it.
         sandbox.compile_as(name, flags, "object.o").run("sed -i s/debug_info/debug_none/g object.o").exits(0);
         let predicted = sandbox.result("inspect object.o");
@@ -40,7 +47,7 @@ fn every_predicted_form_is_the_one_that_the_jit_image_shows() {
         for program in object.progs() {
             let live = sandbox.result(&format!("inspect --id {}", id_of(&program)));
             seen.extend(list(&live["sites"]).iter().map(facts));
-            // A program of forms.c is named after the form that x86-64 gives its site.
+            // A program of forms.c or choices.c is named after the form that x86-64 gives its site.
             let program_name = program.name().to_str().unwrap();
             if program_name.starts_with("direct_") {
                 assert_eq!(live["sites"][0]["form"], CONSTANT_FORM, "{program_name}");
@@ -126,11 +133,122 @@ fn findings_are_priced_from_the_users_own_costs() {
             .push(json!({ "benchmark": "chain", "metric": "per_hop", "params": params, "unit": "ns", "value": value }));
     }
     sandbox.write("costs.json", json!({ "format": 1, "measurements": costs }).to_string());
+    let priced = "tailcost inspect pipeline.o --arch x86_64 --costs costs.json";
+    assert!(!sandbox.run(priced).exits(0).says("it would save 21.00 ns").stdout.contains("replaceable-hop"));
+    sandbox.run(&format!("{priced} --all")).says("it would be slower by 5.00 ns");
+}
+
+#[test]
+fn a_hop_is_priced_at_its_chains_length_and_a_call_is_advised_where_it_pays() {
+    let sandbox = Sandbox::with_objects(&["pipeline"]);
+    let mut costs = Vec::new();
+    for (kind, runs) in [("direct", [10, 15, 26, 330]), ("indirect", [10, 20, 60, 1000]), ("global", [10, 11, 14, 400])]
+    {
+        for (hops, value) in [0, 1, 5, 32].into_iter().zip(runs) {
+            let params = json!({ "kind": kind, "hops": hops });
+            costs.push(
+                json!({ "benchmark": "chain", "metric": "per_run", "params": params, "unit": "ns", "value": value }),
+            );
+        }
+    }
+    sandbox.write("costs.json", json!({ "format": 1, "measurements": costs }).to_string());
+    // Runs of three hops take 20.5, 40 and 12.5 ns, and those of two take 17.75 and 30.
+    let priced = "tailcost inspect pipeline.o --arch x86_64 --costs costs.json";
+    sandbox.run(priced).says("save 6.50 ns a hop, in a chain of 3 hops").says("could be a call").says("save 2.67 ns");
+    sandbox.run(&format!("{priced} --entry ipv4")).says("save 6.12 ns a hop, in a chain of 2 hops");
+}
+
+#[test]
+fn hops_that_return_add_up() {
+    let sandbox = Sandbox::with_objects(&["returns"]);
+    let whole = sandbox.result("inspect returns.o");
+    let mut counted = 0;
+    for name in column(&whole, "programs", "name").into_iter().map(|name| name.as_str().unwrap()) {
+        let Some(Ok(hops)) = name.rsplit('_').next().map(str::parse::<usize>) else { continue };
+        let run = sandbox.run(&format!("tailcost inspect returns.o --entry {name} --deny hop-limit --json"));
+        let description = run.exits(i32::from(hops > 33)).json();
+        assert_eq!(
+            (list(&description["longest_path"]).len() - 1, &description["longest_path_known"]),
+            (hops, &json!(true)),
+            "{name}"
+        );
+        counted += 1;
+    }
+    assert_eq!(counted, 9);
     sandbox
-        .run("tailcost inspect pipeline.o --arch x86_64 --costs costs.json")
-        .exits(0)
-        .says("it would save 21.00 ns")
-        .says("it would be slower by 5.00 ns");
+        .run("tailcost inspect returns.o --entry in_long_loop --deny hop-limit")
+        .exits(1)
+        .says("more than 33 hops, in a loop");
+    sandbox
+        .run("tailcost inspect returns.o --entry in_a_row_3")
+        .says("→ counts, back in in_a_row_3 → goes_on → counts");
+    // Each program that is over the limit has a finding, and not only the worst.
+    sandbox.run("tailcost inspect returns.o --deny hop-limit:in_loop_34").exits(1);
+    sandbox.run("tailcost inspect returns.o --deny hop-limit:in_loop_33").exits(0);
+}
+
+#[test]
+fn with_unknown_targets_the_longest_path_is_unknown() {
+    let sandbox = Sandbox::with_objects(&["root", "pipeline"]);
+    sandbox.run("tailcost inspect root.o").says("Longest path: unknown");
+    assert_eq!(
+        ["root", "pipeline"].map(|name| sandbox.result(&format!("inspect {name}.o"))["longest_path_known"].clone()),
+        [false, true]
+    );
+}
+
+#[test]
+fn a_merged_site_has_the_nearest_line() {
+    let description = Sandbox::with_objects(&["choices"]).result("inspect choices.o --entry indirect_merged_calls");
+    let [site] = list(&description["sites"]) else { panic!("{description}") };
+    let text = std::fs::read_to_string(format!("{ROOT}/tests/bpf/choices.c")).unwrap();
+    let start = text.lines().position(|line| line.contains("indirect_merged")).unwrap() as u64;
+    assert!((start..start + 8).contains(&site["source"]["line"].as_u64().unwrap()), "{site}");
+    assert_eq!(site["source_is_near"], true);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_running_array_is_at_fault_if_it_is_wholly_empty_but_not_for_a_dispatchers_spare_slot() {
+    need_root();
+    let sandbox = Sandbox::with_objects(&["root", "pipeline"]);
+    let (root, pipeline) = (load(&sandbox, "root.o"), load(&sandbox, "pipeline.o"));
+    let program = |object: &Object, name| {
+        object.progs().find(|program| program.name() == name).unwrap().as_fd().try_clone_to_owned().unwrap()
+    };
+    let deny = |program: &OwnedFd| sandbox.run(&format!("tailcost inspect --id {} --deny empty-slot", id_of(program)));
+    let (dispatcher, by_protocol) = (program(&root, "xdp_root"), program(&pipeline, "ipv4"));
+    deny(&dispatcher).exits(1).says("root_array is wholly empty");
+    let array = root.maps().find(|map| map.name() == "root_array").unwrap();
+    let leaf = program(&pipeline, "tcp");
+    array.update(&1u32.to_ne_bytes(), &leaf.as_raw_fd().to_ne_bytes(), MapFlags::ANY).unwrap();
+    deny(&dispatcher).exits(0);
+
+    deny(&by_protocol).exits(0);
+    drop(pipeline);
+    eventually("the array is emptied", || deny(&by_protocol).status == 1);
+    deny(&by_protocol).says("protocols is wholly empty").says("last descriptor or pin").says("pin the array");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_pinned_array_stands_for_the_programs_that_use_it_and_are_in_it() {
+    need_root();
+    let sandbox = Sandbox::with_objects(&["pipeline"]);
+    // The mount is this thread's own, and goes with it.
+    nix::sched::unshare(CloneFlags::CLONE_NEWNS).unwrap();
+    nix::mount::mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>).unwrap();
+    std::fs::create_dir(sandbox.path("pins")).unwrap();
+    nix::mount::mount(Some("bpf"), &sandbox.path("pins"), Some("bpf"), MsFlags::empty(), None::<&str>).unwrap();
+    let mut object = load(&sandbox, "pipeline.o");
+    object.maps_mut().find(|map| map.name() == "stages").unwrap().pin(sandbox.path("pins/stages")).unwrap();
+    assert_eq!(
+        sandbox.result("inspect --pinned pins/stages")["longest_path"],
+        json!(["ingress", "ipv4", "udp", "reflect"])
+    );
+    sandbox.run("tailcost inspect --pinned pins/stages --entry udp").says("From udp: 2 programs");
+    sandbox.run("tailcost inspect --name ingres").refuses("did you mean ingress?");
+    nix::mount::umount(&sandbox.path("pins")).unwrap();
 }
 
 #[test]
@@ -145,7 +263,7 @@ fn on_arm64_no_site_is_direct_and_the_advice_follows() {
     let forms = column(&description, "sites", "form");
     assert!(!forms.is_empty() && forms.iter().all(|form| *form == "indirect"), "{forms:?}");
     assert!(!column(&description, "findings", "code").contains(&&json!("indirect-site")));
-    assert!(description["findings"].to_string().contains("Linux 6.0 or later"));
+    assert!(description["findings"].to_string().contains("rules out kernels before 6.0"));
 }
 
 #[test]

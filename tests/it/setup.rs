@@ -35,7 +35,7 @@ fn inspect_takes_several_objects_and_a_set_up_file() {
     sandbox.run("tailcost inspect --setup lb/balancer.toml").exits(0).says(path);
     sandbox.run("tailcost inspect lb/root.o lb/balancer.o --slot root_array:1=balancer.o:balance").exits(0).says(path);
     sandbox.run("tailcost inspect lb/root.o lb/root.o").refuses("two of the objects are named root.o");
-    sandbox.run("tailcost inspect --setup lb/balancer.toml --scenario new").refuses("nearest is new flow");
+    sandbox.run("tailcost inspect --setup lb/balancer.toml --scenario new").refuses("did you mean new flow?");
 
     // Both have a map named `jumps`, of different sizes, and a program named `front`.
     sandbox.compile_as("sections", "", "a.o").compile_as("sections", "", "b.o").compile_as("typed", "", "c.o");

@@ -74,7 +74,7 @@ fn uprobes_and_timers_run_a_chain_too() {
     );
     sandbox
         .run("tailcost profile traced.o --entry on_uprobe --attach-to ./steps:stepp -- ./steps")
-        .refuses("nearest is step");
+        .refuses("did you mean step?");
     sandbox.run("tailcost profile traced.o --entry on_uprobe -- ./steps").refuses("--attach-to");
     sandbox
         .run("tailcost profile traced.o --entry on_tracepoint --attach-to sched/none -- true")

@@ -35,7 +35,7 @@ fn offset_of(function: &str, path: &Path) -> Result<u64> {
     };
     let Some(symbol) = functions().find(|symbol| symbol.name() == Ok(function)) else {
         let nearest = nearest(function, functions().filter_map(|symbol| symbol.name().ok()));
-        let hint = nearest.map_or("it is stripped".to_owned(), |nearest| format!("the nearest is {nearest}"));
+        let hint = nearest.map_or("it is stripped".to_owned(), |nearest| format!("did you mean {nearest}?"));
         return Err(anyhow!("{} has no function {function}; {hint}", path.display()));
     };
     let section = elf.section_by_index(symbol.section_index().context("its symbol has no section")?)?;

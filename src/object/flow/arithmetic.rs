@@ -1,12 +1,16 @@
 //! Arithmetic on what the verifier knows.
 
-use super::value::{ANY, Bounds, REGISTER_BYTES, Value, mask, signed};
+use super::value::{ANY, Bounds, LoaderId, REGISTER_BYTES, Value, mask, signed};
 use crate::bpf::insn::Alu;
 
 /// The result of `left op right` on operands of so many bytes. `op` is not a move.
 pub fn apply(op: Alu, left: Value, right: Value, bytes: u64) -> Value {
     if let Some(address) = on_address(op, left, right, bytes) {
         return address;
+    }
+    let is_loaders = left.is_constant() && right.is_constant() && !(left.is_known() && right.is_known());
+    if is_loaders && on_constants(op, 1, 1, bytes).is_known() {
+        return Value::FromLoader(LoaderId::of((op as u8, left, right, bytes)));
     }
     let (Some(left), Some(right)) = (left.truncated(bytes).bounds(), right.truncated(bytes).bounds()) else {
         return without_bounds(op, left, right, bytes);

@@ -1,13 +1,14 @@
 //! What a conditional jump shows of its operands.
 
 use super::state::State;
-use super::value::{Bounds, Value, mask, signed};
+use super::value::{Bounds, LoaderId, Value, mask, signed};
 use crate::bpf::insn::{Cond, Insn};
 use crate::bpf::opcode::{Comparison, Source};
+use crate::object::FunctionIndex;
 
 /// One of the two ways on from a conditional jump.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Edge {
+enum Edge {
     Taken,
     NotTaken,
 }
@@ -18,23 +19,44 @@ impl Edge {
     }
 }
 
-/// The state on one edge of a conditional jump; none if the jump cannot go that way.
-pub fn follow(state: &State, insn: &Insn, comparison: Comparison, edge: Edge) -> Option<State> {
+/// The states after a conditional jump that is taken, and after one that is not. There is none for a way that it
+/// cannot go.
+pub fn follow(state: &State, function: FunctionIndex, insn: &Insn, test: Comparison) -> [Option<State>; 2] {
     let left = state.get(insn.dst);
-    let right = match comparison.source {
+    let right = match test.source {
         Source::Register => state.get(insn.src),
         Source::Immediate => Value::immediate(insn.imm),
     };
     // With the constant on the left, the same test is read from the other side.
     let (tested, cond, against) = if left.is_known() && right.is_runtime() {
-        (insn.src, comparison.cond.flipped(), left)
+        (insn.src, test.cond.flipped(), left)
     } else {
-        (insn.dst, comparison.cond, right)
+        (insn.dst, test.cond, right)
     };
-    let narrowed = narrowed(state.get(tested), cond, against, comparison.width.bytes(), edge)?;
-    let mut state = state.clone();
-    state.narrow(tested, narrowed);
-    Some(state)
+    let before = state.get(tested);
+    let edges =
+        [Edge::Taken, Edge::NotTaken].map(|edge| (edge, narrowed(before, cond, against, test.width.bytes(), edge)));
+    let shows_nothing = edges.iter().all(|(_, after)| *after == Some(before));
+    let is_left_to_run_time = cond == Cond::MayGoto || (left.is_runtime() && right.is_runtime());
+
+    edges.map(|(edge, after)| {
+        let (after, mut state) = (after?, state.clone());
+        state.narrow(tested, after);
+        state.held.narrow(function, before, after);
+        if shows_nothing && !is_left_to_run_time {
+            state.held.doubt();
+            if before == Value::Unsure {
+                state.held.forget_untested();
+            }
+            if left.is_constant() && right.is_constant() {
+                // `!=` is `==` with its edges swapped.
+                let (cond, holds) = if cond == Cond::Ne { (Cond::Eq, Edge::NotTaken) } else { (cond, Edge::Taken) };
+                let choice = LoaderId::of((left, cond as u8, right, test.width.bytes()));
+                return state.choices.make(choice, edge == holds).then_some(state);
+            }
+        }
+        Some(state)
+    })
 }
 
 /// What is known of `value` on one edge of the test `value cond against`; none if the test cannot go that way.

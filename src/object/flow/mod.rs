@@ -1,211 +1,169 @@
-//! What the verifier will know of the map and the index at each site, found by abstract interpretation.
+//! What the verifier will know at each site, found by abstract interpretation.
 //!
-//! A quick walk that merges paths settles nearly every site. The rest get a second walk, path by path as the
-//! verifier goes, within a budget. What neither settles is reported as unsure, never guessed.
+//! A quick walk merges the paths that agree in all that flows to a site. Where that leaves a site indirect or in doubt,
+//! a second walk goes path by path as the verifier does, and corrects it if it ends within its budget. What neither can
+//! follow is reported as unsure, never guessed.
 
+mod arguments;
 mod arithmetic;
 mod branch;
+mod calls;
+mod choices;
+mod held;
+mod place;
+mod slice;
 mod state;
+mod trail;
 mod value;
 mod walk;
 mod worklist;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use self::value::{Bounds, Value};
-use self::walk::{ReadOnlyData, TailCall, Walk};
+use self::walk::{Plan, ReadOnlyData, TailCall, Walk};
 use self::worklist::Paths;
-use super::{FunctionIndex, MapDefinitionIndex, Object};
+use super::{FunctionIndex, Object};
 
-pub use self::walk::SiteAt;
+pub use self::arguments::{Arguments, Index, LoadersPart};
+pub use self::held::{Holding, Resource};
+pub use self::place::SiteAt;
+pub use self::trail::{Onward, Trail};
+pub use self::walk::{Callback, Conduct, MOST_CALL_FRAMES, NotAMap};
 
-/// The instructions that all merging walks of one object may take. The three budgets bound the time for any file.
+/// The instructions that all merging walks of one object may take. The four budgets bound the time for any file.
 const MERGED_STEPS: usize = 20_000_000;
 /// The instructions that all path-by-path walks of one object may take.
 const SEPARATE_STEPS: usize = 500_000;
 /// The most of those that one walk may take, so that it leaves some for other programs.
 const SEPARATE_STEPS_PER_WALK: usize = 200_000;
+/// The instructions that all walks that count hops may take.
+const COUNTING_STEPS: usize = 5_000_000;
 
-/// What is known of a site's index into its prog array.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Index {
-    /// The constants that paths bring. The site can be direct only if there is just one.
-    Constants(BTreeSet<u64>),
-    /// The index is known only at run time, within these bounds.
-    Runtime {
-        low: u64,
-        high: u64,
-    },
-    Unsure,
-}
-
-/// What a site hands to `bpf_tail_call`, over all paths.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Arguments {
-    /// The maps that paths bring. It is empty if some path's map could not be followed.
-    pub maps: BTreeSet<MapDefinitionIndex>,
-    pub index: Index,
-    /// This is false if the read-only data, as the file has it, keeps every path away from the site.
-    pub reached: bool,
-}
-
-impl Arguments {
-    /// The arguments of a site that no path reaches.
-    pub const UNREACHED: Arguments = Arguments { maps: BTreeSet::new(), index: Index::Unsure, reached: false };
-
-    /// The map, if all paths bring the same.
-    pub fn only_map(&self) -> Option<MapDefinitionIndex> {
-        if self.maps.len() == 1 { self.maps.first().copied() } else { None }
-    }
-
-    /// The index, if all paths bring the same constant.
-    pub fn constant_index(&self) -> Option<u64> {
-        match &self.index {
-            Index::Constants(constants) if constants.len() == 1 => constants.first().copied(),
-            _ => None,
-        }
-    }
-
-    /// Sums up the tail calls that `walk` saw at one site.
-    fn summarise(tail_calls: &BTreeSet<TailCall>, walk: &Walk) -> Arguments {
-        Arguments { maps: summarise_maps(tail_calls), index: summarise_index(tail_calls, walk), reached: true }
-    }
-}
-
-fn summarise_maps(tail_calls: &BTreeSet<TailCall>) -> BTreeSet<MapDefinitionIndex> {
-    let mut maps = BTreeSet::new();
-    for tail_call in tail_calls {
-        let Value::Map(map) = tail_call.map else { return BTreeSet::new() };
-        maps.insert(map);
-    }
-    maps
-}
-
-fn summarise_index(tail_calls: &BTreeSet<TailCall>, walk: &Walk) -> Index {
-    let mut constants = BTreeSet::new();
-    let mut some_is_runtime = false;
-    // This stays true if every path was followed, and each brought a number.
-    let mut all_are_bounded = !walk.incomplete;
-    let mut low = u64::MAX;
-    let mut high = 0;
-    for TailCall { index, .. } in tail_calls {
-        if let Value::Known(constant) = index {
-            constants.insert(*constant);
-        }
-        some_is_runtime |= index.is_runtime();
-        match index.bounds() {
-            Some(Bounds { low: its_low, high: its_high }) => {
-                low = low.min(its_low);
-                high = high.max(its_high);
-            }
-            None => all_are_bounded = false,
-        }
-    }
-    // Two constants on real paths make the site indirect, whatever the other paths bring.
-    let surely_several = constants.len() > 1 && walk.paths == Paths::Separate;
-    if some_is_runtime && all_are_bounded {
-        Index::Runtime { low, high }
-    } else if some_is_runtime {
-        Index::Runtime { low: 0, high: u64::MAX }
-    } else if all_are_bounded || surely_several {
-        Index::Constants(constants)
-    } else {
-        Index::Unsure
-    }
-}
+type Sites = BTreeMap<SiteAt, Arguments>;
 
 #[derive(Default)]
 pub struct Flow {
     /// For each program, its sites and those of the functions that it calls.
-    pub sites: BTreeMap<FunctionIndex, BTreeMap<SiteAt, Arguments>>,
+    pub sites: BTreeMap<FunctionIndex, Sites>,
+    /// For each program, with the read-only data as the file has it.
+    pub conduct: BTreeMap<FunctionIndex, Conduct>,
     /// The deepest use of each function's stack.
     pub stack_bytes: BTreeMap<FunctionIndex, u32>,
 }
 
 impl Flow {
     pub fn of(object: &Object) -> Flow {
-        let mut analyser =
-            Analyser { object, merged_steps: MERGED_STEPS, separate_steps: SEPARATE_STEPS, flow: Flow::default() };
+        let mut walker = Walker::new(object);
+        let mut flow = Flow::default();
         for program in object.programs() {
-            let sites = analyser.all_sites(program);
-            analyser.flow.sites.insert(program, sites);
+            walker.add_program(&mut flow, program);
         }
-        analyser.flow
+        flow
     }
+}
+
+/// The functions that have a site, or call one that has.
+fn leading_to_sites(object: &Object) -> BTreeSet<FunctionIndex> {
+    let mut callers = BTreeMap::<FunctionIndex, Vec<FunctionIndex>>::new();
+    for caller in object.function_indexes() {
+        object.function(caller).callees().for_each(|callee| callers.entry(callee).or_default().push(caller));
+    }
+    let mut pending: Vec<_> = object.function_indexes().filter(|at| object.function(*at).has_sites()).collect();
+    let mut found = BTreeSet::new();
+    while let Some(function) = pending.pop() {
+        found.insert(function);
+        pending.extend(callers.remove(&function).unwrap_or_default());
+    }
+    found
+}
+
+fn sites_of(walk: &Walk) -> Sites {
+    let summed = |tail_calls| Arguments::of(&Vec::from_iter(tail_calls), !walk.incomplete);
+    walk.tail_calls.iter().map(|(site, tail_calls)| (*site, summed(tail_calls))).collect()
 }
 
 /// Runs the walks of one object, and keeps what is left of their budgets.
-struct Analyser<'a> {
+pub struct Walker<'a> {
     object: &'a Object,
+    leading_to_sites: BTreeSet<FunctionIndex>,
     merged_steps: usize,
     separate_steps: usize,
-    flow: Flow,
+    counting_steps: usize,
 }
 
-impl Analyser<'_> {
-    /// The arguments at every site of a program and of the functions that it calls.
-    fn all_sites(&mut self, program: FunctionIndex) -> BTreeMap<SiteAt, Arguments> {
-        let mut sites = self.reached_sites(program, ReadOnlyData::AsInFile);
+impl Walker<'_> {
+    pub fn new(object: &Object) -> Walker<'_> {
+        Walker {
+            object,
+            leading_to_sites: leading_to_sites(object),
+            merged_steps: MERGED_STEPS,
+            separate_steps: SEPARATE_STEPS,
+            counting_steps: COUNTING_STEPS,
+        }
+    }
+
+    fn plan(&self, paths: Paths, read_only_data: ReadOnlyData) -> Plan<'_> {
+        Plan { object: self.object, leading_to_sites: &self.leading_to_sites, paths, read_only_data, hop_counter: None }
+    }
+
+    /// The most hops that one run of a program can take, given the longest way on from any site. There is none if
+    /// some path could not be followed.
+    pub fn longest_trail(
+        &mut self,
+        program: FunctionIndex,
+        onward: &dyn Fn(&Arguments) -> Option<Onward>,
+    ) -> Option<Trail> {
+        let count = |tail_call: &TailCall| onward(&Arguments::of(&[tail_call], true));
+        let plan = Plan { hop_counter: Some(&count), ..self.plan(Paths::Merged, ReadOnlyData::AsInFile) };
+        let Walk { steps_left, incomplete, longest_trail, .. } = Walk::through(plan, program, self.counting_steps);
+        self.counting_steps = steps_left;
+        (!incomplete || longest_trail.is_endless()).then_some(longest_trail)
+    }
+
+    /// Adds the arguments at every site of a program and of the functions that it calls.
+    fn add_program(&mut self, flow: &mut Flow, program: FunctionIndex) {
+        let (mut sites, conduct) = self.reached_sites(flow, program, ReadOnlyData::AsInFile);
         let mut missed = Vec::new();
         for function in self.object.with_callees(program) {
-            for insn in self.object.function(function).sites() {
-                let site = SiteAt { function, insn };
-                if !sites.contains_key(&site) {
-                    missed.push(site);
-                }
+            let own = self.object.function(function).sites().map(|insn| SiteAt { function, insn });
+            missed.extend(own.filter(|site| !sites.contains_key(site)));
+        }
+        if !missed.is_empty() {
+            // A loader that changes the read-only data may open the way to them.
+            let (mut with_other_data, _) = self.reached_sites(flow, program, ReadOnlyData::SetByLoader);
+            // Once the budget has run out, missing a site does not show that it is dead.
+            let reached = self.merged_steps == 0;
+            for site in missed {
+                let arguments = with_other_data.remove(&site).unwrap_or(Arguments::UNREACHED);
+                sites.insert(site, Arguments { reached, ..arguments });
             }
         }
-        if missed.is_empty() {
-            return sites;
-        }
-        // A loader that changes the read-only data may open the way to them.
-        let mut with_other_data = self.reached_sites(program, ReadOnlyData::SetByLoader);
-        // Once the budget has run out, missing a site does not show that it is dead.
-        let reached = self.merged_steps == 0;
-        for site in missed {
-            let arguments = with_other_data.remove(&site).unwrap_or(Arguments::UNREACHED);
-            sites.insert(site, Arguments { reached, ..arguments });
-        }
-        sites
+        flow.sites.insert(program, sites);
+        flow.conduct.insert(program, conduct);
     }
 
     /// The arguments at the sites that some path reaches.
-    fn reached_sites(&mut self, program: FunctionIndex, data: ReadOnlyData) -> BTreeMap<SiteAt, Arguments> {
-        let walk = Walk::through(self.object, program, Paths::Merged, data, self.merged_steps);
-        self.merged_steps = walk.steps_left;
-        for (function, bytes) in &walk.stack_bytes {
-            let deepest = self.flow.stack_bytes.entry(*function).or_default();
+    fn reached_sites(&mut self, flow: &mut Flow, program: FunctionIndex, data: ReadOnlyData) -> (Sites, Conduct) {
+        let merged = Walk::through(self.plan(Paths::Merged, data), program, self.merged_steps);
+        for (function, bytes) in &merged.stack_bytes {
+            let deepest = flow.stack_bytes.entry(*function).or_default();
             *deepest = (*deepest).max(*bytes);
         }
-        let mut sites = BTreeMap::new();
-        for (site, tail_calls) in &walk.tail_calls {
-            sites.insert(*site, Arguments::summarise(tail_calls, &walk));
-        }
-        let all_settled = sites.values().all(|site| site.only_map().is_some() && site.constant_index().is_some());
-        if !all_settled {
-            self.refine(&mut sites, program, data);
-        }
-        sites
-    }
+        let mut found = (sites_of(&merged), merged.conduct);
+        self.merged_steps = merged.steps_left;
 
-    /// Improves on what the merging walk found, by following the paths one by one.
-    fn refine(&mut self, sites: &mut BTreeMap<SiteAt, Arguments>, program: FunctionIndex, data: ReadOnlyData) {
-        let allowance = self.separate_steps.min(SEPARATE_STEPS_PER_WALK);
-        let walk = Walk::through(self.object, program, Paths::Separate, data, allowance);
-        self.separate_steps -= allowance - walk.steps_left;
-        if !walk.incomplete {
-            // Following every path gives the whole answer. It may show sites to be dead that merging kept alive.
-            sites.clear();
-        }
-        for (site, tail_calls) in &walk.tail_calls {
-            let exact = Arguments::summarise(tail_calls, &walk);
-            let is_better = match sites.get(site) {
-                Some(merged) => merged.index == Index::Unsure && exact.index != Index::Unsure,
-                None => true,
-            };
-            if is_better {
-                sites.insert(*site, exact);
+        let is_settled =
+            |site: &Arguments| site.only_map().is_some() && site.constant_index().is_some() && site.held.is_empty();
+        if !found.0.values().all(is_settled) || !found.1.results_read.is_empty() {
+            let allowance = self.separate_steps.min(SEPARATE_STEPS_PER_WALK);
+            let exact = Walk::through(self.plan(Paths::Separate, data), program, allowance);
+            let spent = allowance - exact.steps_left;
+            if !exact.incomplete {
+                // Following every path gives the whole answer. It may show paths to be dead that merging kept alive.
+                found = (sites_of(&exact), exact.conduct);
             }
+            self.separate_steps -= spent;
         }
+        found
     }
 }

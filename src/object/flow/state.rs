@@ -3,6 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use super::choices::Choices;
+use super::held::Held;
+use super::slice::Slice;
+use super::trail::Trail;
 use super::value::{ANY, ScalarId, Value};
 use crate::bpf::insn::{FP, R0, Reg};
 
@@ -24,11 +28,21 @@ struct Spill {
     value: Value,
 }
 
+/// What keeps the paths to one instruction from being merged.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Signature {
+    values: Vec<Value>,
+    held: Held,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct State {
     regs: [Value; REGISTERS],
     /// The spills, by their offset from the frame pointer. What is not here is known only at run time.
     stack: BTreeMap<i64, Spill>,
+    pub held: Held,
+    pub choices: Choices,
+    pub trail: Trail,
 }
 
 /// The start of the stack slot that holds `offset`.
@@ -39,10 +53,36 @@ fn slot_of(offset: i64) -> i64 {
 impl State {
     /// The state at the start of a function.
     pub fn with_arguments(arguments: CallArguments) -> State {
-        let mut state = State { regs: [ANY; REGISTERS], stack: BTreeMap::new() };
+        let mut state = State {
+            regs: [ANY; REGISTERS],
+            stack: BTreeMap::new(),
+            held: Held::default(),
+            choices: Choices::default(),
+            trail: Trail::default(),
+        };
         state.regs[ARGUMENT_REGISTERS].copy_from_slice(&arguments);
         state.set(FP, Value::Stack(0));
         state
+    }
+
+    /// What a caller learns of a path that returns `result`.
+    pub fn returning(&self, result: Value) -> State {
+        let mut returned = State {
+            held: self.held.clone(),
+            choices: self.choices.clone(),
+            trail: self.trail.clone(),
+            ..State::with_arguments([ANY; 5])
+        };
+        returned.held.forget_untested();
+        returned.set(R0, result.in_another_function());
+        returned
+    }
+
+    pub fn signature(&self, slice: Slice) -> Signature {
+        let in_slot = |offset| self.stack.get(&offset).map_or(ANY, |spill| spill.value);
+        let in_slice = slice.registers().map(|reg| self.get(reg)).chain(slice.stack_offsets().map(in_slot));
+        let missing_result = Some(self.get(R0)).filter(|result| matches!(result, Value::NoResult(_)));
+        Signature { values: in_slice.map(Value::coarsened).chain(missing_result).collect(), held: self.held.clone() }
     }
 
     pub fn get(&self, reg: Reg) -> Value {
@@ -74,18 +114,19 @@ impl State {
     /// A register's value, for the instruction `at` to copy. A run-time value gets an id, to link it with the copy.
     pub fn copy_of(&mut self, reg: Reg, at: usize) -> Value {
         if matches!(self.get(reg), Value::Runtime { id: None, .. }) {
-            let id = ScalarId(at as u32);
-            // In a loop, values from the last round still carry this id.
-            for value in self.values_mut() {
-                if let Value::Runtime { id: Some(old), .. } = value
-                    && *old == id
-                {
-                    *value = value.with_id(None);
-                }
-            }
-            self.set(reg, self.get(reg).with_id(Some(id)));
+            self.give_id(reg, at);
         }
         self.get(reg)
+    }
+
+    /// Gives a register's run-time value the id of the instruction `at`.
+    pub fn give_id(&mut self, reg: Reg, at: usize) {
+        let id = Some(ScalarId(at as u32));
+        // In a loop, values from the last round still carry this id.
+        for value in self.values_mut().filter(|value| value.id() == id) {
+            *value = value.with_id(None);
+        }
+        self.set(reg, self.get(reg).with_id(id));
     }
 
     /// Narrows a register, and every copy of its value.
@@ -146,7 +187,7 @@ impl State {
     /// was spilled there is no part of a buffer, and stays.
     pub fn doubt_constants_from(&mut self, offset: i64) {
         for (_, spill) in self.stack.range_mut(slot_of(offset)..) {
-            if spill.value.is_known() {
+            if spill.value.is_constant() {
                 spill.value = Value::Unsure;
             }
         }
@@ -162,6 +203,9 @@ impl State {
             spill.value = spill.value.join(other.load(offset, spill.bytes));
             spill.value != ANY
         });
+        self.held.join(&other.held);
+        self.choices.join(&other.choices);
+        self.trail.join(&other.trail);
         *self != before
     }
 }

@@ -1,15 +1,31 @@
 //! What the verifier would know of a register.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::place::SiteAt;
 use crate::bpf::insn::Width;
-use crate::object::MapDefinitionIndex;
+use crate::object::{FunctionIndex, MapDefinitionIndex};
 
 /// The bytes in a register.
 pub const REGISTER_BYTES: u64 = 8;
 
 /// Marks the copies of one run-time value, so that what a branch shows of one holds for all. The verifier gives its
-/// scalars an `id` for the same purpose. This one is the index of the instruction that made the first copy.
+/// scalars an `id` for the same purpose. This one is the index of the instruction that made the value,
+/// or else its first copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ScalarId(pub u32);
+
+/// Tells apart the constants that the loader sets. Two that are worked out in the same way have the same id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LoaderId(u64);
+
+impl LoaderId {
+    pub fn of(derivation: impl Hash) -> LoaderId {
+        let mut hasher = DefaultHasher::new();
+        derivation.hash(&mut hasher);
+        LoaderId(hasher.finish())
+    }
+}
 
 /// The least and the greatest that a number can be, read as unsigned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +45,8 @@ impl Bounds {
 pub enum Value {
     /// A number that the verifier knows exactly.
     Known(u64),
+    /// A number that the verifier knows exactly and we do not, since the loader sets it.
+    FromLoader(LoaderId),
     /// A number that is known only at run time, within unsigned bounds.
     Runtime {
         low: u64,
@@ -43,7 +61,13 @@ pub enum Value {
         section: usize,
         offset: i64,
     },
-    /// The verifier may or may not know it: the loader sets it, paths were merged, or we do not follow it.
+    /// The address of a `__kconfig` extern.
+    Kconfig(LoaderId),
+    /// The address of a callback.
+    Function(FunctionIndex),
+    /// What r0 holds after this site. The verifier lets nothing read it.
+    NoResult(SiteAt),
+    /// The verifier may or may not know it: paths were merged, or we do not follow it.
     Unsure,
 }
 
@@ -93,6 +117,16 @@ impl Value {
         matches!(self, Value::Known(_))
     }
 
+    /// Whether it is a number that the verifier knows exactly.
+    pub fn is_constant(self) -> bool {
+        matches!(self, Value::Known(_) | Value::FromLoader(_))
+    }
+
+    /// The same with no bounds and no id. Paths whose values differ only in those need not be kept apart.
+    pub fn coarsened(self) -> Value {
+        if self.is_runtime() { ANY } else { self }
+    }
+
     pub fn is_runtime(self) -> bool {
         matches!(self, Value::Runtime { .. })
     }
@@ -129,6 +163,7 @@ impl Value {
             Value::Known(number) => Value::Known(number & mask(bytes)),
             Value::Runtime { high, .. } if high <= mask(bytes) => self,
             Value::Runtime { .. } => Value::between(0, mask(bytes)),
+            Value::FromLoader(_) => self,
             _ => Value::Unsure,
         }
     }
@@ -138,6 +173,7 @@ impl Value {
         match self.truncated(bytes) {
             Value::Known(number) => Value::Known(signed(number, bytes) as u64),
             Value::Runtime { .. } => ANY,
+            Value::FromLoader(id) => Value::FromLoader(LoaderId::of((id, bytes))),
             _ => Value::Unsure,
         }
     }
@@ -154,7 +190,8 @@ impl Value {
         let (Some(mine), Some(theirs)) = (self.bounds(), other.bounds()) else {
             return Value::Unsure;
         };
-        let low = if theirs.low < mine.low { 0 } else { mine.low };
+        // A flag or a pointer that is not zero on either path stays so.
+        let low = if theirs.low < mine.low { theirs.low.min(1) } else { mine.low };
         let high = if theirs.high > mine.high { widened(theirs.high) } else { mine.high };
         let id = if self.id() == other.id() { self.id() } else { None };
         Value::between(low, high).with_id(id)

@@ -2,33 +2,31 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
+use std::rc::Rc;
 
-use super::arithmetic;
-use super::branch::{self, Edge};
+use super::choices::Choices;
+use super::held::Held;
+use super::place::SiteAt;
+use super::slice::{self, Interest, Slice};
 use super::state::{CallArguments, State};
-use super::value::{ANY, REGISTER_BYTES, Value};
-use super::worklist::{Paths, Position, Worklist};
-use crate::bpf::insn::{Alu, Atomic, Helper, Insn, R0, R2, R3, Width};
+use super::trail::{Onward, Trail};
+use super::value::{ANY, LoaderId, REGISTER_BYTES, Value};
+use super::worklist::{Partitions, Paths, Position, Worklist};
+use super::{arithmetic, branch};
+use crate::bpf::insn::{Alu, Atomic, Insn, R0, Width};
 use crate::bpf::opcode::{Mode, Operation, Source};
+use crate::bpf::registers;
 use crate::object::bytes::Bytes;
-use crate::object::{Function, FunctionIndex, Link, Object};
+use crate::object::{Function, FunctionIndex, Link, Object, Returns};
 
 /// The kernel's `MAX_CALL_FRAMES`, which is 8 from Linux 5.10 to 6.12, and 16 in 7.3.
-const MOST_CALL_FRAMES: usize = 16;
+pub const MOST_CALL_FRAMES: usize = 16;
 /// The offsets from the frame pointer that count as stack. They cover the largest frame that any kernel allows.
 const STACK_OFFSETS: Range<i64> = -4096..0;
-/// Entering a function means scanning it for jumps, which is charged as one step for this many instructions.
-const INSNS_SCANNED_PER_STEP: usize = 8;
+/// Entering a function means scanning it for jumps and slices, which is charged as one step for this many instructions.
+const INSNS_SCANNED_PER_STEP: usize = 4;
 /// The arguments of a program, and of a global function, which is verified with no regard to its callers.
 const UNKNOWN_ARGUMENTS: CallArguments = [ANY; 5];
-
-/// Where a site is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SiteAt {
-    pub function: FunctionIndex,
-    /// The index of its instruction in that function.
-    pub insn: usize,
-}
 
 /// What a walk takes the read-only data to hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,72 +36,149 @@ pub enum ReadOnlyData {
     SetByLoader,
 }
 
+/// What a site is given in place of a map.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum NotAMap {
+    Number(u64),
+    /// The address of a variable.
+    Variable,
+    /// What a lookup in another map gave.
+    LookedUp,
+}
+
 /// What one path hands to `bpf_tail_call`.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TailCall {
     pub map: Value,
     pub index: Value,
+    pub not_a_map: Option<NotAMap>,
+    pub held: Held,
+    pub choices: Choices,
+}
+
+/// When the kernel calls a callback.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Callback {
+    /// Before the helper returns, as `bpf_loop` does.
+    AtOnce,
+    /// From a timer or a workqueue.
+    Later,
+}
+
+/// What a program does apart from its tail calls, where that decides whether it loads.
+#[derive(Clone, Debug, Default)]
+pub struct Conduct {
+    /// The sites whose result some path reads.
+    pub results_read: BTreeSet<SiteAt>,
+    pub callbacks: BTreeMap<FunctionIndex, Callback>,
+    /// Whether it calls `bpf_override_return`.
+    pub overrides_return: bool,
 }
 
 /// One instruction, with what is needed to run it.
 #[derive(Clone, Copy)]
-struct Step<'a> {
-    function: FunctionIndex,
-    at: usize,
-    insn: &'a Insn,
+pub struct Step<'a> {
+    pub function: FunctionIndex,
+    pub at: usize,
+    pub insn: &'a Insn,
 }
 
-/// The walk through one function, for one set of arguments.
-struct CallFrame {
-    function: FunctionIndex,
+/// How a function is entered.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Entry {
+    pub function: FunctionIndex,
+    pub arguments: CallArguments,
+    /// Whether it is a static function that is called directly, which the verifier checks as a part of its caller.
+    pub is_part_of_caller: bool,
+    pub held: Held,
+    pub choices: Choices,
+}
+
+impl Entry {
+    /// That of a program, a global function or a callback.
+    pub fn on_its_own(function: FunctionIndex, choices: Choices) -> Entry {
+        Entry { function, arguments: UNKNOWN_ARGUMENTS, is_part_of_caller: false, held: Held::default(), choices }
+    }
+}
+
+/// The walk through one function, for one entry.
+pub struct CallFrame {
+    pub function: FunctionIndex,
     /// The number of callers above it.
-    depth: usize,
+    pub depth: usize,
+    is_part_of_caller: bool,
     jump_targets: HashSet<usize>,
+    slices: Vec<Slice>,
     worklist: Worklist,
-    /// The join of what its paths have returned so far.
-    returned: Option<Value>,
+    /// What its paths have returned so far.
+    returned: Partitions,
+}
+
+impl CallFrame {
+    pub fn go_on_at(&mut self, at: usize, state: State) {
+        if let Some(slice) = self.slices.get(at) {
+            self.worklist.push(at, state, *slice);
+        }
+    }
+
+    pub fn leave(&mut self, state: &State, result: Value) {
+        self.returned.add(state.returning(result), Slice::of([R0]), true);
+    }
+}
+
+/// Gives the longest way on from a tail call, if it leads anywhere.
+pub type HopCounter<'a> = &'a dyn Fn(&TailCall) -> Option<Onward>;
+
+/// What a walk is to do.
+#[derive(Clone, Copy)]
+pub struct Plan<'a> {
+    pub object: &'a Object,
+    /// The functions that have a site, or call one that has.
+    pub leading_to_sites: &'a BTreeSet<FunctionIndex>,
+    pub paths: Paths,
+    pub read_only_data: ReadOnlyData,
+    /// Only a walk that has this keeps trails.
+    pub hop_counter: Option<HopCounter<'a>>,
 }
 
 pub struct Walk<'a> {
-    object: &'a Object,
-    pub paths: Paths,
-    read_only_data: ReadOnlyData,
+    pub plan: Plan<'a>,
+    pub object: &'a Object,
     pub steps_left: usize,
     /// Whether some path was not followed to its end.
     pub incomplete: bool,
     /// The maps and indexes seen at each site.
     pub tail_calls: BTreeMap<SiteAt, BTreeSet<TailCall>>,
+    pub conduct: Conduct,
     /// The deepest use of each function's stack.
     pub stack_bytes: BTreeMap<FunctionIndex, u32>,
-    /// What each function has returned for each set of arguments, so that it is walked only once with them.
-    returns: HashMap<(FunctionIndex, CallArguments), Option<Value>>,
+    pub longest_trail: Trail,
+    /// What each entry has returned, so that it is walked only once.
+    returns: HashMap<Entry, Rc<[State]>>,
 }
 
 impl<'a> Walk<'a> {
     /// Walks a program and the functions that it calls, for at most `steps` instructions.
-    pub fn through(
-        object: &'a Object,
-        program: FunctionIndex,
-        paths: Paths,
-        read_only_data: ReadOnlyData,
-        steps: usize,
-    ) -> Walk<'a> {
+    pub fn through(plan: Plan<'a>, program: FunctionIndex, steps: usize) -> Walk<'a> {
         let mut walk = Walk {
-            object,
-            paths,
-            read_only_data,
+            plan,
+            object: plan.object,
             steps_left: steps,
             incomplete: false,
             tail_calls: BTreeMap::new(),
+            conduct: Conduct::default(),
             stack_bytes: BTreeMap::new(),
+            longest_trail: Trail::default(),
             returns: HashMap::new(),
         };
-        walk.function(program, UNKNOWN_ARGUMENTS, 0);
+        for returned in walk.function(Entry::on_its_own(program, Choices::default()), 0).iter() {
+            walk.longest_trail.join(&returned.trail);
+        }
         walk
     }
 
     /// Takes `steps` from the budget, and says whether any of it is left.
-    fn spend(&mut self, steps: usize) -> bool {
+    pub fn spend(&mut self, steps: usize) -> bool {
         if self.steps_left <= steps {
             self.steps_left = 0;
             self.incomplete = true;
@@ -113,72 +188,98 @@ impl<'a> Walk<'a> {
         true
     }
 
-    /// Gives what the function returns; none if it never does.
-    fn function(&mut self, function: FunctionIndex, arguments: CallArguments, depth: usize) -> Option<Value> {
-        if let Some(known) = self.returns.get(&(function, arguments)) {
-            return *known;
+    /// Gives the states in which the function returns. Their trails start at its entry.
+    pub fn function(&mut self, entry: Entry, depth: usize) -> Rc<[State]> {
+        if let Some(known) = self.returns.get(&entry) {
+            return known.clone();
         }
-        let insns = &self.object.function(function).insns;
-        if depth >= MOST_CALL_FRAMES || !self.spend(insns.len() / INSNS_SCANNED_PER_STEP) {
+        let function = self.object.function(entry.function);
+        let mut start = State::with_arguments(entry.arguments);
+        start.held = entry.held.clone();
+        start.choices = entry.choices.clone();
+        if depth >= MOST_CALL_FRAMES || !self.spend(function.insns.len() / INSNS_SCANNED_PER_STEP) {
             self.incomplete = true;
-            return Some(Value::Unsure);
+            return Rc::new([State::with_arguments(UNKNOWN_ARGUMENTS).returning(Value::Unsure)]);
         }
-        let jump_targets = insns.iter().enumerate().filter_map(|(at, insn)| insn.jump_target(at)).collect();
-        let mut frame =
-            CallFrame { function, depth, jump_targets, worklist: Worklist::new(self.paths), returned: None };
-        frame.worklist.push(0, State::with_arguments(arguments));
+        let interest = Interest {
+            leads_to_site: &|callee| self.plan.leading_to_sites.contains(&callee),
+            counts_rounds: self.plan.hop_counter.is_some(),
+        };
+        let mut frame = CallFrame {
+            function: entry.function,
+            depth,
+            is_part_of_caller: entry.is_part_of_caller,
+            jump_targets: function.insns.iter().enumerate().filter_map(|(at, insn)| insn.jump_target(at)).collect(),
+            slices: slice::slices(function, interest),
+            worklist: Worklist::new(self.plan.paths),
+            returned: Partitions::default(),
+        };
+        frame.go_on_at(0, start);
         while let Some(position) = frame.worklist.pop() {
             if frame.worklist.is_overfull() {
                 self.incomplete = true;
                 break;
             }
+            if position.state.trail.is_endless() {
+                self.longest_trail.clone_from(&position.state.trail);
+            }
+            if self.longest_trail.is_endless() {
+                break;
+            }
             self.straight_run(&mut frame, position);
         }
-        let returned = frame.returned.map(Value::in_another_function);
-        self.returns.insert((function, arguments), returned);
+        let returned: Rc<[State]> = frame.returned.states.into();
+        self.returns.insert(entry, returned.clone());
         returned
     }
 
     /// Follows one path until it ends, jumps away, or reaches a place that other paths reach too. Every way on
     /// from there goes into the worklist.
     fn straight_run(&mut self, frame: &mut CallFrame, Position { mut at, mut state }: Position) {
-        let insns = self.object.function(frame.function).insns.as_slice();
-        while at < insns.len() && !frame.worklist.is_overfull() && self.spend(1) {
-            let insn = &insns[at];
+        let function = self.object.function(frame.function);
+        while at < function.insns.len() && !frame.worklist.is_overfull() && self.spend(1) {
+            let insn = &function.insns[at];
             let step = Step { function: frame.function, at, insn };
+            if let Value::NoResult(site) = state.get(R0)
+                && reads_result(frame, function, insn)
+            {
+                self.conduct.results_read.insert(site);
+                state.set(R0, ANY);
+            }
             let mut next = at + 1;
             match insn.operation() {
-                Operation::Exit => {
-                    let result = state.get(R0);
-                    frame.returned = Some(frame.returned.map_or(result, |earlier| earlier.join(result)));
-                    return;
-                }
+                Operation::Exit => return frame.leave(&state, state.get(R0)),
                 Operation::IndirectJump => {
                     self.incomplete = true;
                     return;
                 }
                 Operation::Jump | Operation::LongJump => {
                     if let Some(target) = insn.jump_target(at) {
-                        frame.worklist.push(target, state);
+                        frame.go_on_at(target, state);
                     }
                     return;
                 }
-                Operation::JumpIf(comparison) => {
+                Operation::JumpIf(test) => {
                     // Only a damaged jump has no target, and it is passed over.
                     if let Some(target) = insn.jump_target(at) {
-                        if let Some(taken) = branch::follow(&state, insn, comparison, Edge::Taken) {
-                            frame.worklist.push(target, taken);
+                        let [taken, not_taken] = branch::follow(&state, frame.function, insn, test);
+                        if let Some(taken) = taken {
+                            frame.go_on_at(target, taken);
                         }
-                        let Some(not_taken) = branch::follow(&state, insn, comparison, Edge::NotTaken) else { return };
+                        let Some(not_taken) = not_taken else { return };
                         state = not_taken;
                     }
                 }
-                Operation::Call => {
-                    let Some(result) = self.call(step, &mut state, frame.depth) else { return };
-                    state.return_from_call(result);
-                }
+                Operation::Call if insn.is_tail_call() => self.tail_call(step, frame, &mut state),
+                Operation::Call => match function.links.get(&at) {
+                    Some(&Link::Function(callee)) => return self.call_function(step, frame, state, callee),
+                    _ => self.call_kernel(step, frame, &mut state),
+                },
                 Operation::LoadImm64 => {
-                    state.set(insn.dst, imm64(self.object.function(frame.function), at));
+                    state.set(insn.dst, self.imm64(step));
+                    if function.links.get(&at) == Some(&Link::Variable) {
+                        state.give_id(insn.dst, at);
+                    }
                     next += 1;
                 }
                 // The kernel turns a packet load into a call.
@@ -189,15 +290,14 @@ impl<'a> Walk<'a> {
             }
             at = next;
             if frame.jump_targets.contains(&at) {
-                frame.worklist.push(at, state);
-                return;
+                return frame.go_on_at(at, state);
             }
         }
     }
 
     /// The offset from the frame pointer of an access at `pointer + off`, if that is on the stack. It also counts
     /// the access towards the depth of the function's stack.
-    fn stack_access(&mut self, function: FunctionIndex, pointer: Value, off: i16) -> Option<i64> {
+    pub fn stack_access(&mut self, function: FunctionIndex, pointer: Value, off: i16) -> Option<i64> {
         let Value::Stack(base) = pointer else { return None };
         let offset = base.checked_add(off.into())?;
         if !STACK_OFFSETS.contains(&offset) {
@@ -208,37 +308,32 @@ impl<'a> Walk<'a> {
         Some(offset)
     }
 
-    /// Gives what the call returns; none if it never does.
-    fn call(&mut self, Step { function, at, insn }: Step, state: &mut State, depth: usize) -> Option<Value> {
-        if insn.is_tail_call() {
-            let tail_call = TailCall { map: state.get(R2).with_id(None), index: state.get(R3).with_id(None) };
-            self.tail_calls.entry(SiteAt { function, insn: at }).or_default().insert(tail_call);
-            return Some(ANY);
-        }
-        let arguments = state.arguments();
-        for argument in arguments {
-            let Some(offset) = self.stack_access(function, argument, 0) else { continue };
-            if insn.helper().is_some_and(Helper::fills_buffer) {
-                state.forget(offset);
-            }
-            state.doubt_constants_from(offset);
-        }
-        let Some(&Link::Function(callee)) = self.object.function(function).links.get(&at) else {
-            return Some(ANY);
-        };
-        if self.object.function(callee).global {
-            // The verifier checks a global function on its own (Linux 5.6, 51c39bb1d5d1), so nothing that is known
-            // goes in or comes out.
-            self.function(callee, UNKNOWN_ARGUMENTS, depth + 1)?;
-            Some(ANY)
-        } else {
-            self.function(callee, arguments.map(Value::in_another_function), depth + 1)
+    /// An instruction's immediate, which the loader may rewrite.
+    fn immediate(&self, Step { function, at, insn }: Step) -> Value {
+        match self.object.function(function).links.get(&at) {
+            None => Value::immediate(insn.imm),
+            Some(Link::Core) => Value::FromLoader(LoaderId::of((function, at))),
+            Some(_) => Value::Unsure,
         }
     }
 
-    /// An instruction's immediate, which is unsure if the loader will rewrite it.
-    fn immediate(&self, Step { function, at, insn }: Step) -> Value {
-        if self.object.function(function).links.contains_key(&at) { Value::Unsure } else { Value::immediate(insn.imm) }
+    /// What an `ld_imm64` loads.
+    fn imm64(&self, step: Step) -> Value {
+        let function = self.object.function(step.function);
+        match function.links.get(&step.at) {
+            Some(&Link::Map(map)) => Value::Map(map),
+            Some(&Link::ReadOnly { section, offset }) => Value::ReadOnly { section, offset },
+            Some(&Link::Function(callback)) => Value::Function(callback),
+            Some(&Link::Kconfig { symbol }) => Value::Kconfig(LoaderId::of((function.file.0, symbol))),
+            Some(Link::Variable) => ANY,
+            Some(Link::Core | Link::Loader) => self.immediate(step),
+            None => match function.insns.get(step.at + 1) {
+                Some(second_slot) if step.insn.src == R0 => {
+                    Value::Known(u64::from(second_slot.imm as u32) << 32 | u64::from(step.insn.imm as u32))
+                }
+                _ => Value::Unsure,
+            },
+        }
     }
 
     fn load(&mut self, Step { function, insn, .. }: Step, state: &mut State, mode: Mode, width: Width) {
@@ -251,7 +346,8 @@ impl<'a> Walk<'a> {
                 Value::ReadOnly { section, offset } => {
                     self.read_only_value(section, offset.wrapping_add(insn.off.into()), bytes)
                 }
-                Value::Unsure => Value::Unsure,
+                Value::Kconfig(variable) => Value::FromLoader(LoaderId::of((variable, insn.off, bytes))),
+                Value::Unsure | Value::FromLoader(_) => Value::Unsure,
                 _ => ANY.truncated(bytes),
             }
         };
@@ -259,8 +355,8 @@ impl<'a> Walk<'a> {
     }
 
     fn read_only_value(&self, section: usize, offset: i64, bytes: u64) -> Value {
-        if self.read_only_data == ReadOnlyData::SetByLoader {
-            return Value::Unsure;
+        if self.plan.read_only_data == ReadOnlyData::SetByLoader {
+            return Value::FromLoader(LoaderId::of((section, offset, bytes)));
         }
         let Some(data) = self.object.read_only_data.get(&section) else { return Value::Unsure };
         let data = Bytes { data, big_endian: self.object.big_endian };
@@ -307,18 +403,10 @@ impl<'a> Walk<'a> {
     }
 }
 
-/// What the `ld_imm64` at index `at` loads.
-fn imm64(function: &Function, at: usize) -> Value {
-    match function.links.get(&at) {
-        Some(&Link::Map(map)) => Value::Map(map),
-        Some(&Link::ReadOnly { section, offset }) => Value::ReadOnly { section, offset },
-        Some(Link::Variable | Link::Function(_)) => ANY,
-        Some(Link::Loader) => Value::Unsure,
-        None => {
-            let Some(second_slot) = function.insns.get(at + 1) else { return Value::Unsure };
-            let low_half = u64::from(function.insns[at].imm as u32);
-            let high_half = u64::from(second_slot.imm as u32);
-            Value::Known(high_half << 32 | low_half)
-        }
+/// Whether the verifier wants a value in r0 for this instruction. A static function may hand on the lack of one.
+fn reads_result(frame: &CallFrame, function: &Function, insn: &Insn) -> bool {
+    match insn.operation() {
+        Operation::Exit => !frame.is_part_of_caller && (frame.depth == 0 || function.returns != Some(Returns::Nothing)),
+        _ => registers::operands(insn).contains(&R0),
     }
 }

@@ -35,9 +35,7 @@ pub fn keep_metrics(results: &mut [ResultFile], metrics: &[String]) -> Result<()
         if !present.contains(&metric.as_str())
             && let Some(nearest) = nearest(metric, present.iter().copied())
         {
-            bail!(
-                "no result has the metric {metric:?}; the nearest is {nearest}, or leave --metric out to see them all"
-            );
+            bail!("no result has the metric {metric:?} (did you mean {nearest}?); leave --metric out to see them all");
         }
     }
     for result in results {

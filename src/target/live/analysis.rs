@@ -6,6 +6,7 @@ use std::ops::Range;
 use anyhow::Result;
 
 use super::chain::{Chain, ProgArray};
+use super::extensions::Extension;
 use super::functions;
 use crate::inspect::analysis::Analysis;
 use crate::inspect::sites::{Cause, Site};
@@ -13,7 +14,7 @@ use crate::jit::{self, Code};
 use crate::kernel::host;
 use crate::model::{Arch, Form, MapId, ProgramId};
 use crate::object::flow::Index;
-use crate::object::{FunctionIndex, MapDefinition, MapDefinitionIndex, Object, Origin, SlotContent};
+use crate::object::{FunctionIndex, Link, MapDefinition, MapDefinitionIndex, Object, Origin, Replaced, SlotContent};
 
 pub struct LiveAnalysis {
     pub analysis: Analysis,
@@ -39,7 +40,7 @@ type Images = BTreeMap<ProgramId, Image>;
 /// Analyses the chain, with each site's form and target taken from the JIT image.
 pub fn analyse(chain: &Chain) -> Result<LiveAnalysis> {
     let (object, images) = read_object(chain)?;
-    let mut analysis = Analysis::of(object, Arch::host());
+    let mut analysis = Analysis::of(object, Arch::host(), None);
     let mut all_forms_read = true;
     for image in images.values() {
         let sites: Vec<&mut Site> =
@@ -89,7 +90,24 @@ fn read_object(chain: &Chain) -> Result<(Object, Images)> {
     for (id, array) in &chain.arrays {
         object.maps.push(map_definition(*id, array, &images));
     }
+    for extension in &chain.extensions {
+        link_extension(&mut object, &images, extension);
+    }
     Ok((object, images))
+}
+
+/// Has the calls of a replaced function lead to its extension, unless either has gone.
+fn link_extension(object: &mut Object, images: &Images, extension: &Extension) -> Option<()> {
+    let (target, name) = (images.get(&extension.target)?.functions.clone(), extension.function()?);
+    let stand_in = images.get(&extension.program)?.functions.start;
+    let function = (target.start.0..target.end.0).map(FunctionIndex).find(|at| object.function(*at).name == name)?;
+    for caller in &mut object.functions[target.start.0..target.end.0] {
+        for link in caller.links.values_mut().filter(|link| **link == Link::Function(function)) {
+            *link = Link::Function(stand_in);
+        }
+    }
+    object.functions[stand_in.0].replaces = Some(Replaced { program: target.start, function });
+    Some(())
 }
 
 fn map_definition(id: MapId, array: &ProgArray, images: &Images) -> MapDefinition {

@@ -7,13 +7,14 @@ use anyhow::{Result, ensure};
 
 use super::extensions::Extension;
 use super::functions::full_name;
-use super::selector::open_error;
+use super::selector::{Selector, open_error, users_of};
 use crate::bpf::map::MapShape;
 use crate::kernel::map::Map;
 use crate::kernel::program::Program;
 use crate::kernel::{attachments, privilege};
 use crate::model::{MapId, ProgramId, Slot};
 use crate::object::MOST_FUNCTIONS;
+use crate::util::text::distinct;
 
 /// Each slot takes a system call to read, so this limit bounds the time for an array.
 const MOST_SLOTS: u32 = 1 << 20;
@@ -67,6 +68,20 @@ impl Chain {
         privilege::raise_limits()?;
         let entry = Member { id: entry.info()?.id, program: entry };
         let mut chain = Chain { programs: vec![entry], arrays: BTreeMap::new(), extensions: BTreeSet::new() };
+        chain.refresh()?;
+        Ok(chain)
+    }
+
+    /// The chain of a program, or else all that use a pinned array or are in it. That may be none, and has no one entry.
+    pub fn selected(selector: &Selector) -> Result<Chain> {
+        let Some(map) = selector.pinned_array() else { return Chain::of(selector.open()?) };
+        privilege::raise_limits()?;
+        let arrays = BTreeMap::from_iter(ProgArray::read(map.id)?.map(|array| (map.id, array)));
+        let in_slots = arrays.values().flat_map(|array| array.slots.values().copied());
+        let ids = distinct(users_of(&map)?.into_iter().chain(in_slots));
+        let programs =
+            ids.into_iter().filter_map(|id| Some(Member { id, program: Program::by_id(id).ok()? })).collect();
+        let mut chain = Chain { programs, arrays, extensions: BTreeSet::new() };
         chain.refresh()?;
         Ok(chain)
     }

@@ -10,7 +10,7 @@ use crate::kernel::program::Program;
 use crate::model::MapId;
 use crate::object::btf::FunctionType;
 use crate::object::{Function, FunctionIndex, Link, MapDefinitionIndex};
-use crate::target::described::{Described, call_target, function_starts};
+use crate::target::described::{Described, Functions};
 
 /// The kernel keeps only 15 bytes of a name, and BTF has it whole.
 pub fn full_name(program: &Program) -> Result<String> {
@@ -60,16 +60,17 @@ pub fn read(
     );
     let debug_info = program.debug_info()?;
     let described = debug_info.as_ref().and_then(Described::parse);
-    let starts = function_starts(&insns, debug_info.as_ref());
+    let Functions { starts, callees } = Functions::of(&insns, debug_info.as_ref());
     let link = |at: usize, insn: &Insn| match insn.pseudo()? {
         Pseudo::MapFd => Some(arrays.get(&MapId(insn.imm as u32)).map_or(Link::Variable, |array| Link::Map(*array))),
         // The map may be frozen, and then the verifier knew its contents. The JIT image will tell.
         Pseudo::MapValue => Some(Link::Loader),
-        Pseudo::Call => {
-            let nth = starts.binary_search(&call_target(at, insn)?).ok()?;
+        Pseudo::Call => Some(Link::Function(FunctionIndex(first.0 + callees.get(&at)?))),
+        // The JIT leaves a callback's place in the second slot.
+        Pseudo::Func => {
+            let nth = usize::try_from(insns.get(at + 1)?.imm).ok().filter(|nth| (1..starts.len()).contains(nth))?;
             Some(Link::Function(FunctionIndex(first.0 + nth)))
         }
-        Pseudo::Func => None,
     };
 
     let mut functions = Vec::new();
@@ -77,10 +78,12 @@ pub fn read(
         let end = starts.get(nth + 1).copied().unwrap_or(insns.len());
         let mut function =
             Function { name: format!("function{nth}"), insns: insns[start..end].to_vec(), ..Function::default() };
-        if let Some(FunctionType { name, global }) = described.as_ref().and_then(|described| described.function(start))
+        if let Some(FunctionType { name, global, returns }) =
+            described.as_ref().and_then(|described| described.function(start))
         {
             function.name = name;
             function.global = global;
+            function.returns = Some(returns);
         }
         for (at, insn) in function.insns.iter().enumerate() {
             if let Some(link) = link(start + at, insn) {
@@ -88,7 +91,7 @@ pub fn read(
             }
             if insn.is_tail_call()
                 && let Some(described) = &described
-                && let Some(source) = described.last_source(start..=start + at)
+                && let Some(source) = described.nearest_line(start..end, start + at)
             {
                 function.sources.insert(at, source);
             }

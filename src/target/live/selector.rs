@@ -10,9 +10,11 @@ use anyhow::{Error, Result, anyhow, bail};
 use nix::sys::statfs::{BPF_FS_MAGIC, statfs};
 
 use super::functions::full_name;
+use crate::kernel::map::Map;
 use crate::kernel::privilege;
 use crate::kernel::program::Program;
-use crate::model::ProgramId;
+use crate::model::{ProgramId, Slot};
+use crate::util::text::{did_you_mean, some_names};
 
 #[derive(Clone, Debug)]
 pub enum Selector {
@@ -50,10 +52,44 @@ impl Selector {
             Selector::Id(id) => {
                 Program::by_id(*id).map_err(|error| open_error(error, &format!("there is no program with id {id}")))
             }
-            Selector::Pinned(path) => open_pinned(path),
+            Selector::Pinned(path) => {
+                self.pinned_array().map_or_else(|| open_pinned(path), |array| open_only_user(&array))
+            }
             Selector::Name(name) => open_named(name),
         }
     }
+
+    /// The program array that it names, if it names one.
+    pub(super) fn pinned_array(&self) -> Option<Map> {
+        let Selector::Pinned(path) = self else { return None };
+        Map::pinned_to_read(path).ok().filter(|map| map.shape.is_prog_array())
+    }
+}
+
+/// The programs that call through an array.
+pub(super) fn users_of(array: &Map) -> Result<Vec<ProgramId>> {
+    let mut ids = Program::ids().map_err(|error| open_error(error, "cannot list programs"))?;
+    // A program may have gone since it was listed.
+    ids.retain(|id| {
+        Program::by_id(*id).and_then(|program| program.map_ids()).is_ok_and(|maps| maps.contains(&array.id))
+    });
+    Ok(ids)
+}
+
+/// The one program that uses an array and is not in it.
+fn open_only_user(array: &Map) -> Result<Program> {
+    let mut entries = users_of(array)?;
+    for slot in (0..array.shape.max_entries).map(Slot) {
+        if let Some(in_slot) = array.slot(slot)? {
+            entries.retain(|id| *id != in_slot);
+        }
+    }
+    if let [only] = entries[..] {
+        return Selector::Id(only).open();
+    }
+    let ids: Vec<String> = entries.iter().map(ProgramId::to_string).collect();
+    let ids = some_names(ids.iter().map(String::as_str));
+    bail!("{} is a program array, and no one program enters it; choose one with --id. Those that do: {ids}", array.name)
 }
 
 /// Explains why a program or a map could not be opened. `failure` says what went wrong, unless privileges did.
@@ -72,12 +108,14 @@ fn open_pinned(path: &Path) -> Result<Program> {
             path.display()
         );
     }
-    Program::pinned(path).map_err(|error| open_error(error, &format!("no program is pinned at {}", path.display())))
+    Program::pinned(path)
+        .map_err(|error| open_error(error, &format!("no program or program array is pinned at {}", path.display())))
 }
 
 fn open_named(name: &str) -> Result<Program> {
     let mut ids = Vec::new();
     let mut found = None;
+    let mut others = Vec::new();
     for id in Program::ids().map_err(|error| open_error(error, "cannot list programs"))? {
         // A program may have gone since it was listed.
         let Ok(program) = Program::by_id(id) else { continue };
@@ -85,10 +123,17 @@ fn open_named(name: &str) -> Result<Program> {
         if short_name == name || (name.starts_with(&short_name) && full_name(&program)? == name) {
             ids.push(id.to_string());
             found = Some(program);
+        } else {
+            others.push(id);
         }
     }
     match found {
-        None => bail!("no running program is named {name:?}; `bpftool prog` lists them"),
+        None => {
+            let names: Vec<String> =
+                others.into_iter().filter_map(|id| full_name(&Program::by_id(id).ok()?).ok()).collect();
+            let hint = did_you_mean(name, names.iter().map(String::as_str));
+            bail!("no running program is named {name:?}{hint}; `bpftool prog` lists them")
+        }
         Some(_) if ids.len() > 1 => {
             bail!(
                 "several programs are named {name:?}; choose one with --id, or give --maps-from its id: {}",

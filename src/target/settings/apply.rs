@@ -1,5 +1,7 @@
 //! Holding a request against its objects. Nothing is loaded.
 
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,6 +12,9 @@ use super::pairing::Pairing;
 use super::request::{Given, Request};
 use super::running::RunningState;
 use super::{globals, slots};
+use crate::inspect::compatibility::Judge;
+use crate::inspect::finding::Finding;
+use crate::kernel::btf;
 use crate::model::WarningCode;
 use crate::object::Object;
 use crate::object::join::{self, ObjectFile};
@@ -144,8 +149,24 @@ pub fn setup_of(request: &Request, running: Option<&RunningState>) -> Result<Set
         setup.warnings.extend(left_out(&state.name, pairing.left_out));
     }
     own_fills.into_iter().try_for_each(|fill| setup.add_fill(fill))?;
+    check_can_share_arrays(&setup, request)?;
     check_can_load(&setup)?;
     Ok(setup)
+}
+
+/// The loader gives all programs the entry's type and hook. A chain that loads only so is not the user's.
+fn check_can_share_arrays(setup: &Setup, request: &Request) -> Result<()> {
+    let prototypes = LazyCell::new(btf::kernel_prototypes);
+    let prototypes = &|name: &str| BTreeMap::get(&prototypes, name).copied();
+    let findings =
+        Judge { analysis: &setup.analysis, overrides: request.overrides(), prototypes }.findings(&setup.programs);
+    let Some(Finding { code, message, remedy, .. }) = findings.first() else { return Ok(()) };
+    let otherwise = if request.prog_type.is_none() {
+        "; if your loader sets one type for all, say which with --prog-type"
+    } else {
+        ""
+    };
+    bail!("{code}: {message}. Remedy: {remedy}{otherwise}")
 }
 
 /// Refuses what no kernel would take, where libbpf's own error would not name the cause.

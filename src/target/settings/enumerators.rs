@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::object::elf;
 use crate::object::join::ObjectFile;
-use crate::util::text::nearest;
+use crate::util::text::did_you_mean;
 
 /// DWARF is slow to read, so that waits until a name is asked for.
 pub struct Enumerators<'a> {
@@ -36,12 +36,11 @@ impl<'a> Enumerators<'a> {
     /// `expected` says what else the text could have been.
     pub fn value(&self, name: &str, expected: &str) -> Result<i128> {
         let is_name = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
-        let nearest = || nearest(name, self.all().keys().map(String::as_str)).filter(|_| is_name);
         match self.all().get(name) {
             Some(Some(value)) => Ok(*value),
             Some(None) => anyhow::bail!("the objects give {name} different values; write the number"),
             None => {
-                let hint = nearest().map(|nearest| format!(" (the nearest is {nearest})")).unwrap_or_default();
+                let hint = did_you_mean(name, self.all().keys().map(String::as_str).filter(|_| is_name));
                 anyhow::bail!("{name:?} is not {expected}, or the name of an enumerator{hint}")
             }
         }

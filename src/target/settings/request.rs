@@ -7,6 +7,7 @@ use anyhow::{Context, Error, Result};
 
 use super::value::{Place, Placed, Value, Written};
 use crate::bpf::prog_type::BpfProgType;
+use crate::inspect::compatibility::Overrides;
 use crate::model::MapState;
 
 /// What a user says goes in a slot: `MAP:INDEX=PROGRAM`. A `*` in both the index and the program makes a pattern.
@@ -113,6 +114,11 @@ pub struct Request {
 }
 
 impl Request {
+    /// What it says of all programs, whatever their sections say.
+    pub fn overrides(&self) -> Overrides {
+        Overrides { types: self.prog_type.is_some(), hooks: self.attach_to.is_some() }
+    }
+
     /// Adds `later` to this request. Where they disagree, `later` holds.
     pub fn with(self, later: &Request) -> Request {
         let later = later.clone();

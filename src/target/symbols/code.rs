@@ -10,7 +10,7 @@ use crate::jit::{self, CallCode, Landmarks};
 use crate::kernel::program::Program;
 use crate::model::{Arch, Form, MapId};
 use crate::object::Source;
-use crate::target::described::{Described, function_starts};
+use crate::target::described::{Described, Functions};
 
 /// A record of BTF's, which holds until the next one.
 pub(super) struct LineRecord {
@@ -103,7 +103,7 @@ impl ProgramCode {
         let insns = program.translated()?;
         let debug_info = program.debug_info()?;
         let described = debug_info.as_ref().and_then(Described::parse);
-        let starts = function_starts(&insns, debug_info.as_ref());
+        let starts = Functions::of(&insns, debug_info.as_ref()).starts;
         let calls = xlated::calls(&insns, &starts);
         let mut functions = Vec::new();
         for (nth, code) in program.code()?.unwrap_or_default().iter().enumerate() {

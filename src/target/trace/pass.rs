@@ -217,8 +217,11 @@ impl<'a> TracingPass<'a> {
         for (at, &insn) in code.insns.iter().enumerate() {
             let mut line = lines.range(..=at).next_back().and_then(|(_, line)| line.clone());
             // For a site in a header's wrapper, that is the line that calls the wrapper.
-            if let Some(source) =
-                main.sources.get(&at).filter(|source| line.as_ref().is_none_or(|line| line.source != **source))
+            if let Some(source) = main
+                .sources
+                .get(&at)
+                .map(|nearest| &nearest.source)
+                .filter(|source| line.as_ref().is_none_or(|line| line.source != **source))
             {
                 line = Some(Line { source: source.clone(), text: String::new() });
             }

@@ -1,0 +1,77 @@
+//! Putting all rules to a chain.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::analysis::Analysis;
+use super::compatibility::{Judge, Overrides, Prototypes};
+use super::costs::Costs;
+use super::denial::Denial;
+use super::description::Description;
+use super::finding::{self, Finding};
+use super::known::KnownFindings;
+use super::routes::{Gap, LongestPath};
+use super::{advice, refusals, slots};
+use crate::object::FunctionIndex;
+
+/// What a user asks of `inspect`, and what it is to go by.
+#[derive(Default)]
+pub struct Inspection<'a> {
+    /// With one, only the chain that it leads to is described.
+    pub entry: Option<FunctionIndex>,
+    pub overrides: Overrides,
+    pub prototypes: Option<Prototypes<'a>>,
+    pub costs: Costs,
+    pub known: KnownFindings,
+    pub denials: Vec<Denial>,
+}
+
+impl Inspection<'_> {
+    pub fn describe(&self, analysis: &Analysis) -> Result<Description> {
+        let (object, graph) = (&analysis.object, &analysis.graph);
+        let starts: Vec<FunctionIndex> = match self.entry {
+            Some(entry) => vec![entry],
+            None => graph.roots.iter().copied().chain(object.programs()).collect(),
+        };
+        let (programs, functions): (BTreeSet<_>, BTreeSet<_>) = match self.entry {
+            Some(entry) => {
+                let functions: BTreeSet<_> =
+                    graph.reachable(entry).into_iter().flat_map(|at| object.with_callees(at)).collect();
+                (functions.iter().copied().filter(|at| object.function(*at).is_program).collect(), functions)
+            }
+            None => (object.programs().collect(), object.function_indexes().collect()),
+        };
+        self.denials.iter().try_for_each(|denial| denial.check(analysis, &functions))?;
+
+        let (path, mut findings) = LongestPath::with_findings(analysis, &starts);
+        findings.extend(self.findings(analysis, &path));
+        finding::rank(&mut findings);
+        if self.entry.is_some() {
+            findings.retain(|finding| finding.concerns.iter().any(|function| programs.contains(function)));
+        }
+        self.known.mark(&mut findings);
+        for finding in findings.iter_mut().filter(|finding| !finding.known) {
+            finding.denied = self.denials.iter().any(|denial| denial.covers(finding, object));
+        }
+        Ok(Description::new(analysis, self.entry, &programs, &path, findings))
+    }
+
+    fn findings(&self, analysis: &Analysis, path: &LongestPath) -> Vec<Finding> {
+        // Where the graph ends at a site, that site is one more hop.
+        let length = path.hops() + usize::from(path.gap == Some(Gap::UnknownTargets));
+        let prices = self.costs.at_length(length.max(1) as u64);
+        let judge = Judge { analysis, overrides: self.overrides, prototypes: self.prototypes.unwrap_or(&|_| None) };
+        let mut findings = [
+            judge.findings(&analysis.object.programs().collect()),
+            refusals::findings(analysis),
+            slots::findings(analysis),
+            advice::findings(analysis, &prices),
+        ]
+        .concat();
+        findings.retain(|finding| {
+            finding.refused_by.is_none_or(|kernels| kernels.include_any_from(analysis.oldest_kernel))
+        });
+        findings
+    }
+}
