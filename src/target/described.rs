@@ -109,7 +109,8 @@ mod tests {
         let functions = [0, 3, 5].map(|insn_off| bpf_func_info { insn_off, type_id: 0 }).to_vec();
         let described = DebugInfo { btf: Vec::new(), functions, lines: Vec::new(), line_addresses: Vec::new() };
         // Each gives `off` and `imm` from the distance and the place. The last two need BTF.
-        let layouts: [fn(i32, i32) -> (i32, i32); 5] =
+        type Layout = fn(i32, i32) -> (i32, i32);
+        let layouts: [Layout; 5] =
             [|far, nth| (far, nth), |far, nth| (nth, far), |far, _| (far, 0), |_, nth| (0, nth), |_, nth| (nth, 0)];
         for (nth, layout) in layouts.into_iter().enumerate() {
             let call =
