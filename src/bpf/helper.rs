@@ -17,6 +17,10 @@ pub enum Helper {
     TailCall = bpf::BPF_FUNC_tail_call,
     CloneRedirect = bpf::BPF_FUNC_clone_redirect,
     GetCurrentPidTgid = bpf::BPF_FUNC_get_current_pid_tgid,
+    TracePrintk = bpf::BPF_FUNC_trace_printk,
+    SkbStoreBytes = bpf::BPF_FUNC_skb_store_bytes,
+    PerfEventOutput = bpf::BPF_FUNC_perf_event_output,
+    RingbufOutput = bpf::BPF_FUNC_ringbuf_output,
     SkbLoadBytes = bpf::BPF_FUNC_skb_load_bytes,
     GetHashRecalc = bpf::BPF_FUNC_get_hash_recalc,
     GetCurrentTask = bpf::BPF_FUNC_get_current_task,
@@ -39,6 +43,20 @@ pub enum Helper {
 }
 
 impl Helper {
+    /// Whether it is one of the common helpers that leave the memory that they are given as it is.
+    pub fn only_reads(self) -> bool {
+        matches!(
+            self,
+            Helper::MapLookupElem
+                | Helper::MapUpdateElem
+                | Helper::MapDeleteElem
+                | Helper::TracePrintk
+                | Helper::SkbStoreBytes
+                | Helper::PerfEventOutput
+                | Helper::RingbufOutput
+        )
+    }
+
     /// Whether it is in the `probe_read` or the `load_bytes` family, which overwrite the buffer that they are given.
     pub fn fills_buffer(self) -> bool {
         matches!(

@@ -22,7 +22,7 @@ use crate::results::ResultFile;
 use crate::results::file::to_json;
 use crate::util::files::{self, Destination};
 use crate::util::monitor::Monitor;
-use crate::util::text::{distinct, shell_line};
+use crate::util::text::{did_you_mean, distinct, shell_line};
 
 /// Each has about ten chains, and all are timed in one run.
 const MOST_KERNELS: usize = 16;
@@ -31,7 +31,13 @@ fn kind(name: &str) -> Result<Kind> {
     match Kind::named(name) {
         Some(Kind::Mixed) => bail!("its runs alternate between two hops; explain `direct` and `subprog`"),
         Some(kind) if kind.takes_tail_calls() => Ok(kind),
-        _ => bail!("a hop to explain is direct, indirect, indirect-random or subprog"),
+        _ => {
+            let hint = did_you_mean(
+                name,
+                [Kind::Direct, Kind::Indirect, Kind::IndirectRandom, Kind::Subprog].map(Kind::as_str),
+            );
+            bail!("a hop to explain is direct, indirect, indirect-random or subprog{hint}")
+        }
     }
 }
 

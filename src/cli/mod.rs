@@ -50,8 +50,8 @@ use self::exit::Exit;
 use crate::remote::guest::init;
 use crate::remote::job::Job;
 use crate::target::no_figure::NoFigure;
-use crate::util::files;
 use crate::util::monitor::Monitor;
+use crate::util::{files, text};
 
 /// Measures what eBPF tail calls cost. With no command, it runs `chain`.
 #[derive(Parser, Debug)]
@@ -202,7 +202,8 @@ fn with_did_you_mean(mut error: clap::Error) -> clap::Error {
             Some(ContextValue::Strings(mut nearest_last)) => nearest_last.pop(),
             suggestion => suggestion.map(|name| name.to_string()),
         };
-        if let Some(nearest) = nearest {
+        if let Some(nearest) = nearest.or_else(|| nearest_value(&error).filter(|_| kind == ContextKind::SuggestedValue))
+        {
             error.insert(
                 ContextKind::Suggested,
                 ContextValue::StyledStrs(vec![format!("did you mean {nearest}?").into()]),
@@ -210,6 +211,13 @@ fn with_did_you_mean(mut error: clap::Error) -> clap::Error {
         }
     }
     error
+}
+
+/// clap suggests nothing for a short value with two letters swapped.
+fn nearest_value(error: &clap::Error) -> Option<String> {
+    let ContextValue::Strings(values) = error.get(ContextKind::ValidValue)? else { return None };
+    let typed = error.get(ContextKind::InvalidValue)?.to_string();
+    text::nearest_alike(&typed, values.iter().map(String::as_str)).map(str::to_owned)
 }
 
 fn parse_inner(words: &[String]) -> Result<InnerCommand> {

@@ -27,7 +27,7 @@ impl Analysis {
 
     /// The deepest use of a function's stack.
     pub fn stack_bytes(&self, function: FunctionIndex) -> u32 {
-        self.flow.stack_bytes.get(&function).copied().unwrap_or(0)
+        self.flow.stack_use.get(&function).map_or(0, |stack_use| stack_use.deepest)
     }
 
     /// A site as some of its programs have it.

@@ -9,7 +9,7 @@ use libbpf_sys as bpf;
 
 use super::analysis::Analysis;
 use super::finding::{Code, Finding, Severity};
-use super::kernels::Kernels;
+use super::kernels::{Kernels, LINUX_7_3};
 use crate::bpf::prog_type::BpfProgType;
 use crate::object::btf::TypeId;
 use crate::object::placement::{self, Placement};
@@ -242,7 +242,12 @@ impl<'a> Judge<'a> {
                 ("support for XDP fragments", "put all programs of the array in xdp.frags, or all in xdp", Kernels::ALL)
             }
             Property::Sleepable => {
-                ("whether they may sleep", "make all programs of the array sleepable, or none", Kernels::ALL)
+                // Earlier kernels refuse a sleepable caller in any case, and never look at an entry.
+                let is_caller_sleepable = [owner, other]
+                    .iter()
+                    .any(|member| member.is_caller && member.placement.is_some_and(|own| own.is_sleepable));
+                let kernels = if is_caller_sleepable { Kernels::ALL } else { Kernels::of(&[LINUX_7_3]) };
+                ("whether they may sleep", "make all programs of the array sleepable, or none", kernels)
             }
             Property::AttachType => (
                 "expected attach type",
@@ -280,7 +285,7 @@ impl<'a> Judge<'a> {
             cause += ", and this kernel's BTF does not show that their arguments are the same";
         }
         let mut finding = Finding::refused(Code::IncompatiblePrograms, &cause, remedy, kernels);
-        finding.message += if kernels.are_all() { " (EINVAL)" } else { " (EINVAL; the rule was backported)" };
+        finding.message += if kernels.are_all() { " (EINVAL)" } else { " (EINVAL; such rules are backported)" };
         let severity = if is_certain { Severity::Error } else { Severity::Warning };
         Finding { severity, ..finding.with_subject(format!("{array}: {words}")) }
     }

@@ -49,6 +49,11 @@ impl Graph {
         Graph { cycles: cycles(&edges), edges, roots }
     }
 
+    /// The pairs of a program and one that it can hop to.
+    pub fn pairs(&self) -> usize {
+        self.edges.edge_count()
+    }
+
     /// The programs that `program` can reach in one hop.
     pub fn next(&self, program: FunctionIndex) -> impl Iterator<Item = FunctionIndex> {
         self.edges.neighbors(node(program)).map(function)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::analysis::Analysis;
 use super::compatibility::{Judge, Overrides, Prototypes};
@@ -14,6 +14,9 @@ use super::known::KnownFindings;
 use super::routes::{Gap, LongestPath};
 use super::{advice, refusals, slots};
 use crate::object::FunctionIndex;
+
+/// A description lists each program's successors, so this bounds its size.
+const MOST_PAIRS: usize = 5_000_000;
 
 /// What a user asks of `inspect`, and what it is to go by.
 #[derive(Default)]
@@ -30,6 +33,10 @@ pub struct Inspection<'a> {
 impl Inspection<'_> {
     pub fn describe(&self, analysis: &Analysis) -> Result<Description> {
         let (object, graph) = (&analysis.object, &analysis.graph);
+        ensure!(
+            graph.pairs() <= MOST_PAIRS,
+            "more than the limit of {MOST_PAIRS} pairs of its programs can hop to one another; inspect it in parts"
+        );
         let starts: Vec<FunctionIndex> = match self.entry {
             Some(entry) => vec![entry],
             None => graph.roots.iter().copied().chain(object.programs()).collect(),

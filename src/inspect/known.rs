@@ -6,13 +6,11 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::finding::Finding;
-use crate::object::Source;
 
 #[derive(Debug, Deserialize)]
 struct Earlier {
     code: String,
     function: Option<String>,
-    source: Option<Source>,
     /// The first release wrote none. Such a finding stands for any of its code in its function.
     subject: Option<String>,
 }
@@ -23,7 +21,7 @@ pub struct KnownFindings {
 }
 
 /// A code, a function, and a subject if that is to be compared.
-type Identity<'a> = (String, Option<&'a str>, Option<&'a str>);
+type Identity = (String, Option<String>, Option<String>);
 
 impl KnownFindings {
     pub fn parse(text: &str) -> Result<KnownFindings> {
@@ -34,32 +32,28 @@ impl KnownFindings {
             .context("it is not what `tailcost inspect --json` prints; write it again with that")
     }
 
-    /// Marks one of `findings` for each known one. Lines count only to choose between findings that are otherwise alike.
+    /// Marks the findings that are known. Lines move, so where there are more alike than before, any may be the new one.
     pub(super) fn mark(&self, findings: &mut [Finding]) {
-        let mut lines_of = BTreeMap::<Identity, Vec<u32>>::new();
-        for Earlier { code, function, source, subject } in &self.findings {
-            lines_of.entry((code.clone(), function.as_deref(), subject.as_deref())).or_default().push(line(source));
+        let mut counts = BTreeMap::<Identity, usize>::new();
+        for Earlier { code, function, subject } in &self.findings {
+            *counts.entry((code.clone(), function.clone(), subject.clone())).or_default() += 1;
         }
-        let mut candidates = BTreeMap::<Identity, Vec<(u32, usize)>>::new();
-        for (place, finding) in findings.iter().enumerate() {
-            let exact = (finding.code.to_string(), finding.function.as_deref(), Some(finding.subject.as_str()));
-            let identity = if lines_of.contains_key(&exact) { exact } else { (exact.0, exact.1, None) };
-            candidates.entry(identity).or_default().push((line(&finding.source), place));
+        let mut now = BTreeMap::<Identity, Vec<&mut Finding>>::new();
+        for finding in findings {
+            let exact = (finding.code.to_string(), finding.function.clone(), Some(finding.subject.clone()));
+            let identity = if counts.contains_key(&exact) { exact } else { (exact.0, exact.1, None) };
+            now.entry(identity).or_default().push(finding);
         }
-        let mut known = Vec::new();
-        for (identity, mut alike) in candidates {
-            let mut earlier = lines_of.get(&identity).cloned().unwrap_or_default();
-            earlier.sort();
-            // Those that have not moved come first, and then the others from the top of the file.
-            alike.sort_by_key(|(line, _)| (earlier.binary_search(line).is_err(), *line));
-            known.extend(alike.into_iter().take(earlier.len()).map(|(_, place)| place));
+        for (identity, alike) in now {
+            let (before, count) = (counts.get(&identity).copied().unwrap_or(0), alike.len());
+            for finding in alike {
+                finding.known = count <= before;
+                if (1..count).contains(&before) {
+                    finding.message += &format!(" (the function has {count} like it, and had {before})");
+                }
+            }
         }
-        known.into_iter().for_each(|place| findings[place].known = true);
     }
-}
-
-fn line(source: &Option<Source>) -> u32 {
-    source.as_ref().map_or(0, |source| source.line)
 }
 
 #[cfg(test)]
@@ -69,6 +63,7 @@ mod tests {
 
     use super::*;
     use crate::inspect::finding::Code;
+    use crate::object::Source;
 
     fn finding((code, function, subject, line): (usize, u8, u8, u32)) -> Finding {
         let source = Some(Source { file: "a.c".to_owned(), line });
@@ -90,7 +85,10 @@ mod tests {
             let moved = old.iter().rev().map(|&(code, function, subject, line)| (code, function, subject, line + shift));
             let mut now: Vec<Finding> = added.iter().copied().chain(moved).map(finding).collect();
             known.mark(&mut now);
-            prop_assert_eq!(now.iter().filter(|finding| !finding.known).count(), added.len());
+            let is_like_one_added = |finding: &Finding| {
+                now[..added.len()].iter().any(|new| (new.code, &new.function, &new.subject) == (finding.code, &finding.function, &finding.subject))
+            };
+            prop_assert!(now.iter().all(|finding| finding.known != is_like_one_added(finding)));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use libbpf_sys as bpf;
 
 use super::analysis::Analysis;
-use super::finding::{Code, Finding};
+use super::finding::{Code, Finding, Severity};
 use super::kernels::{Kernels, LINUX_5_10, LINUX_6_1, LINUX_7_3};
 use super::sites::{Cause, form_and_cause};
 use super::stack::{self, OLD_ROUNDING, TAIL_CALL_LIMIT};
@@ -30,6 +30,13 @@ const FIRST_WITH_SLEEPABLE_SITES: Series = Series(7, 0);
 /// `rule` is its subject.
 fn refusal(rule: &str, cause: &str, remedy: &'static str, kernels: Kernels) -> Finding {
     Finding::refused(Code::RefusedSite, cause, remedy, kernels).with_subject(rule)
+}
+
+/// The verifier skips the code that a test of the loader's constants switches off, so the object may well load.
+fn if_switched_on(finding: Finding) -> Finding {
+    let message =
+        format!("{}, unless the loader switches this code off (CO-RE, __kconfig or read-only data)", finding.message);
+    Finding { severity: Severity::Warning, message, ..finding }
 }
 
 pub fn findings(analysis: &Analysis) -> Vec<Finding> {
@@ -59,12 +66,14 @@ fn of_program(
     sites: &BTreeMap<SiteAt, Arguments>,
 ) -> Vec<(SiteAt, Finding)> {
     let (object, conduct) = (&analysis.object, &analysis.flow.conduct[&program]);
-    let held_by_callers = stack::held_by_callers(analysis, program);
+    let surely_held = stack::held_by_callers(analysis, program, |stack_use| stack_use.in_every_load);
+    let most_held = stack::held_by_callers(analysis, program, |stack_use| stack_use.deepest);
     let in_callbacks = in_callbacks(object, &conduct.callbacks);
     let mut found = Vec::new();
     let mut functions_seen = BTreeSet::new();
     for (&site, arguments) in sites {
         let mut here = Vec::new();
+        let on_its_path = |finding| if arguments.is_optional { if_switched_on(finding) } else { finding };
         if functions_seen.is_empty() {
             here.extend(of_sleepable(object, program));
             here.extend(too_many_sites(analysis, program, sites));
@@ -72,18 +81,21 @@ fn of_program(
         // The verifier applies these rules to a function before it knows which of its code is dead.
         if functions_seen.insert(site.function) && site.function != program {
             here.extend(of_signature(object, site.function));
-            here.extend(in_callbacks.get(&site.function).map(|callback| of_callback(*callback)));
-            here.extend(held_by_callers.get(&site.function).and_then(|held| stack_rule(*held)));
+            here.extend(in_callbacks.get(&site.function).map(|callback| on_its_path(of_callback(*callback))));
+            let [surely, most] = [&surely_held, &most_held].map(|held| stack_rule(*held.get(&site.function)?));
+            here.extend(surely.or(most.map(if_switched_on)));
         }
         if arguments.reached {
-            here.extend(of_map(object, arguments));
+            here.extend(of_map(object, arguments).map(on_its_path));
             let is_in_static_function = site.function != program && !object.function(site.function).global;
-            here.extend(arguments.held.iter().map(|holding| of_holding(*holding, site, is_in_static_function)));
+            here.extend(
+                arguments.held.iter().map(|holding| on_its_path(of_holding(*holding, site, is_in_static_function))),
+            );
         }
         if conduct.results_read.contains(&site) {
             let cause = "the result of bpf_tail_call() is read, and it has none (R0 !read_ok)";
             let remedy = "ignore the result: the code after the call runs only if it fell through";
-            here.push(refusal("result", cause, remedy, Kernels::ALL));
+            here.push(on_its_path(refusal("result", cause, remedy, Kernels::ALL)));
         }
         found.extend(here.into_iter().map(|finding| (site, finding)));
     }

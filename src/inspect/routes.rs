@@ -145,7 +145,9 @@ fn of_cycle(analysis: &Analysis, cycle: &BTreeSet<FunctionIndex>) -> Finding {
 
 fn of_long_path(analysis: &Analysis, path: &LongestPath) -> Finding {
     let mut message = match path.gap {
-        Some(Gap::Loop) => format!("hops that return to a loop can add up to more than {}", Hops::MAX),
+        Some(Gap::Loop) => {
+            format!("hops that return to a loop add up, and no bound was found that keeps them to {}", Hops::MAX)
+        }
         _ => format!("the longest path from it takes {} hops", path.hops()),
     };
     if path.steps.iter().any(|step| step.back_in.is_some()) {

@@ -20,7 +20,7 @@ pub fn findings(analysis: &Analysis) -> Vec<Finding> {
     for (nth, site) in analysis.sites.iter().enumerate() {
         site.arguments.maps.iter().for_each(|map| sites_of_arrays.entry(*map).or_default().push(site));
         let neighbours = &analysis.sites[nth.saturating_sub(1)..analysis.sites.len().min(nth + 2)];
-        let is_of_dispatcher = neighbours.windows(2).any(|pair| are_tried_in_turn(analysis, &pair[0], &pair[1]));
+        let is_of_dispatcher = || neighbours.windows(2).any(|pair| are_tried_in_turn(analysis, &pair[0], &pair[1]));
         for variant in analysis.variants(site) {
             let finding = of_site(analysis, &variant, is_of_dispatcher);
             findings.extend(finding.map(|finding| finding.at(analysis, site.at, &variant.programs)));
@@ -34,10 +34,15 @@ pub fn findings(analysis: &Analysis) -> Vec<Finding> {
 
 /// Whether the second site does nothing but try another slot when the first falls through, as a dispatcher does.
 fn are_tried_in_turn(analysis: &Analysis, first: &Site, second: &Site) -> bool {
-    if first.at.function != second.at.function || first.arguments.maps != second.arguments.maps {
+    let are_constant = [first, second].iter().all(|site| site.arguments.constant_index().is_some());
+    if !are_constant || first.at.function != second.at.function || first.arguments.maps != second.arguments.maps {
         return false;
     }
-    let between = &analysis.object.function(first.at.function).insns[first.at.insn + 1..second.at.insn];
+    let insns = &analysis.object.function(first.at.function).insns;
+    let stretch = first.at.insn + 1..=second.at.insn;
+    let has_another_way_in =
+        || insns.iter().enumerate().any(|(at, insn)| insn.jump_target(at).is_some_and(|to| stretch.contains(&to)));
+    let between = &insns[first.at.insn + 1..second.at.insn];
     // The second slot of an `ld_imm64` decodes as a load from the packet.
     let sets_a_register = |operation| {
         matches!(
@@ -45,10 +50,10 @@ fn are_tried_in_turn(analysis: &Analysis, first: &Site, second: &Site) -> bool {
             Operation::Alu { .. } | Operation::Load { .. } | Operation::LoadImm64 | Operation::LoadPacket
         )
     };
-    between.iter().all(|insn| sets_a_register(insn.operation()))
+    between.iter().all(|insn| sets_a_register(insn.operation())) && !has_another_way_in()
 }
 
-fn of_site(analysis: &Analysis, site: &Site, is_of_dispatcher: bool) -> Option<Finding> {
+fn of_site(analysis: &Analysis, site: &Site, is_of_dispatcher: impl Fn() -> bool) -> Option<Finding> {
     let map = analysis.object.map(site.arguments.only_map()?);
     let index = site.arguments.constant_index()?;
     let slot = format!("{}[{index}]", map.name);
@@ -58,7 +63,7 @@ fn of_site(analysis: &Analysis, site: &Site, is_of_dispatcher: bool) -> Option<F
         return Some(Finding::new(Code::SlotOutOfRange, message, remedy).with_subject(slot));
     }
     let is_filled = map.slots.contains_key(&Slot(index as u32));
-    if is_filled || map.slots.is_empty() || is_of_dispatcher || !site.arguments.reached {
+    if is_filled || map.slots.is_empty() || !site.arguments.reached || is_of_dispatcher() {
         return None;
     }
     let caveat = if map.id.is_some() { "" } else { " as far as the file tells" };
@@ -70,11 +75,15 @@ fn of_empty_array(analysis: &Analysis, array: MapDefinitionIndex, sites: &[&Site
     let map = analysis.object.map(array);
     let finding = if !is_unfilled(map) {
         let message = format!(
-            "{} is wholly empty, so every call through it falls through; most likely its last descriptor or pin went, \
-             and then the kernel empties a program array",
+            "{} is wholly empty, so every call through it falls through; if it was ever filled, its last descriptor \
+             or pin most likely went, and then the kernel empties a program array",
             map.name
         );
-        Finding::new(Code::EmptySlot, message, "pin the array, or keep it open for as long as the programs run")
+        Finding::new(
+            Code::EmptySlot,
+            message,
+            "once it is filled, pin the array or keep it open for as long as the programs run",
+        )
     } else if !sites.is_empty() {
         let message = format!("the file does not say what goes in {}, so the graph ends at its sites", map.name);
         let remedy = "give the slots with --slot MAP:INDEX=PROGRAM, or inspect the running program";

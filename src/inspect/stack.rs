@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::analysis::Analysis;
 use crate::object::FunctionIndex;
-use crate::object::flow::MOST_CALL_FRAMES;
+use crate::object::flow::{MOST_CALL_FRAMES, StackUse};
 
 /// The verifier refuses a tail call in a function whose callers' frames add up to this (7f6e4312e15a).
 pub const TAIL_CALL_LIMIT: u32 = 256;
@@ -24,20 +24,27 @@ pub struct Depth {
 
 /// The size of a function's own frame.
 pub fn frame(analysis: &Analysis, function: FunctionIndex) -> Depth {
-    let bytes = analysis.stack_bytes(function);
+    rounded(analysis.stack_bytes(function))
+}
+
+fn rounded(bytes: u32) -> Depth {
     Depth {
         old_kernels: bytes.max(1).next_multiple_of(OLD_ROUNDING),
         new_kernels: bytes.next_multiple_of(NEW_ROUNDING),
     }
 }
 
-/// For each function that `program` runs, the most stack that its callers hold.
-pub fn held_by_callers(analysis: &Analysis, program: FunctionIndex) -> BTreeMap<FunctionIndex, Depth> {
+/// For each function that `program` runs, the most stack that its callers hold, where `bytes` gives a frame's size.
+pub fn held_by_callers(
+    analysis: &Analysis,
+    program: FunctionIndex,
+    bytes: fn(StackUse) -> u32,
+) -> BTreeMap<FunctionIndex, Depth> {
     let mut held = BTreeMap::from([(program, Depth::default())]);
     // Each round goes one call deeper.
     for _ in 0..MOST_CALL_FRAMES {
         for (caller, above) in held.clone() {
-            let own = frame(analysis, caller);
+            let own = rounded(analysis.flow.stack_use.get(&caller).copied().map_or(0, bytes));
             let total = Depth {
                 old_kernels: above.old_kernels + own.old_kernels,
                 new_kernels: above.new_kernels + own.new_kernels,

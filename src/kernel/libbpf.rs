@@ -270,9 +270,6 @@ mod tests {
             let (name, mut prog_type, mut attach_type) = (c_string(section.as_str()).unwrap(), 0, 0);
             // SAFETY: the name and both numbers outlive the call.
             let status = unsafe { bpf::libbpf_prog_type_by_name(name.as_ptr(), &mut prog_type, &mut attach_type) };
-            if section.starts_with("usdt") {
-                attach_type = bpf::BPF_TRACE_UPROBE_MULTI;
-            }
             let ours = Placement::of(&section).map(|placement| (placement.prog_type.0, placement.attach_type));
             assert_eq!(ours, (status == 0).then_some((prog_type, attach_type)), "{section}");
         }

@@ -28,8 +28,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
+use anyhow::{Result, bail, ensure};
+use serde::Serialize;
 
 use self::layout::Layout;
 use crate::bpf::insn::{CALLEE_SAVED, Insn};
@@ -76,7 +76,7 @@ pub enum Link {
 }
 
 /// A line of source code.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Source {
     pub file: String,
     pub line: u32,
@@ -343,6 +343,11 @@ impl Object {
             programs().filter(|(_, program)| self.means(name, program.file, &program.section)).collect();
         if let [(only, _)] = in_section[..] {
             return Ok(only);
+        }
+        let is_named = |at: &FunctionIndex| self.function(*at).name == name;
+        let mut callers = programs().filter(|(program, _)| self.with_callees(*program).iter().any(is_named));
+        if let Some((_, caller)) = self.function_indexes().find(is_named).and_then(|_| callers.next()) {
+            bail!("{name} is a function, and no program; did you mean {}, which calls it?", caller.name);
         }
         Err(self.not_one("program", name, programs().map(|(_, program)| (program.file, program.name.as_str()))))
     }

@@ -34,8 +34,8 @@ const WITH_TARGETS: &[Sections] = &[
             ("uprobe.multi", bpf::BPF_TRACE_UPROBE_MULTI),
             ("uretprobe.multi", bpf::BPF_TRACE_UPROBE_MULTI),
             ("uprobe.session", bpf::BPF_TRACE_UPROBE_SESSION),
-            // libbpf gives it this as it loads, on any kernel that has it (Linux 6.6).
-            ("usdt", bpf::BPF_TRACE_UPROBE_MULTI),
+            // Some releases of libbpf change this as they load, on some kernels.
+            ("usdt", 0),
         ],
     ),
     (bpf::BPF_PROG_TYPE_TRACEPOINT, &[("tracepoint", 0), ("tp", 0)]),

@@ -260,8 +260,8 @@ impl Loading<'_> {
 /// Gives the chain one program type and one attach type, as a prog array demands, and returns its hook.
 ///
 /// The programs keep the attach type of their sections where they can. They cannot where the sections disagree, as
-/// those of other loaders do, or name a hook that has no test run. Then all get the plain attach type. A chain that is
-/// attached has the hook of its entry.
+/// those of other loaders and under `--prog-type` may, or name a hook that has no test run. Then all get the plain attach
+/// type. A chain that is attached has the hook of its entry.
 fn settle_types(objects: &mut [(FileIndex, OpenObject)], setup: &Setup) -> Result<Hook> {
     let entry = setup.object().function(setup.entry);
     let entry_name = setup.object().own_function_name(setup.entry);

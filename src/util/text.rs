@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// An error message lists at most this many names.
 const MOST_LISTED_NAMES: usize = 12;
+/// A name that is less like the one that was typed is not suggested.
+const LEAST_LIKENESS: f64 = 0.3;
 /// A label is cut to this many characters in a file name, which leaves room for a suffix within `NAME_MAX`.
 const MOST_STEM_CHARS: usize = 100;
 
@@ -83,14 +85,27 @@ pub fn some_names<'a>(names: impl Iterator<Item = &'a str>) -> String {
 
 /// The name that takes the fewest edits to get from `typed`, for its length. Of two that are as near, it is the first.
 pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let typed = typed.to_lowercase();
-    let distance = |name: &str| 1.0 - strsim::normalized_damerau_levenshtein(&typed, &name.to_lowercase());
-    names.into_iter().map(|name| (distance(name), name)).min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+    names
+        .into_iter()
+        .map(|name| (-likeness(typed, name), name))
+        .min_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, name)| name)
 }
 
-/// What follows a name that is not among `names`: the nearest in brackets, if there is any.
+/// It is 1 for names that differ only in case, and 0 for those that have nothing in common.
+fn likeness(a: &str, b: &str) -> f64 {
+    strsim::normalized_damerau_levenshtein(&a.to_lowercase(), &b.to_lowercase())
+}
+
+/// The nearest name, unless it is nothing like `typed`.
+pub fn nearest_alike<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let is_part = |name: &str| !typed.is_empty() && name.contains(typed);
+    nearest(typed, names.into_iter().filter(|name| likeness(typed, name) >= LEAST_LIKENESS || is_part(name)))
+}
+
+/// What follows a name that is not among `names`: the nearest in brackets, if any is like it.
 pub fn did_you_mean<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> String {
-    nearest(typed, names).map(|nearest| format!(" (did you mean {nearest}?)")).unwrap_or_default()
+    nearest_alike(typed, names).map(|nearest| format!(" (did you mean {nearest}?)")).unwrap_or_default()
 }
 
 /// The error for a name that is not among `names`. `noun` says what they name.

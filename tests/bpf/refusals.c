@@ -59,6 +59,7 @@ struct task_struct {
     int pid;
 };
 
+extern unsigned LINUX_KERNEL_VERSION __kconfig;
 extern void bpf_rcu_read_lock(void) __ksym;
 extern void bpf_rcu_read_unlock(void) __ksym;
 extern void bpf_preempt_disable(void) __ksym;
@@ -95,6 +96,10 @@ FUNCTION int hop_with_record(struct __sk_buff *skb) {
         bpf_ringbuf_discard(record, 0);
     }
     return skb->len;
+}
+
+FUNCTION void *reserve(void) {
+    return bpf_ringbuf_reserve(&events, 4, 0);
 }
 
 FUNCTION int release(struct bpf_sock *socket) {
@@ -148,6 +153,33 @@ int front(struct __sk_buff *skb) {
     void *chosen = map;
     if (chosen)
         bpf_tail_call(skb, chosen, 0);
+#elif defined(NULL_MAP_ON_ONE_PATH)
+    bpf_tail_call(skb, skb->mark ? &jumps : 0, 0);
+#elif defined(ONLY_ON_OLD_KERNELS)
+    if (LINUX_KERNEL_VERSION < KERNEL_VERSION(5, 0, 0)) {
+        volatile char buffer[300] = {};
+        bpf_loop(2, each_round, &skb, 0);
+        return bpf_tail_call(skb, 0, buffer[0]);
+    }
+    return hop(skb);
+#elif defined(RECORD_FROM_FUNCTION)
+    void *record = reserve();
+    if (!record)
+        return 0;
+    HOP(skb);
+    bpf_ringbuf_discard(record, 0);
+#elif defined(LOCK_UNDER_ONE_FLAG)
+    struct locked *locked = first(&locks);
+    __u64 flags = (skb->mark & 4) + 8;
+    if (!locked)
+        return 0;
+    asm volatile("" : "+r"(flags));
+    if (flags == 12)
+        bpf_spin_lock(&locked->lock);
+    asm volatile("" : "+r"(flags));
+    if (flags & 4)
+        bpf_spin_unlock(&locked->lock);
+    HOP(skb);
 #elif defined(SWITCHED_OFF)
     if (is_enabled)
         return bpf_tail_call(skb, 0, 0);

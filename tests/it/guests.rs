@@ -385,9 +385,10 @@ fn inspect_follows_an_extension() {
 
 #[test]
 #[ignore = "needs QEMU and Debian's kernels"]
-fn each_kernel_refuses_what_inspect_says_that_it_will() {
+fn a_case_is_refused_by_the_kernels_that_inspect_names() {
     need_guests();
-    for guest in [&OLD, &STABLE, &NEWEST] {
+    // This test starts first, and the next boots STABLE meanwhile.
+    for guest in [&OLD, &NEWEST, &STABLE] {
         let release = guest.result(LOADS)["environment"]["kernel"].clone();
         let printed = guest.reply(LOADS)["stderr"].as_str().unwrap();
         crate::refusals::assert_kernel_agrees(release.as_str().unwrap(), printed, true);

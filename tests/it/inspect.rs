@@ -174,11 +174,11 @@ fn hops_that_return_add_up() {
         );
         counted += 1;
     }
-    assert_eq!(counted, 9);
+    assert_eq!(counted, 13);
     sandbox
         .run("tailcost inspect returns.o --entry in_long_loop --deny hop-limit")
         .exits(1)
-        .says("more than 33 hops, in a loop");
+        .says("too many rounds to count");
     sandbox
         .run("tailcost inspect returns.o --entry in_a_row_3")
         .says("→ counts, back in in_a_row_3 → goes_on → counts");
@@ -247,6 +247,8 @@ fn a_pinned_array_stands_for_the_programs_that_use_it_and_are_in_it() {
         json!(["ingress", "ipv4", "udp", "reflect"])
     );
     sandbox.run("tailcost inspect --pinned pins/stages --entry udp").says("From udp: 2 programs");
+    sandbox.run("tailcost inspect --pinned pins").refuses("is a folder; give one of its pins");
+    sandbox.run("tailcost inspect --pinned pins/stgaes").refuses("did you mean stages?");
     sandbox.run("tailcost inspect --name ingres").refuses("did you mean ingress?");
     nix::mount::umount(&sandbox.path("pins")).unwrap();
 }

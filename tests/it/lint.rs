@@ -109,6 +109,8 @@ fn an_unknown_name_gets_the_nearest() {
         ("profile pipeline.o --entry ingres", "ingress"),
         ("profile pipeline.o --expect-return XDP_PAS", "XDP_PASS"),
         ("chain --kind indirct", "indirect"),
+        ("chain --prog-type xpd", "xdp"),
+        ("explain --kind dirct", "direct"),
     ] {
         sandbox.run(&format!("tailcost {arguments}")).refuses(&format!("did you mean {meant}?"));
     }
@@ -121,4 +123,12 @@ fn a_shared_function_is_judged_for_each_program_that_calls_it() {
     inspect("--deny indirect-site:in_a_row_3").exits(1).says("different constants (0, 1)");
     inspect("--deny unknown-form,indirect-site:in_loop_33").exits(0);
     assert_eq!(inspect("--entry in_loop_33 --json").json()["sites"][0]["form"], "direct");
+}
+
+#[test]
+fn only_slots_that_are_tried_one_straight_after_another_may_be_spare() {
+    let sandbox = Sandbox::with_objects(&["returns"]);
+    for (entry, status) in [("dispatcher", 0), ("guarded", 1), ("with_default", 1)] {
+        sandbox.run(&format!("tailcost inspect returns.o --entry {entry} --deny empty-slot")).exits(status);
+    }
 }

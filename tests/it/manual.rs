@@ -175,8 +175,6 @@ impl Example {
     /// The words to run: with paths kept inside the sandbox, stand-ins named, and the time cut short.
     fn words(&self) -> Vec<String> {
         let line = self.line.replace(" ~/", " home/").replace(" ../", " parent/");
-        // The help imagines a pipeline with a function `dispatch`, and the stand-in has none.
-        let line = line.replace("indirect-site:dispatch", "indirect-site:ingress");
         let mut words = shlex::split(&line).unwrap();
         if let Some(redirection) = words.iter().position(|word| word == ">") {
             words.truncate(redirection);
@@ -231,6 +229,9 @@ impl Example {
         if self.has("--try") {
             sandbox.run("tailcost explain --emit hop.s").exits(0);
         }
+        if self.has("--known-findings") {
+            sandbox.write("known.json", sandbox.result("inspect pipeline.o").to_string());
+        }
         let words = self.words();
         let output = words.iter().position(|word| ["-o", "--out", "--emit", "--write-setup"].contains(&word.as_str()));
         let output = output.map(|flag| sandbox.path(&words[flag + 1]));
@@ -243,7 +244,7 @@ impl Example {
         run.exits(if self.command() == "compare" { 1 } else { 0 });
         match output {
             Some(path) => assert!(path.exists(), "it did not write {}", path.display()),
-            None => assert!(!run.stdout.is_empty(), "it printed nothing"),
+            None => assert_eq!(run.stdout.is_empty(), self.has("--known-findings"), "only news is annotated"),
         }
     }
 }

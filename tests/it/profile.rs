@@ -76,17 +76,18 @@ fn programs_keep_the_attach_type_and_the_flags_of_their_sections() {
     compile("cgroup_skb/ingress", "cgroup_skb/ingress", 3);
     sandbox.run("tailcost profile hooks.o").refuses("the verifier refused");
 
-    for (entry, last) in [("tcx/egress", "tcx/egress"), ("tcx/ingress", "tcx/egress"), ("xdp/devmap", "xdp/devmap")] {
+    for (entry, last) in [("tcx/egress", "tcx/egress"), ("xdp/devmap", "xdp/devmap")] {
         compile(entry, last, 2);
         assert_runs("spread", 2);
     }
+    compile("tcx/ingress", "tcx/egress", 2);
+    assert_runs("spread --prog-type tc", 2);
 
-    // A prog array takes only programs that agree on fragments, so the flag shows in the refusal.
     compile("xdp.frags", "xdp.frags", 2);
     assert_runs("profile", 2);
     assert_runs("spread", 2);
     compile("xdp", "xdp.frags", 2);
-    sandbox.run("tailcost profile hooks.o").refuses("refused");
+    sandbox.run("tailcost profile hooks.o").refuses("differ in support for XDP fragments");
 }
 
 #[test]

@@ -22,6 +22,7 @@ const SITES: &[(&str, &str, Series, &str)] = &[
     ("-DNO_SECTION", "map", ANY, "expected=map_ptr"),
     ("-DNULL_MAP", "map", ANY, "expected=map_ptr"),
     ("-DLOOKED_UP_MAP", "map", ANY, "expected=map_ptr"),
+    ("-DNULL_MAP_ON_ONE_PATH", "map", ANY, "expected=map_ptr"),
     ("-DNULL_MAP_TESTED", SOUND, ANY, ""),
     ("-DSWITCHED_OFF", SOUND, ANY, ""),
     ("-DWIDE_KEY", "array", ANY, ""),
@@ -44,6 +45,7 @@ const SITES: &[(&str, &str, Series, &str)] = &[
     ("-DRECORD_UNTESTED", "record", ANY, "reference leak"),
     ("-DRECORD_ON_ONE_PATH", "record", ANY, "reference leak"),
     ("-DRECORD_SUBMITTED", SOUND, ANY, ""),
+    ("-DRECORD_FROM_FUNCTION", "record", ANY, "reference leak"),
     ("-DRECORD_IN_CALLER", "record", ANY, ""),
     ("-DRECORD_IN_FUNCTION", "record", ANY, ""),
     ("-DDYNPTR_HELD", "record", ANY, "reference leak"),
@@ -222,6 +224,17 @@ fn the_target_kernel_decides_which_rules_count() {
     sandbox.run(old).says("Linux 5.4 has no direct form");
     sandbox.run(&format!("{old} --deny indirect-site")).refuses("give a later --target-kernel");
     sandbox.run("tailcost inspect a.o --target-kernel 5").refuses("such as 5.10");
+}
+
+#[test]
+fn what_the_verifier_may_rule_out_is_no_error() {
+    let sandbox = Sandbox::new();
+    let run = sandbox.compile_as("refusals", "-DONLY_ON_OLD_KERNELS", "a.o").run("tailcost inspect a.o --deny error");
+    run.exits(0).says("warning: refused-site (3)").says("warning: stack-rule").says("unless the loader switches");
+    sandbox
+        .compile_as("refusals", "-DLOCK_UNDER_ONE_FLAG", "a.o")
+        .run("tailcost inspect a.o --deny refused-site")
+        .exits(0);
 }
 
 #[test]

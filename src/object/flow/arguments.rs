@@ -40,10 +40,12 @@ pub struct Arguments {
     pub maps: BTreeSet<MapDefinitionIndex>,
     pub index: Index,
     pub loaders_part: LoadersPart,
-    /// What some path brings in place of a map.
+    /// What some path surely brings in place of a map.
     pub not_a_map: Option<NotAMap>,
     /// What some path surely holds.
     pub held: BTreeSet<Holding>,
+    /// Whether the loader can switch it off, or else the paths that hold something or bring no map.
+    pub is_optional: bool,
     /// This is false if the read-only data, as the file has it, keeps every path away from the site.
     pub reached: bool,
 }
@@ -56,6 +58,7 @@ impl Arguments {
         loaders_part: LoadersPart::None,
         not_a_map: None,
         held: BTreeSet::new(),
+        is_optional: false,
         reached: false,
     };
 
@@ -78,7 +81,8 @@ impl Arguments {
             maps: maps(tail_calls),
             index: index(tail_calls, are_all),
             loaders_part: if are_all { loaders_part(tail_calls) } else { LoadersPart::None },
-            not_a_map: tail_calls.iter().find_map(|tail_call| tail_call.not_a_map),
+            not_a_map: not_a_map(tail_calls),
+            is_optional: is_optional(tail_calls),
             held: held(tail_calls),
             reached: true,
         }
@@ -137,6 +141,26 @@ fn loaders_part(tail_calls: &[&TailCall]) -> LoadersPart {
     } else {
         LoadersPart::DecidesForm
     }
+}
+
+/// It counts if it is on a path that is surely real, or else if no path brings a map.
+fn not_a_map(tail_calls: &[&TailCall]) -> Option<NotAMap> {
+    let is_on_every_path = tail_calls.iter().all(|tail_call| tail_call.not_a_map.is_some());
+    tail_calls
+        .iter()
+        .filter(|tail_call| is_on_every_path || !tail_call.is_in_doubt)
+        .find_map(|tail_call| tail_call.not_a_map)
+}
+
+fn is_optional(tail_calls: &[&TailCall]) -> bool {
+    let is_faulty = |tail_call: &TailCall| tail_call.not_a_map.is_some() || !tail_call.held.all().is_empty();
+    let is_any_faulty = tail_calls.iter().any(|tail_call| is_faulty(tail_call));
+    let counted = tail_calls.iter().filter(|tail_call| is_faulty(tail_call) == is_any_faulty);
+    let shared = counted.map(|tail_call| tail_call.choices.clone()).reduce(|mut shared, choices| {
+        shared.join(&choices);
+        shared
+    });
+    shared.is_some_and(|shared| !shared.are_none())
 }
 
 /// A holding counts if it is on a path that is surely real, or else if every path has such a one.

@@ -87,6 +87,11 @@ fn on_constants(op: Alu, left: u64, right: u64, bytes: u64) -> Value {
 /// The bounds of the result; none if it may wrap round, or if bounds are not followed through this operation.
 fn on_bounds(op: Alu, left: Bounds, right: Bounds, bytes: u64) -> Option<Bounds> {
     match op {
+        // Compilers count down by adding a negative constant.
+        Alu::Add if right.exact().is_some_and(|number| signed(number, bytes) < 0) => {
+            let amount = signed(right.low, bytes).unsigned_abs();
+            on_bounds(Alu::Sub, left, Bounds { low: amount, high: amount }, bytes)
+        }
         Alu::Add => Some(Bounds { low: left.low.checked_add(right.low)?, high: left.high.checked_add(right.high)? }),
         Alu::Sub => Some(Bounds { low: left.low.checked_sub(right.high)?, high: left.high.checked_sub(right.low)? }),
         Alu::Mul => Some(Bounds { low: left.low.checked_mul(right.low)?, high: left.high.checked_mul(right.high)? }),
@@ -121,6 +126,8 @@ mod tests {
             let bytes = if wide { 8 } else { 4 };
             let x = a & mask(bytes);
             let shift = b % (8 * bytes);
+            let lowered = apply(Alu::Add, range, Value::Known(b.wrapping_neg()), bytes).bounds().unwrap();
+            prop_assert!((lowered.low..=lowered.high).contains(&(x.wrapping_sub(b) & mask(bytes))));
             for (op, actual) in [
                 (Alu::Add, x + b),
                 (Alu::Sub, x.wrapping_sub(b)),

@@ -1,6 +1,6 @@
 //! What a conditional jump shows of its operands.
 
-use super::state::State;
+use super::state::{Exactness, State};
 use super::value::{Bounds, LoaderId, Value, mask, signed};
 use crate::bpf::insn::{Cond, Insn};
 use crate::bpf::opcode::{Comparison, Source};
@@ -27,6 +27,12 @@ pub fn follow(state: &State, function: FunctionIndex, insn: &Insn, test: Compari
         Source::Register => state.get(insn.src),
         Source::Immediate => Value::immediate(insn.imm),
     };
+    // Two addresses on the stack compare as their offsets do.
+    if let (Value::Stack(left), Value::Stack(right)) = (left, right) {
+        let [left, right] = [left, right].map(|offset| Value::Known(offset as u64 ^ 1 << 63));
+        let can_go = |edge| narrowed(left, test.cond.unsigned(), right, test.width.bytes(), edge);
+        return [Edge::Taken, Edge::NotTaken].map(|edge| can_go(edge).map(|_| state.clone()));
+    }
     // With the constant on the left, the same test is read from the other side.
     let (tested, cond, against) = if left.is_known() && right.is_runtime() {
         (insn.src, test.cond.flipped(), left)
@@ -36,14 +42,21 @@ pub fn follow(state: &State, function: FunctionIndex, insn: &Insn, test: Compari
     let before = state.get(tested);
     let edges =
         [Edge::Taken, Edge::NotTaken].map(|edge| (edge, narrowed(before, cond, against, test.width.bytes(), edge)));
-    let shows_nothing = edges.iter().all(|(_, after)| *after == Some(before));
     let is_left_to_run_time = cond == Cond::MayGoto || (left.is_runtime() && right.is_runtime());
+    let is_fork = edges.iter().all(|(_, after)| after.is_some()) && !is_left_to_run_time;
+    let shows_nothing = edges.iter().all(|(_, after)| *after == Some(before));
+    let may_be_decided = (shows_nothing && !before.is_runtime()) || state.exactness >= Exactness::Blurred;
 
     edges.map(|(edge, after)| {
         let (after, mut state) = (after?, state.clone());
         state.narrow(tested, after);
-        state.held.narrow(function, before, after);
-        if shows_nothing && !is_left_to_run_time {
+        if is_fork && (after == before || state.exactness == Exactness::Masked) {
+            state.lower_to(Exactness::Blurred);
+        }
+        // The verifier too knows nothing of a pointer that has just been taken.
+        let tests_new_pointer = state.held.narrow(function, before, after);
+        if is_fork && may_be_decided && !tests_new_pointer {
+            state.lower_to(Exactness::InDoubt);
             state.held.doubt();
             if before == Value::Unsure {
                 state.held.forget_untested();

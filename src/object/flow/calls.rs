@@ -5,7 +5,7 @@ use libbpf_sys as bpf;
 use super::choices::Choices;
 use super::held::Effect;
 use super::place::SiteAt;
-use super::state::State;
+use super::state::{Exactness, State};
 use super::trail::Trail;
 use super::value::{ANY, ScalarId, Value};
 use super::walk::{CallFrame, Callback, Entry, NotAMap, Step, TailCall, Walk};
@@ -20,11 +20,12 @@ impl Walk<'_> {
             map: state.get(R2).with_id(None),
             index: state.get(R3).with_id(None),
             not_a_map: self.not_a_map(function, state.get(R2)),
+            is_in_doubt: state.exactness == Exactness::InDoubt,
             held: state.held.clone(),
             choices: state.choices.clone(),
         };
         // A hop that is taken ends the function, and its caller gets whatever the last program returns.
-        let mut taken = state.returning(ANY);
+        let mut taken = state.returning(function, ANY);
         taken.held.forget_taken_in(function);
         if let Some(onward) = self.plan.hop_counter.and_then(|count| count(&tail_call)) {
             taken.trail.push(onward);
@@ -49,14 +50,23 @@ impl Walk<'_> {
         }
     }
 
-    /// A callee may write wherever an argument points on the stack.
+    /// A callee may write wherever an argument points on the stack, and from there up unless a size says otherwise.
     fn lend_stack(&mut self, Step { function, insn, .. }: Step, state: &mut State) {
-        for argument in state.arguments() {
-            let Some(offset) = self.stack_access(function, argument, 0) else { continue };
-            if insn.helper().is_some_and(Helper::fills_buffer) {
-                state.forget(offset);
+        let arguments = state.arguments();
+        for (nth, argument) in arguments.into_iter().enumerate() {
+            let Some(offset) = self.stack_access(function, state, argument, 0) else { continue };
+            let mut end = 0;
+            match insn.helper() {
+                Some(helper) if helper.only_reads() => continue,
+                Some(helper) if helper.fills_buffer() => {
+                    state.forget(offset);
+                    if let Some(size) = arguments.get(nth + 1).and_then(|size| size.bounds()) {
+                        end = offset.saturating_add_unsigned(size.high).min(0);
+                    }
+                }
+                _ => {}
             }
-            state.doubt_constants_from(offset);
+            state.doubt_constants_in(offset..end);
         }
     }
 
@@ -75,14 +85,23 @@ impl Walk<'_> {
         if is_static {
             state.held.forget_untested();
             let arguments = state.arguments().map(Value::in_another_function);
-            entry = Entry { arguments, is_part_of_caller: true, held: state.held.clone(), ..entry };
+            entry = Entry {
+                arguments,
+                is_part_of_caller: true,
+                exactness: state.exactness,
+                held: state.held.clone(),
+                ..entry
+            };
         }
         for returned in self.function(entry, frame.depth + 1).iter() {
             let mut after = state.clone();
             after.return_from_call(if is_static { returned.get(R0) } else { ANY });
             after.trail.extend(&returned.trail, 1);
             if is_static {
+                after.exactness = returned.exactness;
                 after.held = returned.held.clone();
+                after.held.take_over(SiteAt { function: step.function, insn: step.at });
+                after.give_id(R0, step.at);
             }
             if self.spend(1) && after.choices.make_all(&returned.choices) {
                 frame.go_on_at(step.at + 1, after);

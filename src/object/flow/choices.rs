@@ -25,6 +25,10 @@ impl Choices {
         other.0.iter().all(|(test, holds)| self.make(*test, *holds))
     }
 
+    pub fn are_none(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Whether no one load has both paths.
     pub fn excludes(&self, other: &Choices) -> bool {
         self.0.iter().any(|(test, holds)| other.0.get(test).is_some_and(|theirs| theirs != holds))

@@ -150,15 +150,26 @@ impl Held {
         }
     }
 
-    /// A branch has narrowed a register from `before` to `after`.
-    pub fn narrow(&mut self, function: FunctionIndex, before: Value, after: Value) {
-        self.0.retain_mut(|holding| {
-            if holding.may_be_null && holding.is(function, before) {
-                holding.may_be_null = after.bounds().is_none_or(|bounds| bounds.low == 0);
-                return after != Value::Known(0);
-            }
-            true
-        });
+    /// A branch has narrowed a register from `before` to `after`. Says whether that held a pointer that may be null.
+    pub fn narrow(&mut self, function: FunctionIndex, before: Value, after: Value) -> bool {
+        let Some(place) = self.0.iter().position(|holding| holding.may_be_null && holding.is(function, before)) else {
+            return false;
+        };
+        self.0[place].may_be_null = after.bounds().is_none_or(|bounds| bounds.low == 0);
+        if after == Value::Known(0) {
+            self.0.remove(place);
+        }
+        true
+    }
+
+    /// A function returns `result`. Of the pointers that may be null, its caller can test only that.
+    pub fn hand_back(&mut self, function: FunctionIndex, result: Value) {
+        self.0.retain(|holding| !holding.may_be_null || holding.is(function, result));
+    }
+
+    /// Has the pointer that a callee handed back count as the result of this call.
+    pub fn take_over(&mut self, call: SiteAt) {
+        self.0.iter_mut().filter(|holding| holding.may_be_null).for_each(|holding| holding.taken_at = call);
     }
 
     pub fn doubt(&mut self) {

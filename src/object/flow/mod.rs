@@ -28,7 +28,7 @@ pub use self::arguments::{Arguments, Index, LoadersPart};
 pub use self::held::{Holding, Resource};
 pub use self::place::SiteAt;
 pub use self::trail::{Onward, Trail};
-pub use self::walk::{Callback, Conduct, MOST_CALL_FRAMES, NotAMap};
+pub use self::walk::{Callback, Conduct, MOST_CALL_FRAMES, NotAMap, StackUse};
 
 /// The instructions that all merging walks of one object may take. The four budgets bound the time for any file.
 const MERGED_STEPS: usize = 20_000_000;
@@ -47,8 +47,7 @@ pub struct Flow {
     pub sites: BTreeMap<FunctionIndex, Sites>,
     /// For each program, with the read-only data as the file has it.
     pub conduct: BTreeMap<FunctionIndex, Conduct>,
-    /// The deepest use of each function's stack.
-    pub stack_bytes: BTreeMap<FunctionIndex, u32>,
+    pub stack_use: BTreeMap<FunctionIndex, StackUse>,
 }
 
 impl Flow {
@@ -145,9 +144,8 @@ impl Walker<'_> {
     /// The arguments at the sites that some path reaches.
     fn reached_sites(&mut self, flow: &mut Flow, program: FunctionIndex, data: ReadOnlyData) -> (Sites, Conduct) {
         let merged = Walk::through(self.plan(Paths::Merged, data), program, self.merged_steps);
-        for (function, bytes) in &merged.stack_bytes {
-            let deepest = flow.stack_bytes.entry(*function).or_default();
-            *deepest = (*deepest).max(*bytes);
+        for (function, stack_use) in &merged.stack_use {
+            flow.stack_use.entry(*function).or_default().widen(*stack_use);
         }
         let mut found = (sites_of(&merged), merged.conduct);
         self.merged_steps = merged.steps_left;

@@ -12,7 +12,8 @@ use crate::bpf::opcode::{Operation, Source};
 use crate::bpf::registers::successors;
 use crate::object::{Function, FunctionIndex, Link};
 
-const SLOT_BYTES: i64 = 8;
+/// A slice has the stack in words of this size.
+const SLOT_BYTES: i64 = 4;
 /// Each pass carries a slice round one more loop.
 const PASSES: usize = 4;
 
@@ -20,14 +21,16 @@ const PASSES: usize = 4;
 pub struct Slice {
     registers: u16,
     /// Bit 0 is the slot just below the frame pointer.
-    slots: u64,
+    slots: u128,
+    /// Whether run-time values differ by their bounds, as those of a loop that counts down do.
+    pub keeps_bounds: bool,
 }
 
 impl BitOr for Slice {
     type Output = Slice;
 
     fn bitor(self, other: Slice) -> Slice {
-        Slice { registers: self.registers | other.registers, slots: self.slots | other.slots }
+        Slice { registers: self.registers | other.registers, slots: self.slots | other.slots, ..self }
     }
 }
 
@@ -35,20 +38,20 @@ impl Sub for Slice {
     type Output = Slice;
 
     fn sub(self, other: Slice) -> Slice {
-        Slice { registers: self.registers & !other.registers, slots: self.slots & !other.slots }
+        Slice { registers: self.registers & !other.registers, slots: self.slots & !other.slots, ..self }
     }
 }
 
 impl Slice {
     pub fn of(registers: impl IntoIterator<Item = Reg>) -> Slice {
-        Slice { registers: registers.into_iter().fold(0, |set, reg| set | 1 << reg.0), slots: 0 }
+        Slice { registers: registers.into_iter().fold(0, |set, reg| set | 1 << reg.0), ..Slice::default() }
     }
 
     /// The slot that starts at `base + offset`, if that is plainly on the stack.
     fn of_slot(base: Reg, offset: i16) -> Option<Slice> {
         let offset = i64::from(offset);
         let nth = u32::try_from(-offset / SLOT_BYTES - 1).ok().filter(|_| base == FP && offset % SLOT_BYTES == 0)?;
-        Some(Slice { registers: 0, slots: 1u64.checked_shl(nth)? })
+        Some(Slice { slots: 1u128.checked_shl(nth)?, ..Slice::default() })
     }
 
     pub fn registers(self) -> impl Iterator<Item = Reg> {
@@ -56,7 +59,7 @@ impl Slice {
     }
 
     pub fn stack_offsets(self) -> impl Iterator<Item = i64> {
-        let used_bits = u64::BITS - self.slots.leading_zeros();
+        let used_bits = u128::BITS - self.slots.leading_zeros();
         (0..used_bits).filter(move |nth| self.slots >> nth & 1 == 1).map(|nth| -SLOT_BYTES * (i64::from(nth) + 1))
     }
 
@@ -137,5 +140,6 @@ pub fn slices(function: &Function, interest: Interest) -> Vec<Slice> {
             };
         }
     }
+    slices.iter_mut().zip(is_in_loop).for_each(|(slice, is_in_loop)| slice.keeps_bounds = is_in_loop);
     slices
 }

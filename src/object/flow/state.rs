@@ -1,7 +1,7 @@
 //! The registers and the stack at one instruction.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use super::choices::Choices;
 use super::held::Held;
@@ -9,6 +9,7 @@ use super::slice::Slice;
 use super::trail::Trail;
 use super::value::{ANY, ScalarId, Value};
 use crate::bpf::insn::{FP, R0, Reg};
+use crate::object::FunctionIndex;
 
 /// An instruction has four bits for a register, and a damaged one may use them all.
 const REGISTERS: usize = 16;
@@ -35,11 +36,24 @@ pub struct Signature {
     held: Held,
 }
 
+/// How far a path's state may lag behind the verifier's, which also follows single bits and never merges.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Exactness {
+    Exact,
+    /// Bits have been masked out of a value, so the next test may show the verifier more than it shows us.
+    Masked,
+    /// The verifier may know more than we do.
+    Blurred,
+    /// The path has since passed a branch that the verifier may decide, so it may not be real.
+    InDoubt,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct State {
     regs: [Value; REGISTERS],
     /// The spills, by their offset from the frame pointer. What is not here is known only at run time.
     stack: BTreeMap<i64, Spill>,
+    pub exactness: Exactness,
     pub held: Held,
     pub choices: Choices,
     pub trail: Trail,
@@ -56,6 +70,7 @@ impl State {
         let mut state = State {
             regs: [ANY; REGISTERS],
             stack: BTreeMap::new(),
+            exactness: Exactness::Exact,
             held: Held::default(),
             choices: Choices::default(),
             trail: Trail::default(),
@@ -66,23 +81,30 @@ impl State {
     }
 
     /// What a caller learns of a path that returns `result`.
-    pub fn returning(&self, result: Value) -> State {
+    pub fn returning(&self, function: FunctionIndex, result: Value) -> State {
         let mut returned = State {
+            exactness: self.exactness,
             held: self.held.clone(),
             choices: self.choices.clone(),
             trail: self.trail.clone(),
             ..State::with_arguments([ANY; 5])
         };
-        returned.held.forget_untested();
+        returned.held.hand_back(function, result);
         returned.set(R0, result.in_another_function());
         returned
+    }
+
+    /// Makes it no more exact than this.
+    pub fn lower_to(&mut self, exactness: Exactness) {
+        self.exactness = self.exactness.max(exactness);
     }
 
     pub fn signature(&self, slice: Slice) -> Signature {
         let in_slot = |offset| self.stack.get(&offset).map_or(ANY, |spill| spill.value);
         let in_slice = slice.registers().map(|reg| self.get(reg)).chain(slice.stack_offsets().map(in_slot));
         let missing_result = Some(self.get(R0)).filter(|result| matches!(result, Value::NoResult(_)));
-        Signature { values: in_slice.map(Value::coarsened).chain(missing_result).collect(), held: self.held.clone() }
+        let coarsened = |value: Value| if slice.keeps_bounds { value.with_id(None) } else { value.coarsened() };
+        Signature { values: in_slice.map(coarsened).chain(missing_result).collect(), held: self.held.clone() }
     }
 
     pub fn get(&self, reg: Reg) -> Value {
@@ -161,6 +183,12 @@ impl State {
         }
     }
 
+    /// A store as the CPU makes it, for a walk that asks what happens and not what the verifier knows.
+    pub fn store_exactly(&mut self, offset: i64, bytes: u64, value: Value) {
+        self.stack.retain(|&start, old| start >= offset + bytes as i64 || offset >= start + old.bytes as i64);
+        self.stack.insert(offset, Spill { bytes, value: value.truncated(bytes) });
+    }
+
     pub fn load(&self, offset: i64, bytes: u64) -> Value {
         let Some((&start, spill)) = self.stack.range(offset - (SLOT_BYTES - 1)..=offset).next_back() else {
             return ANY.truncated(bytes);
@@ -183,10 +211,10 @@ impl State {
         self.stack.remove(&offset);
     }
 
-    /// A callee may have changed the stack from `offset` up, so the constants there become unsure. A pointer that
+    /// A callee may have changed these bytes of the stack, so the constants there become unsure. A pointer that
     /// was spilled there is no part of a buffer, and stays.
-    pub fn doubt_constants_from(&mut self, offset: i64) {
-        for (_, spill) in self.stack.range_mut(slot_of(offset)..) {
+    pub fn doubt_constants_in(&mut self, bytes: Range<i64>) {
+        for (_, spill) in self.stack.range_mut(slot_of(bytes.start)..bytes.end) {
             if spill.value.is_constant() {
                 spill.value = Value::Unsure;
             }
@@ -203,6 +231,10 @@ impl State {
             spill.value = spill.value.join(other.load(offset, spill.bytes));
             spill.value != ANY
         });
+        self.lower_to(other.exactness);
+        if self.regs != other.regs || self.stack != other.stack {
+            self.lower_to(Exactness::Blurred);
+        }
         self.held.join(&other.held);
         self.choices.join(&other.choices);
         self.trail.join(&other.trail);

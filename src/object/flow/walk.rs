@@ -8,7 +8,7 @@ use super::choices::Choices;
 use super::held::Held;
 use super::place::SiteAt;
 use super::slice::{self, Interest, Slice};
-use super::state::{CallArguments, State};
+use super::state::{CallArguments, Exactness, State};
 use super::trail::{Onward, Trail};
 use super::value::{ANY, LoaderId, REGISTER_BYTES, Value};
 use super::worklist::{Partitions, Paths, Position, Worklist};
@@ -52,6 +52,8 @@ pub struct TailCall {
     pub map: Value,
     pub index: Value,
     pub not_a_map: Option<NotAMap>,
+    /// Whether the verifier may rule its path out.
+    pub is_in_doubt: bool,
     pub held: Held,
     pub choices: Choices,
 }
@@ -75,6 +77,21 @@ pub struct Conduct {
     pub overrides_return: bool,
 }
 
+/// The deepest use of a function's stack, in bytes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct StackUse {
+    pub deepest: u32,
+    /// This leaves out the code that the loader can switch off.
+    pub in_every_load: u32,
+}
+
+impl StackUse {
+    pub fn widen(&mut self, other: StackUse) {
+        self.deepest = self.deepest.max(other.deepest);
+        self.in_every_load = self.in_every_load.max(other.in_every_load);
+    }
+}
+
 /// One instruction, with what is needed to run it.
 #[derive(Clone, Copy)]
 pub struct Step<'a> {
@@ -90,6 +107,7 @@ pub struct Entry {
     pub arguments: CallArguments,
     /// Whether it is a static function that is called directly, which the verifier checks as a part of its caller.
     pub is_part_of_caller: bool,
+    pub exactness: Exactness,
     pub held: Held,
     pub choices: Choices,
 }
@@ -97,7 +115,14 @@ pub struct Entry {
 impl Entry {
     /// That of a program, a global function or a callback.
     pub fn on_its_own(function: FunctionIndex, choices: Choices) -> Entry {
-        Entry { function, arguments: UNKNOWN_ARGUMENTS, is_part_of_caller: false, held: Held::default(), choices }
+        Entry {
+            function,
+            arguments: UNKNOWN_ARGUMENTS,
+            is_part_of_caller: false,
+            exactness: Exactness::Exact,
+            held: Held::default(),
+            choices,
+        }
     }
 }
 
@@ -122,7 +147,7 @@ impl CallFrame {
     }
 
     pub fn leave(&mut self, state: &State, result: Value) {
-        self.returned.add(state.returning(result), Slice::of([R0]), true);
+        self.returned.add(state.returning(self.function, result), Slice::of([R0]), true);
     }
 }
 
@@ -150,8 +175,7 @@ pub struct Walk<'a> {
     /// The maps and indexes seen at each site.
     pub tail_calls: BTreeMap<SiteAt, BTreeSet<TailCall>>,
     pub conduct: Conduct,
-    /// The deepest use of each function's stack.
-    pub stack_bytes: BTreeMap<FunctionIndex, u32>,
+    pub stack_use: BTreeMap<FunctionIndex, StackUse>,
     pub longest_trail: Trail,
     /// What each entry has returned, so that it is walked only once.
     returns: HashMap<Entry, Rc<[State]>>,
@@ -167,7 +191,7 @@ impl<'a> Walk<'a> {
             incomplete: false,
             tail_calls: BTreeMap::new(),
             conduct: Conduct::default(),
-            stack_bytes: BTreeMap::new(),
+            stack_use: BTreeMap::new(),
             longest_trail: Trail::default(),
             returns: HashMap::new(),
         };
@@ -195,11 +219,12 @@ impl<'a> Walk<'a> {
         }
         let function = self.object.function(entry.function);
         let mut start = State::with_arguments(entry.arguments);
+        start.exactness = entry.exactness;
         start.held = entry.held.clone();
         start.choices = entry.choices.clone();
         if depth >= MOST_CALL_FRAMES || !self.spend(function.insns.len() / INSNS_SCANNED_PER_STEP) {
             self.incomplete = true;
-            return Rc::new([State::with_arguments(UNKNOWN_ARGUMENTS).returning(Value::Unsure)]);
+            return Rc::new([State::with_arguments(UNKNOWN_ARGUMENTS).returning(entry.function, Value::Unsure)]);
         }
         let interest = Interest {
             leads_to_site: &|callee| self.plan.leading_to_sites.contains(&callee),
@@ -297,14 +322,15 @@ impl<'a> Walk<'a> {
 
     /// The offset from the frame pointer of an access at `pointer + off`, if that is on the stack. It also counts
     /// the access towards the depth of the function's stack.
-    pub fn stack_access(&mut self, function: FunctionIndex, pointer: Value, off: i16) -> Option<i64> {
+    pub fn stack_access(&mut self, function: FunctionIndex, state: &State, pointer: Value, off: i16) -> Option<i64> {
         let Value::Stack(base) = pointer else { return None };
         let offset = base.checked_add(off.into())?;
         if !STACK_OFFSETS.contains(&offset) {
             return None;
         }
-        let deepest = self.stack_bytes.entry(function).or_default();
-        *deepest = (*deepest).max(-offset as u32);
+        let deepest = -offset as u32;
+        let in_every_load = if state.choices.are_none() { deepest } else { 0 };
+        self.stack_use.entry(function).or_default().widen(StackUse { deepest, in_every_load });
         Some(offset)
     }
 
@@ -339,7 +365,7 @@ impl<'a> Walk<'a> {
     fn load(&mut self, Step { function, insn, .. }: Step, state: &mut State, mode: Mode, width: Width) {
         let bytes = width.bytes();
         let pointer = state.get(insn.src);
-        let loaded = if let Some(offset) = self.stack_access(function, pointer, insn.off) {
+        let loaded = if let Some(offset) = self.stack_access(function, state, pointer, insn.off) {
             state.load(offset, bytes)
         } else {
             match pointer {
@@ -365,12 +391,13 @@ impl<'a> Walk<'a> {
 
     fn store(&mut self, step: Step, state: &mut State, mode: Mode, width: Width, source: Source) {
         let Step { function, at, insn } = step;
-        if let Some(offset) = self.stack_access(function, state.get(insn.dst), insn.off) {
+        if let Some(offset) = self.stack_access(function, state, state.get(insn.dst), insn.off) {
             let value = match source {
                 Source::Immediate => self.immediate(step),
                 Source::Register => state.copy_of(insn.src, at),
             };
-            state.store(offset, width.bytes(), if mode == Mode::Atomic { ANY } else { value });
+            let store = if self.plan.hop_counter.is_some() { State::store_exactly } else { State::store };
+            store(state, offset, width.bytes(), if mode == Mode::Atomic { ANY } else { value });
         }
         if mode == Mode::Atomic {
             match insn.atomic() {
@@ -399,6 +426,9 @@ impl<'a> Walk<'a> {
             (_, Source::Register) => arithmetic::apply(op, left, state.get(insn.src), bytes),
             (_, Source::Immediate) => arithmetic::apply(op, left, self.immediate(step), bytes),
         };
+        if op == Alu::And && left.is_runtime() {
+            state.lower_to(Exactness::Masked);
+        }
         state.set(insn.dst, result);
     }
 }

@@ -199,7 +199,9 @@ fn path_and_cycles(description: &Description, limits: &Limits) -> String {
     let answer = match description.gap {
         None if count == 0 => hops,
         None => format!("{hops} of {}: {path}", Hops::MAX),
-        Some(Gap::Loop) => format!("more than {} hops, in a loop: {path}", Hops::MAX),
+        Some(Gap::Loop) => {
+            format!("unknown, since a loop has too many rounds to count, or no bound that shows: {path}")
+        }
         Some(Gap::UnknownTargets) => format!("unknown, since not all targets are known.{known_part}"),
         Some(Gap::Unfollowed) => format!("unknown, since not every path could be followed.{known_part}"),
     };

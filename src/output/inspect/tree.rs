@@ -34,8 +34,8 @@ struct TreeNode<'a> {
 type Successors<'a> = BTreeMap<&'a str, Vec<&'a str>>;
 
 /// Draws a tree from each start that no earlier one leads to. A program's successors are drawn only where it first appears.
-/// One that has more in `whole` is marked.
-fn lines(starts: &[&str], successors: &Successors, whole: &Successors) -> Vec<String> {
+/// One that has more in `whole` is marked. It stops once there are more than `most` lines.
+fn lines(starts: &[&str], successors: &Successors, whole: &Successors, most: usize) -> Vec<String> {
     let mut lines = Vec::new();
     let mut drawn = BTreeSet::new();
     for start in starts {
@@ -52,6 +52,9 @@ fn lines(starts: &[&str], successors: &Successors, whole: &Successors) -> Vec<St
                 _ => "",
             };
             lines.push(format!("{indent}{}{}{note}\n", branch.lead, printable(name)));
+            if lines.len() > most {
+                return lines;
+            }
             if !is_first_time {
                 continue;
             }
@@ -94,7 +97,7 @@ pub fn tree(programs: &[ProgramEntry], most: usize) -> String {
     let successors: Successors =
         hopping.iter().map(|program| (&*program.name, program.next.iter().map(String::as_str).collect())).collect();
     let starts: Vec<&str> = hopping.iter().map(|program| program.name.as_str()).collect();
-    let whole = lines(&starts, &successors, &successors);
+    let whole = lines(&starts, &successors, &successors, most);
     if whole.len() <= most {
         return whole.concat();
     }
@@ -105,5 +108,5 @@ pub fn tree(programs: &[ProgramEntry], most: usize) -> String {
         0 => String::new(),
         rest => format!("; {} not drawn", counted(rest, "program")),
     };
-    lines(starts, &kept, &successors).concat() + &format!("… marks more hops{rest} (--entry, --all)\n")
+    lines(starts, &kept, &successors, most).concat() + &format!("… marks more hops{rest} (--entry, --all)\n")
 }

@@ -1,5 +1,6 @@
 //! Finding a running program by its id, its pin or its name.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::fmt;
 use std::io;
@@ -14,6 +15,7 @@ use crate::kernel::map::Map;
 use crate::kernel::privilege;
 use crate::kernel::program::Program;
 use crate::model::{ProgramId, Slot};
+use crate::util::files;
 use crate::util::text::{did_you_mean, some_names};
 
 #[derive(Clone, Debug)]
@@ -108,8 +110,22 @@ fn open_pinned(path: &Path) -> Result<Program> {
             path.display()
         );
     }
-    Program::pinned(path)
-        .map_err(|error| open_error(error, &format!("no program or program array is pinned at {}", path.display())))
+    let names_in = |folder: &Path| {
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        BTreeSet::from_iter(entries.map(|entry| entry.file_name().to_string_lossy().into_owned()))
+    };
+    if path.is_dir() {
+        let pins = names_in(path);
+        bail!("{} is a folder; give one of its pins: {}", path.display(), some_names(pins.iter().map(String::as_str)));
+    }
+    if let Ok(map) = Map::pinned_to_read(path) {
+        bail!("{} is the map {}, which is no program array; give a program or its array", path.display(), map.name);
+    }
+    Program::pinned(path).map_err(|error| {
+        let neighbours = path.parent().filter(|_| !path.exists()).map(names_in).unwrap_or_default();
+        let hint = did_you_mean(&files::name_of(path), neighbours.iter().map(String::as_str));
+        open_error(error, &format!("no program or program array is pinned at {}{hint}", path.display()))
+    })
 }
 
 fn open_named(name: &str) -> Result<Program> {
