@@ -1,7 +1,5 @@
 //! `tailcost inspect`
 
-use std::cell::LazyCell;
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -14,6 +12,7 @@ use super::object::request_for;
 use super::setup_file::SetupFileArgs;
 use crate::bpf::prog_type::BpfProgType;
 use crate::inspect::analysis::Analysis;
+use crate::inspect::compatibility::Prototypes;
 use crate::inspect::costs::Costs;
 use crate::inspect::denial::Denial;
 use crate::inspect::description::Description;
@@ -102,11 +101,10 @@ impl InspectArgs {
         };
         let entry = self.entry.as_ref().or(request.entry.as_ref().map(|entry| &entry.item));
         let is_only_for_news = self.known_findings.is_some() && self.deny.is_empty();
-        let prototypes = LazyCell::new(btf::kernel_prototypes);
         let description = Inspection {
             entry: entry.map(|name| analysis.object.program_named(name).context("--entry")).transpose()?,
             overrides: request.overrides(),
-            prototypes: Some(&|name| BTreeMap::get(&prototypes, name).copied()),
+            prototypes: Prototypes::new(btf::kernel_prototypes),
             costs: self.read_costs(analysis.arch)?,
             known,
             denials: if is_only_for_news { vec![Denial::WARNINGS] } else { self.deny.clone() },

@@ -3,6 +3,7 @@
 //! The first program that is loaded against an array, or put in it, becomes its owner. The kernel compares each later
 //! one with it, in `__bpf_prog_map_compatible`, and says only EINVAL.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use libbpf_sys as bpf;
@@ -16,8 +17,8 @@ use crate::object::placement::{self, Placement};
 use crate::object::{Function, FunctionIndex, MapDefinitionIndex};
 use crate::util::text::{counted, integer, listed};
 
-/// Gives the prototype that some kernel's BTF has under a name, so that equal ones can be recognised.
-pub type Prototypes<'a> = &'a dyn Fn(&str) -> Option<TypeId>;
+/// The prototypes in some kernel's BTF, by name. They are read only if hooks are to be compared.
+pub type Prototypes = LazyCell<BTreeMap<String, TypeId>>;
 
 /// What the user has said of all programs, whatever their sections say.
 #[derive(Clone, Copy, Default)]
@@ -86,7 +87,7 @@ impl<'a> Hook<'a> {
 pub struct Judge<'a> {
     pub analysis: &'a Analysis,
     pub overrides: Overrides,
-    pub prototypes: Prototypes<'a>,
+    pub prototypes: &'a Prototypes,
 }
 
 impl<'a> Judge<'a> {
@@ -196,8 +197,12 @@ impl<'a> Judge<'a> {
             Property::AttachType => Trait::Number(member.placement?.attach_type),
             Property::Hook => {
                 let hook = Hook::of(member.placement?)?;
-                let prototype = self.prototype(hook.named_prefix, &hook).filter(|_| !hook.is_compared_itself);
-                prototype.map_or(Trait::Name(hook.name), |prototype| Trait::Number(prototype.0))
+                match self.prototype(hook.named_prefix, &hook) {
+                    Some(prototype) if !hook.is_compared_itself => Trait::Number(prototype.0),
+                    // A name that the kernel lacks stands in for one that the loader gives.
+                    None if self.has_hooks_like(&hook) => return None,
+                    _ => Trait::Name(hook.name),
+                }
             }
             Property::Storage if member.storage.is_empty() && !member.makes_tail_calls => return None,
             Property::Storage => Trait::Maps(&member.storage),
@@ -205,7 +210,14 @@ impl<'a> Judge<'a> {
     }
 
     fn prototype(&self, prefix: &str, hook: &Hook) -> Option<TypeId> {
-        (self.prototypes)(&format!("{prefix}{}", hook.name))
+        BTreeMap::get(self.prototypes, &format!("{prefix}{}", hook.name)).copied()
+    }
+
+    fn has_hooks_like(&self, hook: &Hook) -> bool {
+        self.prototypes
+            .range(hook.named_prefix.to_owned()..)
+            .next()
+            .is_some_and(|(name, _)| name.starts_with(hook.named_prefix))
     }
 
     /// Removes the members that differ from the first in a property. Gives those that are alike together.
@@ -282,7 +294,7 @@ impl<'a> Judge<'a> {
         }
         let mut cause = format!("{first} and {second} share the array {array} but differ in {words}");
         if !is_certain {
-            cause += ", and this kernel's BTF does not show that their arguments are the same";
+            cause += ", whose arguments cannot be compared without this kernel's BTF";
         }
         let mut finding = Finding::refused(Code::IncompatiblePrograms, &cause, remedy, kernels);
         finding.message += if kernels.are_all() { " (EINVAL)" } else { " (EINVAL; such rules are backported)" };

@@ -20,17 +20,17 @@ const MOST_PAIRS: usize = 5_000_000;
 
 /// What a user asks of `inspect`, and what it is to go by.
 #[derive(Default)]
-pub struct Inspection<'a> {
+pub struct Inspection {
     /// With one, only the chain that it leads to is described.
     pub entry: Option<FunctionIndex>,
     pub overrides: Overrides,
-    pub prototypes: Option<Prototypes<'a>>,
+    pub prototypes: Prototypes,
     pub costs: Costs,
     pub known: KnownFindings,
     pub denials: Vec<Denial>,
 }
 
-impl Inspection<'_> {
+impl Inspection {
     pub fn describe(&self, analysis: &Analysis) -> Result<Description> {
         let (object, graph) = (&analysis.object, &analysis.graph);
         ensure!(
@@ -68,7 +68,7 @@ impl Inspection<'_> {
         // Where the graph ends at a site, that site is one more hop.
         let length = path.hops() + usize::from(path.gap == Some(Gap::UnknownTargets));
         let prices = self.costs.at_length(length.max(1) as u64);
-        let judge = Judge { analysis, overrides: self.overrides, prototypes: self.prototypes.unwrap_or(&|_| None) };
+        let judge = Judge { analysis, overrides: self.overrides, prototypes: &self.prototypes };
         let mut findings = [
             judge.findings(&analysis.object.programs().collect()),
             refusals::findings(analysis),

@@ -238,7 +238,7 @@ fn what_the_verifier_may_rule_out_is_no_error() {
 }
 
 #[test]
-fn a_program_that_no_array_takes_is_a_finding() {
+fn a_program_that_no_array_takes_is_a_finding_and_what_the_loader_decides_is_none() {
     let sandbox = Sandbox::new();
     for (flags, words) in [
         (r#"'-DCALLER="kprobe"' '-DENTRY="kprobe"' -DENTRY_OVERRIDES"#, "entry calls bpf_override_return()"),
@@ -250,6 +250,9 @@ fn a_program_that_no_array_takes_is_a_finding() {
             .exits(1)
             .says(words);
     }
+    sandbox.compile_as("mixes", r#"'-DCALLER="fentry/stand_in"' '-DENTRY="fentry/stand_in_too"'"#, "a.o");
+    let has_btf = std::path::Path::new("/sys/kernel/btf/vmlinux").exists();
+    sandbox.run("tailcost inspect a.o --deny incompatible-programs").exits(i32::from(!has_btf));
     sandbox.compile_as("extension", "-DEXTENSION", "a.o").run("tailcost inspect a.o --deny error").exits(0);
 }
 

@@ -1,7 +1,5 @@
 //! Holding a request against its objects. Nothing is loaded.
 
-use std::cell::LazyCell;
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,8 +10,8 @@ use super::pairing::Pairing;
 use super::request::{Given, Request};
 use super::running::RunningState;
 use super::{globals, slots};
-use crate::inspect::compatibility::Judge;
-use crate::inspect::finding::Finding;
+use crate::inspect::compatibility::{Judge, Prototypes};
+use crate::inspect::finding::{Finding, Severity};
 use crate::kernel::btf;
 use crate::model::WarningCode;
 use crate::object::Object;
@@ -156,11 +154,14 @@ pub fn setup_of(request: &Request, running: Option<&RunningState>) -> Result<Set
 
 /// The loader gives all programs the entry's type and hook. A chain that loads only so is not the user's.
 fn check_can_share_arrays(setup: &Setup, request: &Request) -> Result<()> {
-    let prototypes = LazyCell::new(btf::kernel_prototypes);
-    let prototypes = &|name: &str| BTreeMap::get(&prototypes, name).copied();
+    let prototypes = &Prototypes::new(btf::kernel_prototypes);
     let findings =
         Judge { analysis: &setup.analysis, overrides: request.overrides(), prototypes }.findings(&setup.programs);
-    let Some(Finding { code, message, remedy, .. }) = findings.first() else { return Ok(()) };
+    let Some(Finding { code, message, remedy, .. }) =
+        findings.iter().find(|finding| finding.severity == Severity::Error)
+    else {
+        return Ok(());
+    };
     let otherwise = if request.prog_type.is_none() {
         "; if your loader sets one type for all, say which with --prog-type"
     } else {
