@@ -176,7 +176,7 @@ fn fuzz(corpus: &[Vec<u8>], takes: impl Fn(&[u8]) -> bool) {
     let refused = cases - described;
     println!("{described} described, {refused} refused");
     // If either is rare, the damage is too light or too heavy to test much.
-    assert!(described > cases / 100 && refused > cases / 10);
+    assert!(described > cases / 20 && refused > cases / 10);
 }
 
 #[test]
