@@ -62,25 +62,18 @@ const fn guest(flags: &'static str, commands: &'static [&'static str]) -> Guest 
 static OLD: Guest = guest("--arch x86_64 --kernel debian:6.1", &[ALL_KINDS, SYSCALL, TIMERS[2], LOADS]);
 static STABLE: Guest = guest(
     "--arch x86_64 --kernel debian:6.12",
+    &[ALL_KINDS, SYSCALL, PROFILE, SPREAD, STATE[0], STATE[1], STATE[2], STATE[3], MORE_WORK, SETUP, AGENT[0], GROWN],
+);
+/// The same kernel again, so that two cores share its commands.
+static STABLE_HOOKS: Guest = guest(
+    "--arch x86_64 --kernel debian:6.12",
     &[
-        ALL_KINDS,
-        SYSCALL,
-        PROFILE,
-        SPREAD,
-        STATE[0],
-        STATE[1],
-        STATE[2],
-        STATE[3],
-        MORE_WORK,
-        SETUP,
-        AGENT[0],
         AGENT[1],
         HOOKS[0],
         HOOKS[1],
         HOOKS[2],
         HOOKS[3],
         HOOKS[4],
-        GROWN,
         LOADS,
         EXTENSION[0],
         EXTENSION[1],
@@ -305,14 +298,14 @@ fn one_chain_counts_the_same_on_every_hook_and_under_every_driver() {
     assert!((200.0..250.0).contains(&exact), "{exact}");
     // A tail call skips the start of a prologue, and a timer's tick may fall in any event.
     for command in [AGENT[1], HOOKS[0], HOOKS[1], HOOKS[2], HOOKS[3]] {
-        let result = STABLE.result(command);
+        let result = STABLE_HOOKS.result(command);
         let figure = figure(&result, "per_run", "object");
         let samples = list(&figure["samples"]).iter().map(|sample| sample.as_f64().unwrap());
         let nearest = samples.map(|count| (count - exact).abs()).fold(f64::INFINITY, f64::min);
         assert!(nearest < 15.0, "{command}: {figure}, and {exact} under a test run");
         assert_eq!(value(&result, "hops_per_run", "object"), 1.0);
     }
-    assert!(crate::tracing::events(&STABLE.result(HOOKS[4])) > 6000);
+    assert!(crate::tracing::events(&STABLE_HOOKS.result(HOOKS[4])) > 6000);
 }
 
 /// Each program's count, by its name.
@@ -363,11 +356,11 @@ fn arm64_guest_counts_each_program() {
 #[ignore = "needs QEMU and Debian's kernels"]
 fn an_extension_and_the_chain_that_it_starts_are_followed() {
     need_guests();
-    let live = STABLE.result(EXTENSION[1]);
+    let live = STABLE_HOOKS.result(EXTENSION[1]);
     assert!(share_of(&live, "worker") > 50.0, "{live}");
     assert!(live["proofs"].to_string().contains("slot0 of dispatch is replaced by the extension front"));
     assert!(crate::stacks::folded(&live).iter().any(|stack| stack == "dispatch;front;worker"));
-    let top = STABLE.result(EXTENSION[2]);
+    let top = STABLE_HOOKS.result(EXTENSION[2]);
     let [chain] = list(&top["chains"]) else { panic!("{top}") };
     assert_eq!((&chain["entry"], &chain["programs"][0]["name"]), (&"dispatch".into(), &"worker".into()));
 }
@@ -376,7 +369,7 @@ fn an_extension_and_the_chain_that_it_starts_are_followed() {
 #[ignore = "needs QEMU and Debian's kernels"]
 fn inspect_follows_an_extension() {
     need_guests();
-    let description = STABLE.result(EXTENSION[3]);
+    let description = STABLE_HOOKS.result(EXTENSION[3]);
     assert_eq!(description["extensions"], json!([{ "program": "front", "target": "dispatch", "function": "slot0" }]));
     assert_eq!(description["longest_path"], json!(["dispatch", "worker"]));
     let [site] = list(&description["sites"]) else { panic!("{description}") };
@@ -387,8 +380,7 @@ fn inspect_follows_an_extension() {
 #[ignore = "needs QEMU and Debian's kernels"]
 fn a_case_is_refused_by_the_kernels_that_inspect_names() {
     need_guests();
-    // This test starts first, and the next boots STABLE meanwhile.
-    for guest in [&OLD, &NEWEST, &STABLE] {
+    for guest in [&STABLE_HOOKS, &OLD, &NEWEST] {
         let release = guest.result(LOADS)["environment"]["kernel"].clone();
         let printed = guest.reply(LOADS)["stderr"].as_str().unwrap();
         crate::refusals::assert_kernel_agrees(release.as_str().unwrap(), printed, true);
