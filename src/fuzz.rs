@@ -149,8 +149,8 @@ fn number_in_environment(name: &str) -> Option<u64> {
     Some(text.parse().unwrap_or_else(|_| panic!("{name}={text} is not a whole number")))
 }
 
-/// Gives damaged copies of the corpus to `takes`, which says whether it could read one.
-fn fuzz(corpus: &[Vec<u8>], takes: impl Fn(&[u8]) -> bool) {
+/// Gives damaged copies of the corpus to `takes`, which says whether it could read one. It must read over one in `one_in`.
+fn fuzz(corpus: &[Vec<u8>], one_in: usize, takes: impl Fn(&[u8]) -> bool) {
     let duration = Duration::from_secs(number_in_environment("FUZZ_SECONDS").unwrap_or(0));
     let seed = match number_in_environment("FUZZ_SEED") {
         Some(seed) => seed,
@@ -176,12 +176,12 @@ fn fuzz(corpus: &[Vec<u8>], takes: impl Fn(&[u8]) -> bool) {
     let refused = cases - described;
     println!("{described} described, {refused} refused");
     // If either is rare, the damage is too light or too heavy to test much.
-    assert!(described > cases / 20 && refused > cases / 10);
+    assert!(described > cases / one_in && refused > cases / 10);
 }
 
 #[test]
 fn damaged_objects_are_described_or_refused() {
-    fuzz(&corpus(), describe);
+    fuzz(&corpus(), 10, describe);
 }
 
 #[test]
@@ -191,7 +191,7 @@ fn damaged_known_findings_and_flags_are_taken_or_refused() {
     let earlier = to_json(&Inspection::default().describe(&analysis).unwrap());
     let corpus =
         [earlier.as_str(), "stack-rule:hop", "warning", "5.10.0-32-amd64"].map(|text| text.as_bytes().to_vec());
-    fuzz(&corpus, |bytes| {
+    fuzz(&corpus, 20, |bytes| {
         let text = String::from_utf8_lossy(bytes);
         let (known, denial) = (KnownFindings::parse(&text).ok(), text.parse::<Denial>().ok());
         let is_taken = known.is_some() || denial.is_some() || text.parse::<Series>().is_ok();

@@ -165,20 +165,24 @@ fn set_of(registers: impl IntoIterator<Item = Reg>) -> Set {
 }
 
 /// The registers that an instruction names and reads.
-pub fn operands(insn: &Insn) -> Vec<Reg> {
-    let source = |source| (source == Source::Register).then_some(insn.src).into_iter();
+fn operands(insn: &Insn) -> Set {
+    let source = |source| set_of((source == Source::Register).then_some(insn.src));
     match insn.operation() {
-        Operation::Load { .. } => vec![insn.src],
-        Operation::Alu { op: Alu::Mov, source: from, .. } => source(from).collect(),
+        Operation::Load { .. } => set_of([insn.src]),
+        Operation::Alu { op: Alu::Mov, source: from, .. } => source(from),
         // Here the source bit gives the byte order.
-        Operation::Alu { op: Alu::End, .. } | Operation::IndirectJump => vec![insn.dst],
-        Operation::JumpIf(test) if test.cond == Cond::MayGoto => Vec::new(),
-        Operation::JumpIf(test) => source(test.source).chain([insn.dst]).collect(),
+        Operation::Alu { op: Alu::End, .. } | Operation::IndirectJump => set_of([insn.dst]),
+        Operation::JumpIf(test) if test.cond == Cond::MayGoto => 0,
+        Operation::JumpIf(test) => source(test.source) | set_of([insn.dst]),
         Operation::Store { source: from, .. } | Operation::Alu { source: from, .. } => {
-            source(from).chain([insn.dst]).collect()
+            source(from) | set_of([insn.dst])
         }
-        _ => Vec::new(),
+        _ => 0,
     }
+}
+
+pub fn is_operand(insn: &Insn, reg: Reg) -> bool {
+    operands(insn) & set_of([reg]) != 0
 }
 
 /// It may hold more than the instruction reads, and never less.
@@ -191,7 +195,7 @@ fn read<M: MapFacts>(insn: &Insn, state: &State<M>) -> Set {
             set_of(ARGUMENTS.map(|number| Reg(number as u8)).filter(|reg| state.get(*reg) != Held::Unset))
         }
         Operation::Exit => set_of([R0]),
-        _ => set_of(operands(insn)),
+        _ => operands(insn),
     }
 }
 

@@ -197,18 +197,14 @@ impl Command {
 
 /// Puts clap's suggestion in the words that all other unknown names get.
 fn with_did_you_mean(mut error: clap::Error) -> clap::Error {
-    for kind in [ContextKind::SuggestedValue, ContextKind::SuggestedArg, ContextKind::SuggestedSubcommand] {
-        let nearest = match error.remove(kind) {
-            Some(ContextValue::Strings(mut nearest_last)) => nearest_last.pop(),
-            suggestion => suggestion.map(|name| name.to_string()),
-        };
-        if let Some(nearest) = nearest.or_else(|| nearest_value(&error).filter(|_| kind == ContextKind::SuggestedValue))
-        {
-            error.insert(
-                ContextKind::Suggested,
-                ContextValue::StyledStrs(vec![format!("did you mean {nearest}?").into()]),
-            );
-        }
+    let kinds = [ContextKind::SuggestedValue, ContextKind::SuggestedArg, ContextKind::SuggestedSubcommand];
+    let nearest = match kinds.into_iter().find_map(|kind| error.remove(kind)) {
+        Some(ContextValue::Strings(mut nearest_last)) => nearest_last.pop(),
+        Some(name) => Some(name.to_string()),
+        None => nearest_value(&error),
+    };
+    if let Some(nearest) = nearest {
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![format!("did you mean {nearest}?").into()]));
     }
     error
 }

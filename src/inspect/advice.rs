@@ -12,9 +12,9 @@ use crate::util::text::{counted, listed};
 
 pub fn findings(analysis: &Analysis, prices: &Prices) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for site in &Vec::from_iter(analysis.sites.iter().flat_map(|site| analysis.variants(site))) {
-        let finding = of_form(site, &arrays_of(analysis, site), prices);
-        let finding = finding.or_else(|| replaceable_hop(analysis, site, prices));
+    for site in analysis.sites.iter().flat_map(|site| analysis.variants(site)) {
+        let finding = of_form(&site, &arrays_of(analysis, &site), prices);
+        let finding = finding.or_else(|| replaceable_hop(analysis, &site, prices));
         findings.extend(finding.map(|finding| finding.at(analysis, site.at, &site.programs)));
     }
     findings.extend(hidden_sites(analysis));

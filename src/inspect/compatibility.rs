@@ -226,6 +226,11 @@ impl<'a> Judge<'a> {
         members: &mut Vec<&'m Member<'a>>,
         property: Property,
     ) -> Vec<(&'m Member<'a>, Vec<&'m Member<'a>>)> {
+        // Reading the kernel's BTF is slow, and one hook needs no comparing.
+        let hooks = members.iter().filter_map(|member| Some(Hook::of(member.placement?)?.name));
+        if property == Property::Hook && BTreeSet::from_iter(hooks).len() < 2 {
+            return Vec::new();
+        }
         let mut owner = None;
         let mut unlike = BTreeMap::<Trait, Vec<&Member>>::new();
         members.retain(|member| {

@@ -69,15 +69,13 @@ fn of_program(
     let surely_held = stack::held_by_callers(analysis, program, |stack_use| stack_use.in_every_load);
     let most_held = stack::held_by_callers(analysis, program, |stack_use| stack_use.deepest);
     let in_callbacks = in_callbacks(object, &conduct.callbacks);
-    let mut found = Vec::new();
+    // What is about the whole program stands at its first site.
+    let of_whole = of_sleepable(object, program).into_iter().chain(too_many_sites(analysis, program, sites));
+    let mut found: Vec<_> = of_whole.filter_map(|finding| Some((*sites.keys().next()?, finding))).collect();
     let mut functions_seen = BTreeSet::new();
     for (&site, arguments) in sites {
         let mut here = Vec::new();
         let on_its_path = |finding| if arguments.is_optional { if_switched_on(finding) } else { finding };
-        if functions_seen.is_empty() {
-            here.extend(of_sleepable(object, program));
-            here.extend(too_many_sites(analysis, program, sites));
-        }
         // The verifier applies these rules to a function before it knows which of its code is dead.
         if functions_seen.insert(site.function) && site.function != program {
             here.extend(of_signature(object, site.function));
@@ -190,7 +188,7 @@ fn of_holding(holding: Holding, site: SiteAt, is_in_static_function: bool) -> Fi
         Resource::Preemption => ("preemption", "preemption is still off", "call bpf_preempt_enable() first"),
         Resource::Interrupts => ("interrupts", "interrupts are still off", "call bpf_local_irq_restore() first"),
     };
-    // Since 5.10, references are counted only where a program or a global function ends. Linux 7.3 follows a hop from
+    // After 5.10, references are counted only where a program or a global function ends. Linux 7.3 follows a hop from
     // a function back to its caller, and so finds what that function has not given back.
     let kernels = match is_in_static_function && holding.resource.is_reference() {
         false => Kernels::ALL,

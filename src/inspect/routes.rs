@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::analysis::Analysis;
 use super::finding::{Code, Finding};
-use super::sites::{self, Cause};
+use super::sites;
 use super::slots::is_unfilled;
 use crate::model::Hops;
 use crate::object::flow::{Arguments, Onward, Trail, Walker};
@@ -96,8 +96,7 @@ impl Routes {
 fn has_unknown_targets(analysis: &Analysis, programs: &BTreeSet<FunctionIndex>) -> bool {
     analysis.sites.iter().filter(|site| site.programs.iter().any(|program| programs.contains(program))).any(|site| {
         let maps = &site.arguments.maps;
-        let can_jump = !matches!(site.cause, Cause::WrongMap | Cause::Unreached | Cause::OutOfRange);
-        can_jump && (maps.is_empty() || maps.iter().any(|map| is_unfilled(analysis.object.map(*map))))
+        site.cause.can_jump() && (maps.is_empty() || maps.iter().any(|map| is_unfilled(analysis.object.map(*map))))
     })
 }
 

@@ -36,6 +36,13 @@ pub enum Cause {
     Unreached,
 }
 
+impl Cause {
+    /// Whether a site with this cause ever takes its hop.
+    pub fn can_jump(self) -> bool {
+        !matches!(self, Cause::WrongMap | Cause::Unreached | Cause::OutOfRange)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Site {
     pub at: SiteAt,
@@ -193,7 +200,7 @@ pub fn combine(object: &Object, at: SiteAt, copies: &[SiteCopy], lack: Option<Ca
             arguments.index = Index::Unsure;
         }
     }
-    if let Some(lack) = lack.filter(|_| !matches!(cause, Cause::Unreached | Cause::OutOfRange | Cause::WrongMap)) {
+    if let Some(lack) = lack.filter(|_| cause.can_jump()) {
         (form, cause) = (Form::Indirect, lack);
     }
     Site { at, arguments, form, cause, programs: copies.iter().map(|copy| copy.program).collect() }

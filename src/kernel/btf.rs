@@ -1,4 +1,4 @@
-//! The type information that built-in programs with functions need.
+//! The type information that built-in programs with functions need, and that which the kernel has.
 
 use std::collections::BTreeMap;
 use std::ffi::CStr;
@@ -12,6 +12,8 @@ use super::sys::{c_string, check, owned};
 use crate::bpf::prog_type::BpfProgType;
 use crate::object::btf::{Btf, TypeId};
 use crate::workload::spec::{Argument, Function};
+
+pub const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 
 struct OwnedBtf(NonNull<bpf::btf>);
 
@@ -77,6 +79,6 @@ pub fn raw_by_id(id: u32) -> io::Result<Vec<u8>> {
 
 /// The prototypes in the running kernel's BTF, by name. There are none if it has no BTF.
 pub fn kernel_prototypes() -> BTreeMap<String, TypeId> {
-    let data = std::fs::read("/sys/kernel/btf/vmlinux").unwrap_or_default();
+    let data = std::fs::read(KERNEL_BTF).unwrap_or_default();
     Btf::parse(&data).map(|btf| btf.prototypes()).unwrap_or_default()
 }

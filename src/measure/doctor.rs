@@ -8,6 +8,7 @@ use strum::IntoStaticStr;
 
 use super::engine::Core;
 use crate::bpf::prog_type::BpfProgType;
+use crate::kernel::btf::KERNEL_BTF;
 use crate::kernel::external::{self, ExternalProgram};
 use crate::kernel::privilege::{self, Capability};
 use crate::kernel::program_info::ProgramInfo;
@@ -186,7 +187,7 @@ fn mitigations(machine: &Environment) -> Check {
 
 fn kernel_btf() -> Check {
     let name = "kernel BTF";
-    if Path::new("/sys/kernel/btf/vmlinux").exists() {
+    if Path::new(KERNEL_BTF).exists() {
         return Check::new(name, "present");
     }
     Check::new(name, "absent")

@@ -45,18 +45,12 @@ pub fn prog_type(section: &str) -> Option<BpfProgType> {
     }
     let word = section.trim_start_matches('?').split(['/', '.', '-']).next()?;
     Some(match word {
-        "classifier" | "cls" | "tcx" | "netkit" => BpfProgType::TC,
-        "kretprobe" | "uprobe" | "uretprobe" | "ksyscall" | "kretsyscall" | "usdt" => BpfProgType::KPROBE,
-        "tp" => BpfProgType::TRACEPOINT,
-        "raw_tp" => BpfProgType::RAW_TRACEPOINT,
-        "fentry" | "fexit" | "fmod_ret" | "tp_btf" | "iter" => BpfProgType::TRACING,
-        "freplace" => BpfProgType::EXTENSION,
-        "sockops" => BpfProgType::SOCK_OPS,
+        "cls" | "tcx" | "netkit" => BpfProgType::TC,
         "cgroup" => cgroup_type(section.split_once('/')?.1),
         _ if word.starts_with("xdp") => BpfProgType::XDP,
         _ if word.starts_with("socket") => BpfProgType::SOCKET,
         _ if word.starts_with("tc_") => BpfProgType::TC,
-        _ => BpfProgType::named(word)?,
+        _ => Placement::of(word).map(|placement| placement.prog_type).or(BpfProgType::named(word))?,
     })
 }
 
@@ -87,6 +81,8 @@ mod tests {
             ("cgroup/skb", "cgroup_skb"),
             ("uprobe/malloc", "kprobe"),
             ("lwt_in", "lwt_in"),
+            ("sockops/extra", "sock_ops"),
+            ("kretprobe-exit", "kprobe"),
         ] {
             assert_eq!(prog_type(section).unwrap().to_string(), name, "{section}");
         }

@@ -8,6 +8,7 @@ use libbpf_sys as bpf;
 
 use crate::bpf::prog_type::BpfProgType;
 use crate::kernel::perf::Probe;
+use crate::object::placement::Placement;
 use crate::object::section_name;
 
 /// A profiler's program runs this often in each second of the command's CPU time. A prime falls in step with nothing.
@@ -15,13 +16,7 @@ const DEFAULT_HERTZ: u64 = 997;
 const MOST_HERTZ: u64 = 20_000;
 
 /// The hooks that a program is bound to as it is loaded, by the first word of their sections.
-const BY_BTF: [(&str, u32); 5] = [
-    ("fentry", bpf::BPF_TRACE_FENTRY),
-    ("fexit", bpf::BPF_TRACE_FEXIT),
-    ("fmod_ret", bpf::BPF_MODIFY_RETURN),
-    ("tp_btf", bpf::BPF_TRACE_RAW_TP),
-    ("lsm", bpf::BPF_LSM_MAC),
-];
+const BY_BTF: [&str; 5] = ["fentry", "fexit", "fmod_ret", "tp_btf", "lsm"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum AttachPoint {
@@ -99,7 +94,9 @@ impl AttachPoint {
             is_name.then(|| target.to_owned()).with_context(|| usage(example))
         };
         let probe = if kind.contains("ret") { Probe::Return } else { Probe::Entry };
-        if let Some(&(kind, attach_type)) = BY_BTF.iter().find(|(known, _)| *known == kind) {
+        if let Some(kind) = BY_BTF.into_iter().find(|known| *known == kind)
+            && let Some(Placement { attach_type, .. }) = Placement::of(kind)
+        {
             let example = if attach_type == bpf::BPF_TRACE_RAW_TP { "sys_enter" } else { "FUNCTION" };
             return Ok(AttachPoint::ByBtf { kind, attach_type, name: name(example)? });
         }

@@ -36,7 +36,7 @@ impl Walk<'_> {
     }
 
     fn not_a_map(&self, function: FunctionIndex, value: Value) -> Option<NotAMap> {
-        let function = self.object.function(function);
+        let function = self.plan.object.function(function);
         match value {
             Value::Known(number) => Some(NotAMap::Number(number)),
             Value::Stack(_) | Value::ReadOnly { .. } => Some(NotAMap::Variable),
@@ -81,7 +81,7 @@ impl Walk<'_> {
         let mut entry = Entry::on_its_own(callee, self.choices_for(callee, &state));
         // The verifier checks a global function on its own (Linux 5.6, 51c39bb1d5d1), so nothing that is known goes in
         // or comes out.
-        let is_static = !self.object.function(callee).global;
+        let is_static = !self.plan.object.function(callee).global;
         if is_static {
             state.held.forget_untested();
             let arguments = state.arguments().map(Value::in_another_function);
@@ -119,8 +119,9 @@ impl Walk<'_> {
                 self.call_back(step, frame, state, callback);
             }
         }
-        let is_on_socket_map = matches!(arguments[0], Value::Map(map) if self.object.map(map).shape.holds_sockets());
-        let effect = match self.object.function(function).externs.get(&at) {
+        let is_on_socket_map =
+            matches!(arguments[0], Value::Map(map) if self.plan.object.map(map).shape.holds_sockets());
+        let effect = match self.plan.object.function(function).externs.get(&at) {
             Some(kfunc) => Some(Effect::of_kfunc(kfunc)),
             None => insn.helper_number().and_then(|helper| Effect::of_helper(helper, is_on_socket_map)),
         };
@@ -135,7 +136,7 @@ impl Walk<'_> {
     }
 
     fn call_back(&mut self, step: Step, frame: &CallFrame, state: &mut State, callback: FunctionIndex) {
-        let kfunc = self.object.function(step.function).externs.get(&step.at);
+        let kfunc = self.plan.object.function(step.function).externs.get(&step.at);
         let is_later = step.insn.helper_number() == Some(bpf::BPF_FUNC_timer_set_callback)
             || kfunc.is_some_and(|name| name.starts_with("bpf_wq_") || name.starts_with("bpf_task_work_"));
         self.conduct.callbacks.insert(callback, if is_later { Callback::Later } else { Callback::AtOnce });
@@ -143,7 +144,7 @@ impl Walk<'_> {
             _ if is_later => 0,
             (Some(bpf::BPF_FUNC_loop), rounds) => rounds.bounds().map_or(u64::MAX, |bounds| bounds.high),
             (Some(bpf::BPF_FUNC_for_each_map_elem), Value::Map(map)) => {
-                self.object.map(map).shape.with_default_size().max_entries.into()
+                self.plan.object.map(map).shape.with_default_size().max_entries.into()
             }
             _ => 1,
         };

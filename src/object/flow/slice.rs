@@ -3,6 +3,7 @@
 //! A walk keeps paths apart only where they differ in these. What a slice misses makes an answer less exact, and
 //! never wrong.
 
+use std::collections::BTreeSet;
 use std::ops::{BitOr, Sub};
 
 use petgraph::graph::DiGraph;
@@ -72,15 +73,15 @@ impl Slice {
 /// What a function's slices start from, besides its own sites and its result.
 #[derive(Clone, Copy)]
 pub struct Interest<'a> {
-    /// Whether a function has a site, or calls one that has.
-    pub leads_to_site: &'a dyn Fn(FunctionIndex) -> bool,
+    /// The functions that have a site, or call one that has.
+    pub leading_to_sites: &'a BTreeSet<FunctionIndex>,
     /// Whether to keep apart the rounds of each loop that calls such a function.
     pub counts_rounds: bool,
 }
 
 /// Whether the instruction calls a function that leads to a site, or takes the address of one.
 fn names_hopping_function(function: &Function, at: usize, interest: Interest) -> bool {
-    matches!(function.links.get(&at), Some(Link::Function(callee)) if (interest.leads_to_site)(*callee))
+    matches!(function.links.get(&at), Some(Link::Function(callee)) if interest.leading_to_sites.contains(callee))
 }
 
 /// For each instruction, whether it is in a loop that calls a function that leads to a site.

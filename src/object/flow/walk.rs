@@ -168,7 +168,6 @@ pub struct Plan<'a> {
 
 pub struct Walk<'a> {
     pub plan: Plan<'a>,
-    pub object: &'a Object,
     pub steps_left: usize,
     /// Whether some path was not followed to its end.
     pub incomplete: bool,
@@ -186,7 +185,6 @@ impl<'a> Walk<'a> {
     pub fn through(plan: Plan<'a>, program: FunctionIndex, steps: usize) -> Walk<'a> {
         let mut walk = Walk {
             plan,
-            object: plan.object,
             steps_left: steps,
             incomplete: false,
             tail_calls: BTreeMap::new(),
@@ -217,7 +215,7 @@ impl<'a> Walk<'a> {
         if let Some(known) = self.returns.get(&entry) {
             return known.clone();
         }
-        let function = self.object.function(entry.function);
+        let function = self.plan.object.function(entry.function);
         let mut start = State::with_arguments(entry.arguments);
         start.exactness = entry.exactness;
         start.held = entry.held.clone();
@@ -226,16 +224,17 @@ impl<'a> Walk<'a> {
             self.incomplete = true;
             return Rc::new([State::with_arguments(UNKNOWN_ARGUMENTS).returning(entry.function, Value::Unsure)]);
         }
-        let interest = Interest {
-            leads_to_site: &|callee| self.plan.leading_to_sites.contains(&callee),
-            counts_rounds: self.plan.hop_counter.is_some(),
-        };
+        let interest =
+            Interest { leading_to_sites: self.plan.leading_to_sites, counts_rounds: self.plan.hop_counter.is_some() };
         let mut frame = CallFrame {
             function: entry.function,
             depth,
             is_part_of_caller: entry.is_part_of_caller,
             jump_targets: function.insns.iter().enumerate().filter_map(|(at, insn)| insn.jump_target(at)).collect(),
-            slices: slice::slices(function, interest),
+            slices: match self.plan.paths {
+                Paths::Merged => slice::slices(function, interest),
+                Paths::Separate => vec![Slice::default(); function.insns.len()],
+            },
             worklist: Worklist::new(self.plan.paths),
             returned: Partitions::default(),
         };
@@ -261,7 +260,7 @@ impl<'a> Walk<'a> {
     /// Follows one path until it ends, jumps away, or reaches a place that other paths reach too. Every way on
     /// from there goes into the worklist.
     fn straight_run(&mut self, frame: &mut CallFrame, Position { mut at, mut state }: Position) {
-        let function = self.object.function(frame.function);
+        let function = self.plan.object.function(frame.function);
         while at < function.insns.len() && !frame.worklist.is_overfull() && self.spend(1) {
             let insn = &function.insns[at];
             let step = Step { function: frame.function, at, insn };
@@ -336,7 +335,7 @@ impl<'a> Walk<'a> {
 
     /// An instruction's immediate, which the loader may rewrite.
     fn immediate(&self, Step { function, at, insn }: Step) -> Value {
-        match self.object.function(function).links.get(&at) {
+        match self.plan.object.function(function).links.get(&at) {
             None => Value::immediate(insn.imm),
             Some(Link::Core) => Value::FromLoader(LoaderId::of((function, at))),
             Some(_) => Value::Unsure,
@@ -345,7 +344,7 @@ impl<'a> Walk<'a> {
 
     /// What an `ld_imm64` loads.
     fn imm64(&self, step: Step) -> Value {
-        let function = self.object.function(step.function);
+        let function = self.plan.object.function(step.function);
         match function.links.get(&step.at) {
             Some(&Link::Map(map)) => Value::Map(map),
             Some(&Link::ReadOnly { section, offset }) => Value::ReadOnly { section, offset },
@@ -384,8 +383,8 @@ impl<'a> Walk<'a> {
         if self.plan.read_only_data == ReadOnlyData::SetByLoader {
             return Value::FromLoader(LoaderId::of((section, offset, bytes)));
         }
-        let Some(data) = self.object.read_only_data.get(&section) else { return Value::Unsure };
-        let data = Bytes { data, big_endian: self.object.big_endian };
+        let Some(data) = self.plan.object.read_only_data.get(&section) else { return Value::Unsure };
+        let data = Bytes { data, big_endian: self.plan.object.big_endian };
         data.number(offset as usize, bytes as usize).map_or(Value::Unsure, Value::Known)
     }
 
@@ -437,6 +436,6 @@ impl<'a> Walk<'a> {
 fn reads_result(frame: &CallFrame, function: &Function, insn: &Insn) -> bool {
     match insn.operation() {
         Operation::Exit => !frame.is_part_of_caller && (frame.depth == 0 || function.returns != Some(Returns::Nothing)),
-        _ => registers::operands(insn).contains(&R0),
+        _ => registers::is_operand(insn, R0),
     }
 }

@@ -13,13 +13,12 @@ use super::selector::open_error;
 use super::sites::{Ways, is_empty, sites_of};
 use crate::bpf::prog_type::BpfProgType;
 use crate::kernel::attachments::{self, Attachment};
+use crate::kernel::btf::KERNEL_BTF;
 use crate::kernel::program::Program;
 use crate::model::{Form, MapId, ProgramId};
 use crate::object::btf::{Btf, TypeId};
 use crate::target::symbols::{Addresses, RunningSite};
 use crate::util::text::distinct;
-
-const KERNEL_BTF: &str = "/sys/kernel/btf/vmlinux";
 
 pub struct Counted {
     pub name: String,

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 
 use super::extensions::Extension;
 use super::functions::full_name;
-use super::selector::{Selector, open_error, users_of};
+use super::selector::{Selector, filled_slots, open_error, users_of};
 use crate::bpf::map::MapShape;
 use crate::kernel::map::Map;
 use crate::kernel::program::Program;
@@ -15,9 +15,6 @@ use crate::kernel::{attachments, privilege};
 use crate::model::{MapId, ProgramId, Slot};
 use crate::object::MOST_FUNCTIONS;
 use crate::util::text::distinct;
-
-/// Each slot takes a system call to read, so this limit bounds the time for an array.
-const MOST_SLOTS: u32 = 1 << 20;
 
 /// One of a chain's programs. Holding it open keeps its addresses from being reused.
 pub struct Member {
@@ -40,17 +37,7 @@ impl ProgArray {
         if !map.shape.is_prog_array() {
             return Ok(None);
         }
-        ensure!(
-            map.shape.max_entries <= MOST_SLOTS,
-            "the array {} has more than the limit of {MOST_SLOTS} slots",
-            map.name
-        );
-        let mut slots = BTreeMap::new();
-        for slot in (0..map.shape.max_entries).map(Slot) {
-            if let Some(program) = map.slot(slot)? {
-                slots.insert(slot, program);
-            }
-        }
+        let slots = filled_slots(&map)?;
         Ok(Some(ProgArray { name: map.name, shape: map.shape, slots }))
     }
 }

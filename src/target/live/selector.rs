@@ -1,13 +1,13 @@
 //! Finding a running program by its id, its pin or its name.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use anyhow::{Error, Result, anyhow, bail};
+use anyhow::{Error, Result, anyhow, bail, ensure};
 use nix::sys::statfs::{BPF_FS_MAGIC, statfs};
 
 use super::functions::full_name;
@@ -17,6 +17,9 @@ use crate::kernel::program::Program;
 use crate::model::{ProgramId, Slot};
 use crate::util::files;
 use crate::util::text::{did_you_mean, some_names};
+
+/// Each slot takes a system call to read, so this limit bounds the time for an array.
+const MOST_SLOTS: u32 = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub enum Selector {
@@ -68,9 +71,26 @@ impl Selector {
     }
 }
 
+fn running_programs() -> Result<Vec<ProgramId>> {
+    Program::ids().map_err(|error| open_error(error, "cannot list programs"))
+}
+
+/// What is in an array.
+pub(super) fn filled_slots(array: &Map) -> Result<BTreeMap<Slot, ProgramId>> {
+    let size = array.shape.max_entries;
+    ensure!(size <= MOST_SLOTS, "the array {} has more than the limit of {MOST_SLOTS} slots", array.name);
+    let mut slots = BTreeMap::new();
+    for slot in (0..size).map(Slot) {
+        if let Some(program) = array.slot(slot)? {
+            slots.insert(slot, program);
+        }
+    }
+    Ok(slots)
+}
+
 /// The programs that call through an array.
 pub(super) fn users_of(array: &Map) -> Result<Vec<ProgramId>> {
-    let mut ids = Program::ids().map_err(|error| open_error(error, "cannot list programs"))?;
+    let mut ids = running_programs()?;
     // A program may have gone since it was listed.
     ids.retain(|id| {
         Program::by_id(*id).and_then(|program| program.map_ids()).is_ok_and(|maps| maps.contains(&array.id))
@@ -80,12 +100,9 @@ pub(super) fn users_of(array: &Map) -> Result<Vec<ProgramId>> {
 
 /// The one program that uses an array and is not in it.
 fn open_only_user(array: &Map) -> Result<Program> {
+    let in_slots = BTreeSet::from_iter(filled_slots(array)?.into_values());
     let mut entries = users_of(array)?;
-    for slot in (0..array.shape.max_entries).map(Slot) {
-        if let Some(in_slot) = array.slot(slot)? {
-            entries.retain(|id| *id != in_slot);
-        }
-    }
+    entries.retain(|id| !in_slots.contains(id));
     if let [only] = entries[..] {
         return Selector::Id(only).open();
     }
@@ -131,22 +148,20 @@ fn open_pinned(path: &Path) -> Result<Program> {
 fn open_named(name: &str) -> Result<Program> {
     let mut ids = Vec::new();
     let mut found = None;
-    let mut others = Vec::new();
-    for id in Program::ids().map_err(|error| open_error(error, "cannot list programs"))? {
+    let running = running_programs()?;
+    for &id in &running {
         // A program may have gone since it was listed.
         let Ok(program) = Program::by_id(id) else { continue };
         let short_name = program.info()?.name;
         if short_name == name || (name.starts_with(&short_name) && full_name(&program)? == name) {
             ids.push(id.to_string());
             found = Some(program);
-        } else {
-            others.push(id);
         }
     }
     match found {
         None => {
             let names: Vec<String> =
-                others.into_iter().filter_map(|id| full_name(&Program::by_id(id).ok()?).ok()).collect();
+                running.into_iter().filter_map(|id| full_name(&Program::by_id(id).ok()?).ok()).collect();
             let hint = did_you_mean(name, names.iter().map(String::as_str));
             bail!("no running program is named {name:?}{hint}; `bpftool prog` lists them")
         }
