@@ -71,8 +71,11 @@ fn in_a_terminal_a_chain_opens_down_to_its_lines_and_can_go_meanwhile() {
         eventually("the chain is open", || {
             tmux("send-keys BSpace Home");
             (0..4).any(|_| {
-                tmux("send-keys l");
-                wait_for("Esc back");
+                // The key does nothing while the list is still empty.
+                eventually("the screen shows Esc back", || {
+                    tmux("send-keys l");
+                    screen().contains("Esc back")
+                });
                 let is_open = screen().contains("seen_in_tmux (id");
                 if !is_open {
                     tmux("send-keys BSpace Down");
