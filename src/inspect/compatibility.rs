@@ -10,7 +10,7 @@ use libbpf_sys as bpf;
 
 use super::analysis::Analysis;
 use super::finding::{Code, Finding, Severity};
-use super::kernels::{Kernels, LINUX_7_3};
+use super::kernels::{Kernels, LINUX_5_10, LINUX_7_3};
 use crate::bpf::prog_type::BpfProgType;
 use crate::object::btf::TypeId;
 use crate::object::placement::{self, Placement};
@@ -259,11 +259,12 @@ impl<'a> Judge<'a> {
                 ("support for XDP fragments", "put all programs of the array in xdp.frags, or all in xdp", Kernels::ALL)
             }
             Property::Sleepable => {
-                // Earlier kernels refuse a sleepable caller in any case, and never look at an entry.
+                // Linux 6.1 and 6.12 refuse a sleepable caller in any case, and never look at an entry. Linux 5.10 has
+                // no sleepable uprobes.
                 let is_caller_sleepable = [owner, other]
                     .iter()
                     .any(|member| member.is_caller && member.placement.is_some_and(|own| own.is_sleepable));
-                let kernels = if is_caller_sleepable { Kernels::ALL } else { Kernels::of(&[LINUX_7_3]) };
+                let kernels = if is_caller_sleepable { Kernels::ALL } else { Kernels::of(&[LINUX_5_10, LINUX_7_3]) };
                 ("whether they may sleep", "make all programs of the array sleepable, or none", kernels)
             }
             Property::AttachType => (

@@ -163,7 +163,8 @@ fn in_callbacks(object: &Object, callbacks: &BTreeMap<FunctionIndex, Callback>) 
 
 fn of_callback(callback: Callback) -> Finding {
     let (cause, kernels) = match callback {
-        Callback::AtOnce => ("the site is within a callback", Kernels::of(&[LINUX_7_3])),
+        // Linux 5.10 has no callbacks at all.
+        Callback::AtOnce => ("the site is within a callback", Kernels::of(&[LINUX_5_10, LINUX_7_3])),
         Callback::Later => ("the site is within a callback that runs later, with no context to pass on", Kernels::ALL),
     };
     refusal("callback", cause, "have the callback note the slot, and make the tail call outside it", kernels)
