@@ -144,6 +144,11 @@ impl Asm {
         self.push_forward(Insn { dst: left, src, imm, ..bare(Opcode::jump_if(cond, source)) })
     }
 
+    /// The same for the low 32 bits of a register.
+    pub fn jump32_if(&mut self, cond: Cond, left: Reg, imm: i32) -> Forward {
+        self.push_forward(Insn { dst: left, imm, ..bare(Opcode::jump32_if(cond, Source::Immediate)) })
+    }
+
     pub fn jump(&mut self) -> Forward {
         self.push_forward(bare(Opcode::JUMP))
     }

@@ -43,6 +43,17 @@ pub enum Helper {
 }
 
 impl Helper {
+    pub fn reads_clock(self) -> bool {
+        matches!(
+            self,
+            Helper::KtimeGetNs
+                | Helper::KtimeGetBootNs
+                | Helper::KtimeGetCoarseNs
+                | Helper::KtimeGetTaiNs
+                | Helper::Jiffies64
+        )
+    }
+
     /// Whether it is one of the common helpers that leave the memory that they are given as it is.
     pub fn only_reads(self) -> bool {
         matches!(

@@ -208,6 +208,11 @@ impl Opcode {
         Opcode(Class::Jmp as u8 | cond as u8 | source as u8)
     }
 
+    /// A jump that compares the low 32 bits (Linux 5.1).
+    pub fn jump32_if(cond: Cond, source: Source) -> Opcode {
+        Opcode(Class::Jmp32 as u8 | cond as u8 | source as u8)
+    }
+
     pub fn load(width: Width) -> Opcode {
         Opcode(Class::Ldx as u8 | Mode::Mem as u8 | width as u8)
     }

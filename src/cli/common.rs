@@ -8,6 +8,8 @@ use clap::Args;
 
 use super::console::{self, Console};
 use super::exit::Exit;
+use crate::compare::change::Threshold;
+use crate::kernel::host;
 use crate::measure::sampling::Sampling;
 use crate::model::{CpuId, Frame, Hops, Kind, Percent};
 use crate::results::ResultFile;
@@ -72,6 +74,13 @@ pub fn seconds(text: &str) -> Result<Duration> {
     let time = seconds_or_zero(text)?;
     ensure!(!time.is_zero(), "nothing can be measured in zero time; give a number of seconds above 0");
     Ok(time)
+}
+
+/// Refuses a `--threshold` that is not in the unit of what is about to be measured.
+pub fn check_threshold(threshold: Option<&Threshold>) -> Result<()> {
+    let unit = host::clock().unit();
+    ensure!(threshold.is_none_or(|threshold| threshold.applies_to(&unit)), "--threshold must be in % or in {unit}");
+    Ok(())
 }
 
 #[derive(Args, Clone, Debug)]

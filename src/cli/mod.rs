@@ -11,6 +11,7 @@ mod console;
 mod doctor;
 mod elsewhere;
 mod emitted;
+mod entry;
 mod exit;
 mod explain;
 mod export;
@@ -34,6 +35,7 @@ mod syscall;
 mod top;
 mod top_screen;
 mod trace;
+mod tune;
 mod values;
 
 use std::ffi::OsString;
@@ -100,6 +102,8 @@ enum Command {
     Inspect(inspect::InspectArgs),
     /// Time your own chain, down to its programs, lines, helpers and maps
     Profile(profile::ProfileArgs),
+    /// Measure what your chain would gain from direct hops, and show the C to write
+    Tune(tune::TuneArgs),
     /// List every chain on this machine, with the CPU time of each of its programs
     Top(top::TopArgs),
     /// Say what this machine can measure, and how to mend what it cannot
@@ -139,6 +143,7 @@ impl Command {
             Command::Import(args) => args.run(),
             Command::Inspect(args) => args.run(),
             Command::Profile(args) => args.run(console),
+            Command::Tune(args) => args.run(console),
             Command::Top(args) => args.run(console),
             Command::Spread(args) => args.run(console),
             Command::Syscall(args) => args.run(console),
@@ -154,8 +159,10 @@ impl Command {
 
     /// Decides what clap cannot.
     fn settle(&mut self) {
-        if let Command::Profile(args) = self {
-            args.settle();
+        match self {
+            Command::Profile(args) => args.settle(),
+            Command::Tune(args) => args.settle(),
+            _ => {}
         }
     }
 
@@ -167,6 +174,7 @@ impl Command {
             Command::Syscall(args) => Some(&mut args.output),
             Command::Net(args) => Some(&mut args.output),
             Command::Profile(args) => Some(&mut args.output),
+            Command::Tune(args) => Some(&mut args.output),
             _ => None,
         }
     }
@@ -175,6 +183,7 @@ impl Command {
     fn inputs(&self) -> Vec<PathBuf> {
         match self {
             Command::Profile(args) => args.inputs(),
+            Command::Tune(args) => args.inputs(),
             Command::Spread(args) => args.inputs(),
             Command::Net(args) => args.inputs(),
             Command::Syscall(args) => args.inputs(),
@@ -186,6 +195,7 @@ impl Command {
     fn job(&self, words: &[String]) -> Result<Job> {
         match self {
             Command::Profile(args) => args.job(words),
+            Command::Tune(args) => args.job(words),
             Command::Spread(args) => args.job(words),
             Command::Syscall(args) => args.job(words),
             Command::Net(args) => args.job(words),

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
 
+use super::common;
 use super::setup_file::{Plan, scenario};
 use crate::compare::builds;
 use crate::compare::change::Threshold;
-use crate::kernel::host;
 use crate::model::WarningCode;
 use crate::object::elf;
 use crate::results::ResultFile;
@@ -75,10 +75,7 @@ impl OtherBuildArgs {
         if !self.is_given() {
             return Ok(None);
         }
-        if let Some(threshold) = &self.threshold {
-            let unit = host::clock().unit();
-            ensure!(threshold.applies_to(&unit), "--threshold must be in % or in {unit}");
-        }
+        common::check_threshold(self.threshold.as_ref())?;
         let mut flags = plan.flags.clone();
         flags.entry = self.vs_entry.clone().map(|name| Place::Argument.holds(name)).or(flags.entry);
         if !self.vs_slot.is_empty() {

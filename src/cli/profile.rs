@@ -1,6 +1,5 @@
 //! `tailcost profile`
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,15 +8,16 @@ use clap::{ArgGroup, Args};
 
 use super::common::{self, OutputArgs, SamplingArgs};
 use super::console::{self, Console};
+use super::entry::{self, EntryArgs};
 use super::exit::Exit;
 use super::live::LiveArgs;
-use super::object::{InputArgs, SetupArgs, typed};
+use super::object::{InputArgs, SetupArgs};
 use super::other_build::OtherBuildArgs;
 use super::setup_file::{Plan, with_named_files};
 use super::trace::TraceArgs;
-use crate::bpf::prog_type::BpfProgType;
 use crate::compare::builds;
 use crate::measure::agent;
+use crate::measure::agent::command::Rivals;
 use crate::measure::driver::command::UsersCommand;
 use crate::measure::profile::{self, live};
 use crate::model::Dimension;
@@ -32,6 +32,7 @@ use crate::target::trace;
 use crate::target::user_chain::UserChain;
 
 const IN_OTHER_BUILD: &str = "in the other build (see --vs-entry, --vs-slot)";
+const COMMAND_HELP: &str = "A command whose events run a tracing chain; or for which a running chain is sampled";
 const FOR_OBJECTS: [&str; 2] = ["objects", "setup"];
 
 /// What is measured in one scenario.
@@ -43,6 +44,7 @@ struct Sides<T> {
 }
 
 #[derive(Args, Debug)]
+#[command(mut_arg("command", |arg| arg.help(COMMAND_HELP)))]
 #[command(group = ArgGroup::new("target").conflicts_with_all(FOR_OBJECTS), after_help = "Examples:
   sudo tailcost profile pipeline.o --entry ingress --packet traffic.pcap
   sudo tailcost profile --setup balancer.toml --trace
@@ -54,15 +56,8 @@ pub struct ProfileArgs {
     /// Compiled BPF objects, which make one chain with fresh maps
     #[arg(value_name = "FILE", required_unless_present_any = ["setup", "target", "command"])]
     objects: Vec<PathBuf>,
-    /// A command whose events run a tracing chain; or for which a running chain is sampled
-    #[arg(value_name = "COMMAND", last = true)]
-    command: Vec<OsString>,
-    /// The programs' type, such as tc, xdp, socket or kprobe [default: what the entry's section says]
-    #[arg(long, value_name = "TYPE", value_parser = BpfProgType::parse)]
-    prog_type: Option<BpfProgType>,
-    /// Where to attach a tracing entry, such as kprobe/vfs_read [default: what its section says]
-    #[arg(long, value_name = "HOOK")]
-    attach_to: Option<String>,
+    #[command(flatten)]
+    entry: EntryArgs,
     /// Split the time further; an object is then sampled for longer [default: programs, and the five dearest lines]
     #[arg(long, value_name = "LIST", value_delimiter = ',', conflicts_with_all = ["trace", "write_setup"])]
     by: Vec<Dimension>,
@@ -92,10 +87,9 @@ pub struct ProfileArgs {
 }
 
 impl ProfileArgs {
-    /// With nothing else to measure, what follows `--` names objects.
     pub fn settle(&mut self) {
         if self.objects.is_empty() && self.setup.file.setup.is_none() && self.live.selector().is_none() {
-            self.objects = self.command.drain(..).map(PathBuf::from).collect();
+            self.objects = self.entry.take_as_objects();
         }
     }
 
@@ -115,21 +109,19 @@ impl ProfileArgs {
         );
         let mut job = self.setup.job(words, &self.named_files())?;
         self.other.vs_setup.iter().try_for_each(|path| job.add_setup_file(path))?;
-        job.command_words = self.command.len();
+        job.command_words = self.entry.command.len();
         Ok(job)
     }
 
     fn command(&self) -> Option<UsersCommand> {
-        let command =
-            UsersCommand { words: self.command.clone(), is_diverted: self.output.json, cpu: self.sampling.cpu };
-        (!command.words.is_empty()).then_some(command)
+        self.entry.command(&self.sampling, &self.output)
     }
 
     fn watch(&self, selector: &Selector, console: &Console) -> Result<ResultFile> {
         let mut unused = self.setup.given(&self.input);
         let others = [
-            ("--prog-type", self.prog_type.is_some()),
-            ("--attach-to", self.attach_to.is_some()),
+            ("--prog-type", self.entry.prog_type.is_some()),
+            ("--attach-to", self.entry.attach_to.is_some()),
             ("--vs", self.other.is_given()),
         ];
         unused.extend(others.into_iter().filter(|(_, is_given)| *is_given).map(|(flag, _)| flag));
@@ -189,10 +181,7 @@ impl ProfileArgs {
         command: &UsersCommand,
         console: &Console,
     ) -> Result<ResultFile> {
-        ensure!(self.input.netns.is_none(), "--netns is for test runs; put `ip netns exec NAME` before the command");
-        if self.sampling.max_time.is_some() {
-            console::warning("the command runs to its end, so this ignores --max-time; Ctrl-C keeps what was measured");
-        }
+        entry::check_for_events(&self.input, &self.sampling)?;
         let read = |scenario: &Request| self.read(plan, scenario, |request| Agent::read(request, running));
         plan.measure(console, read, |Sides { this, other, files }| {
             let agents: Vec<&Agent> = std::iter::once(&this).chain(&other).collect();
@@ -203,7 +192,7 @@ impl ProfileArgs {
                 }
                 let mut result = agent::command::run(
                     &this,
-                    other.as_ref(),
+                    other.as_ref().map_or(Rivals::Rewrites(&[]), Rivals::OtherBuild),
                     command,
                     self.sampling.sampling().seed(),
                     !self.by.is_empty(),
@@ -223,9 +212,7 @@ impl ProfileArgs {
         if let Some(selector) = self.live.selector() {
             return self.watch(&selector, console);
         }
-        let attach_to = self.attach_to.as_deref().map(|hook| typed("--attach-to", hook));
-        let flags = Request { prog_type: self.prog_type, attach_to, ..self.setup.request(&self.objects, &self.input)? };
-        let plan = self.setup.file.plan(flags)?;
+        let plan = self.setup.file.plan(self.entry.add_to(self.setup.request(&self.objects, &self.input)?))?;
         self.trace.check(&plan, self.setup.file.setup.as_deref())?;
         let running = self.setup.running_state()?;
         match self.command() {

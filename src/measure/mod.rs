@@ -18,3 +18,4 @@ pub mod spread;
 mod stacks;
 pub mod syscall;
 pub mod top;
+pub mod tune;

@@ -12,6 +12,7 @@ pub enum BenchmarkName {
     Net,
     Profile,
     Explain,
+    Tune,
 }
 
 /// What a figure was measured on.

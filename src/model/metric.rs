@@ -78,8 +78,10 @@ pub enum Metric {
 
     /// How far a replayed hop is from `test_run_per_hop` of the same code in the running kernel.
     ReplayError,
-    /// How much less a hop costs after one edit to its code.
+    /// How much less a hop costs after one edit to its code, or a run after one rewrite.
     Saving,
+    /// A rewrite's `saving`, as a share of the run that it was timed beside.
+    SavingShare,
 }
 
 /// What a metric counts, which decides its unit.
@@ -111,7 +113,7 @@ struct Row {
 
 impl Metric {
     fn row(self) -> Row {
-        use BenchmarkName::{Chain, Explain, Net, Profile, Spread, Syscall};
+        use BenchmarkName::{Chain, Explain, Net, Profile, Spread, Syscall, Tune};
         use Direction::{HigherIsBetter as Higher, LowerIsBetter as Lower};
         use Gates::{For, Never};
         use Quantity::{BitRate, Cost, Count, EventRate, Percent};
@@ -126,7 +128,7 @@ impl Metric {
             ),
             Metric::ShortChainHop => (Cost, Lower, "per hop, short chain", Never),
             Metric::FirstHop => (Cost, Lower, "first hop", Never),
-            Metric::PerRun => (Cost, Lower, "per run", For(&[(Profile, Object), (Syscall, Object)])),
+            Metric::PerRun => (Cost, Lower, "per run", For(&[(Profile, Object), (Syscall, Object), (Tune, Object)])),
             Metric::ReplicateSd => (Cost, Lower, "deviation between loads", Never),
             Metric::Mean => (Cost, Lower, "mean", For(&[(Spread, BuiltIn), (Spread, Object)])),
             Metric::Sd => (Cost, Lower, "standard deviation", Never),
@@ -158,6 +160,7 @@ impl Metric {
             Metric::VsDifference => (Cost, Lower, "other build, difference", Never),
             Metric::ReplayError => (Percent, Lower, "replay is off by", Never),
             Metric::Saving => (Cost, Higher, "saving", Never),
+            Metric::SavingShare => (Percent, Higher, "saving, share of a run", Never),
         };
         Row { quantity, direction, label, gates }
     }
@@ -225,7 +228,7 @@ impl Metric {
             BenchmarkName::Chain => Some(Metric::PerRun),
             BenchmarkName::Syscall => Some(Metric::PerSyscall),
             BenchmarkName::Net => Some(Metric::TimerCost),
-            BenchmarkName::Spread | BenchmarkName::Profile | BenchmarkName::Explain => None,
+            BenchmarkName::Spread | BenchmarkName::Profile | BenchmarkName::Explain | BenchmarkName::Tune => None,
         }
     }
 }
@@ -246,6 +249,7 @@ mod tests {
             ("profile", Target::Object, "per_run"),
             ("profile", Target::BuiltIn, "per_run"),
             ("profile", Target::Live, "share"),
+            ("tune", Target::Object, "per_run"),
             ("from a later release", Target::Object, "per_hop"),
         ] {
             assert_eq!(Metric::headline(benchmark.parse().ok(), target).name(), name, "{benchmark} on {target:?}");

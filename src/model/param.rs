@@ -41,8 +41,10 @@ pub enum Param {
     Arguments,
     /// The one program of a chain that a figure is about.
     Program,
-    /// The [`Change`](super::Change) that a saving is of.
+    /// The [`Change`](super::Change) or the [`RewriteKind`](super::RewriteKind) that a saving is of.
     Change,
+    /// The site that was rewritten.
+    Site,
     /// [`Param::LIVE_SOURCE`], or absent.
     Source,
 }

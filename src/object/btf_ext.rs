@@ -6,9 +6,9 @@ use std::ops::{Range, RangeInclusive};
 
 use libbpf_sys::{bpf_func_info, bpf_line_info};
 
-use super::NearestLine;
 use super::btf::{Btf, FunctionType, TypeId};
 use super::bytes::Bytes;
+use super::{NearestLine, Source};
 use crate::bpf::insn::Insn;
 
 const WORD: usize = size_of::<u32>();
@@ -56,13 +56,24 @@ impl<'a> BtfExt<'a> {
         self.btf.function(TypeId(record.u32(offset_of!(bpf_func_info, type_id))?))
     }
 
+    fn source(&self, record: &Bytes) -> Option<Source> {
+        let file_name_off = record.u32(offset_of!(bpf_line_info, file_name_off))?;
+        self.btf.source(file_name_off, record.u32(offset_of!(bpf_line_info, line_col))?)
+    }
+
+    /// The text of a line that some instruction has. DWARF may spell a file's folder otherwise, so only its name counts.
+    pub fn text(&self, line: &Source) -> Option<String> {
+        let is_it = |source: Source| source.line == line.line && source.to_string() == line.to_string();
+        let record =
+            self.lines.values().flat_map(Records::values).find(|record| self.source(record).is_some_and(is_it))?;
+        let text = self.btf.string(record.size(offset_of!(bpf_line_info, line_off))?);
+        Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+    }
+
     /// The line of an instruction of the function that has `extent`, or else the nearest.
     pub fn nearest_line(&self, section: &str, extent: Range<usize>, insn: usize) -> Option<NearestLine> {
         let records = self.lines.get(section)?;
-        let source = |(_, record): (&usize, &Bytes)| {
-            let file_name_off = record.u32(offset_of!(bpf_line_info, file_name_off))?;
-            self.btf.source(file_name_off, record.u32(offset_of!(bpf_line_info, line_col))?)
-        };
+        let source = |(_, record): (&usize, &Bytes)| self.source(record);
         let before = records.range(extent.start..=insn).rev().take(MOST_RECORDS_SEARCHED);
         let after = records.range(insn + 1..extent.end.max(insn + 1)).take(MOST_RECORDS_SEARCHED);
         NearestLine::among(before.map(source), after.map(source))

@@ -6,11 +6,12 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::btf::{Btf, TypeId};
+use super::btf_ext::BtfExt;
 use super::btf_layouts::{self, Layouts};
 use super::code::Linker;
 use super::elf_file::ElfFile;
 use super::layout::Layout;
-use super::{FileIndex, Object, Variable, container, dwarf, section_name, slots};
+use super::{FileIndex, Object, Source, Variable, container, dwarf, section_name, slots};
 use crate::util::files;
 
 /// Gives the object, and the bytes of its ELF file.
@@ -84,4 +85,10 @@ pub fn enumerators(data: &[u8]) -> Result<Vec<(String, i128)>> {
 /// A file's BTF, which its programs' records of lines refer to.
 pub fn btf(data: &[u8]) -> Option<Btf<'_>> {
     ElfFile::parse(data).ok()?.btf
+}
+
+/// The text of one of a file's source lines, if its BTF has that.
+pub fn line_text(data: &[u8], line: &Source) -> Option<String> {
+    let elf = ElfFile::parse(data).ok()?;
+    BtfExt::parse(elf.btf.as_ref()?, elf.section(section_name::BTF_EXT)?.data)?.text(line)
 }

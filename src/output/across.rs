@@ -2,7 +2,7 @@
 
 use super::prose::{COUNTS_CAVEAT, WIDTH, join_blocks, paragraph, paragraphs};
 use super::table::{Cell, Table};
-use super::{behaviour, number, profile, replay, select, trace};
+use super::{behaviour, number, profile, replay, select, trace, tune};
 use crate::compare::builds::{self, BuildComparison};
 use crate::compare::change::Verdict;
 use crate::model::{Arch, BenchmarkName, Clock, Param, WarningCode};
@@ -32,14 +32,15 @@ pub fn text(results: &[ResultFile]) -> String {
     join_blocks(blocks)
 }
 
-/// Where two builds differ, and where a chain's time goes if that was asked for or there is room.
+/// Where two builds differ, what `tune` found, and where a chain's time goes if that was asked for or there is room.
 fn inside(result: &ResultFile, is_alone: bool) -> String {
     let mut blocks = Vec::new();
     for (scenario, part) in result.parts() {
         let comparison = BuildComparison::of(&part);
-        let is_wanted = !part.breakdown.is_empty() || (is_alone && comparison.is_none());
+        let is_wanted = !part.breakdown.is_empty() || (is_alone && comparison.is_none() && part.tuning.is_none());
         let split = if is_wanted { profile::split(&part) } else { String::new() };
-        let text = join_blocks(vec![split, comparison.as_ref().map(super::builds::shifts_text).unwrap_or_default()]);
+        let shifts = comparison.as_ref().map(super::builds::shifts_text).unwrap_or_default();
+        let text = join_blocks(vec![split, shifts, tune::sites_text(&part), tune::advice_text(&part)]);
         blocks.extend(scenario.filter(|_| !text.is_empty()).map(|name| paragraph(&format!("Scenario: {name}"), WIDTH)));
         blocks.push(text);
     }

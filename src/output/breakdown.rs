@@ -94,7 +94,7 @@ pub fn section(breakdown: &Breakdown, by: Dimension, stacks: &Stacks, most: usiz
     text + &skid_note(stacks, by).map(|note| paragraph(&note, width)).unwrap_or_default()
 }
 
-fn dearest_lines(stacks: &Stacks) -> String {
+pub fn dearest_lines(stacks: &Stacks) -> String {
     let breakdown = Breakdown::of(stacks, Dimension::Line);
     let lines: Vec<&Part> = breakdown.parts.iter().filter(|part| !part.is_nameless()).take(DEAREST_LINES).collect();
     if lines.is_empty() {

@@ -32,3 +32,4 @@ pub mod table;
 pub mod terminal;
 pub mod top;
 mod trace;
+mod tune;

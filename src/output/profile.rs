@@ -24,11 +24,20 @@ const CHAIN_METRICS: [Metric; 8] = [
 /// A program that takes all of the time gets a bar of 40 columns.
 const BAR_COLUMNS_PER_PERCENT: f64 = 0.4;
 
+pub fn bar(percent: f64) -> String {
+    "#".repeat((percent.min(100.0) * BAR_COLUMNS_PER_PERCENT).round() as usize)
+}
+
+/// The whole chain's figures, and its paths. `result` must have a measurement.
+pub fn overview(result: &ResultFile) -> String {
+    join_blocks(vec![whole_chain(result, &result.measurements[0].params).text(), paths::text(result)])
+}
+
 /// `result` must have a measurement.
 pub fn summary(result: &ResultFile) -> String {
     let params = &result.measurements[0].params;
     let target = params.target();
-    let mut blocks = vec![whole_chain(result, params).text(), paths::text(result), split(result)];
+    let mut blocks = vec![overview(result), split(result)];
     if target == Target::Live || params.get(Param::Attach).is_some() {
         blocks.push(live_notes(result));
     }
@@ -70,12 +79,11 @@ fn each_program(result: &ResultFile, params: &Params) -> Table {
     let time_heading = if is_counted { "own insns" } else { time_metric.label() };
     let mut table = Table::new([Param::Program.name(), &share_heading, time_heading, ""]);
     for (share, time) in result.figures(Metric::Share).zip(result.figures(time_metric)) {
-        let bar = "#".repeat((share.value * BAR_COLUMNS_PER_PERCENT).round() as usize);
         table.row([
             share.params.get(Param::Program).unwrap_or_default().into(),
             Cell::figure(number::figure(share)),
             Cell::figure(number::figure(time)),
-            bar.into(),
+            bar(share.value).into(),
         ]);
     }
     // Only a packet runs in a loop.

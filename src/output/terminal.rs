@@ -2,7 +2,7 @@
 
 use super::prose::{COUNTS_CAVEAT, WIDTH, join_blocks, paragraph, paragraphs};
 use super::table::{Cell, Table};
-use super::{builds, chain, core, net, number, profile, replay, spread, syscall, trace};
+use super::{builds, chain, core, net, number, profile, replay, spread, syscall, trace, tune};
 use crate::compare::builds::BuildComparison;
 use crate::model::{BenchmarkName, Clock, Param, Target};
 use crate::results::{Method, Proof, ResultFile};
@@ -30,6 +30,7 @@ pub fn result(result: &ResultFile, detail: Detail) -> String {
         }
         blocks.extend([summary(&part, detail), footnotes(&part)]);
         blocks.extend(BuildComparison::of(&part).map(|comparison| builds::text(&comparison)));
+        blocks.push(tune::advice_text(&part));
     }
     if !result.scenarios.is_empty() && has_figures {
         blocks.push(by_scenario(result));
@@ -80,6 +81,7 @@ fn summary(result: &ResultFile, detail: Detail) -> String {
             }
             BenchmarkName::Chain => chain::summary(result, detail.every_length),
             BenchmarkName::Profile => profile::summary(result),
+            BenchmarkName::Tune => join_blocks(vec![profile::overview(result), tune::sites_text(result)]),
             BenchmarkName::Spread => spread::summary(result),
             BenchmarkName::Syscall if first.params.target() == Target::Object => profile::summary(result),
             BenchmarkName::Syscall => syscall::summary(result),

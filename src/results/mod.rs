@@ -15,6 +15,7 @@ mod rounding;
 mod scenarios;
 mod stacks;
 mod trace;
+mod tuning;
 
 pub(crate) use self::breakdown::{Breakdown, Part};
 pub use self::cycles::Cycles;
@@ -29,4 +30,5 @@ pub use self::params::Params;
 pub use self::result_file::ResultFile;
 pub(crate) use self::stacks::{Frame, FrameKind, Interval, Skid, Stacks, TitledStacks};
 pub(crate) use self::trace::{TraceStep, TracedRun};
+pub(crate) use self::tuning::{IndexShare, TriedRewrite, TunedSite, Tuning};
 pub use crate::model::{Clock, CoreState, Form, Unit};

@@ -12,6 +12,7 @@ use super::measurement::Measurement;
 use super::output::{OtherBuild, Output};
 use super::stacks::{Stacks, TitledStacks};
 use super::trace::TracedRun;
+use super::tuning::Tuning;
 use crate::model::{CoreState, Dimension, Ending, Form, Metric, Param, WarningCode};
 use crate::util::text::distinct;
 
@@ -70,6 +71,8 @@ pub struct ResultFile {
     pub(crate) stacks: Option<Stacks>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) trace: Vec<TracedRun>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tuning: Option<Tuning>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) scenarios: Vec<Scenario>,
     /// What was asked for and could not run here.

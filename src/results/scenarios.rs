@@ -25,6 +25,7 @@ impl ResultFile {
             breakdown: Default::default(),
             stacks: None,
             trace: Vec::new(),
+            tuning: None,
             warnings: Vec::new(),
             vs: None,
             verdict: None,

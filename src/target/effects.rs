@@ -3,7 +3,7 @@
 use libbpf_sys as bpf;
 
 use super::setup::Setup;
-use crate::bpf::insn::{FP, Insn, Width};
+use crate::bpf::insn::{FP, Helper, Insn, Width};
 use crate::bpf::opcode::Opcode;
 use crate::bpf::prog_type::BpfProgType;
 use crate::model::WarningCode;
@@ -73,13 +73,6 @@ const CHANGING_UNSEEN: [u32; 14] = [
 /// Where `struct __sk_buff` has `queue_mapping`, `tc_index` and `tc_classid`, which are not handed back either.
 const UNSEEN_FIELDS: [i16; 3] = [12, 44, 72];
 
-const CLOCKS: [u32; 5] = [
-    bpf::BPF_FUNC_ktime_get_ns,
-    bpf::BPF_FUNC_ktime_get_boot_ns,
-    bpf::BPF_FUNC_ktime_get_coarse_ns,
-    bpf::BPF_FUNC_ktime_get_tai_ns,
-    bpf::BPF_FUNC_jiffies64,
-];
 const PRINTING: [u32; 2] = [bpf::BPF_FUNC_trace_printk, bpf::BPF_FUNC_trace_vprintk];
 
 #[derive(Debug, Default)]
@@ -123,7 +116,7 @@ impl Effects {
             self.writes_outside = Some((*name).to_owned());
         }
         self.changes_context_unseen |= CHANGING_UNSEEN.contains(&helper);
-        self.reads_clock |= CLOCKS.contains(&helper);
+        self.reads_clock |= Helper::from_repr(helper).is_some_and(Helper::reads_clock);
         self.prints |= PRINTING.contains(&helper);
     }
 

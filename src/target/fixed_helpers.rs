@@ -29,11 +29,7 @@ enum Level {
 /// What stands for a call of `helper`, if its result differs between runs, boots or machines.
 fn fixed_value(helper: Helper, level: Level) -> Option<i32> {
     let (low, high) = match helper {
-        Helper::KtimeGetNs
-        | Helper::KtimeGetBootNs
-        | Helper::KtimeGetCoarseNs
-        | Helper::KtimeGetTaiNs
-        | Helper::Jiffies64 => (EARLY_NS, NEARLY_LARGEST),
+        _ if helper.reads_clock() => (EARLY_NS, NEARLY_LARGEST),
         // The flow hash has a secret that is new at each boot.
         Helper::GetPrandomU32 | Helper::GetHashRecalc | Helper::GetSocketCookie | Helper::GetNetnsCookie => {
             (0, NEARLY_LARGEST)

@@ -21,7 +21,8 @@ use crate::kernel::libbpf::{self, LinkedObject, OpenObject};
 use crate::kernel::map::Map;
 use crate::kernel::program::Program;
 use crate::model::MapId;
-use crate::object::{FileIndex, FunctionIndex, MapDefinition, MapDefinitionIndex, inlining, repair};
+use crate::object::flow::SiteAt;
+use crate::object::{FileIndex, FunctionIndex, Link, MapDefinition, MapDefinitionIndex, Object, inlining, repair};
 
 /// What a descriptor in linked code stands for.
 #[derive(Clone, Debug)]
@@ -37,6 +38,31 @@ pub struct LinkedCode<'a> {
     pub insns: Vec<Insn>,
     pub lines: Vec<bpf::bpf_line_info>,
     pub maps: &'a BTreeMap<RawFd, LinkedMap>,
+}
+
+impl LinkedCode<'_> {
+    /// Where each of the object's sites has come to lie. Linking does not say which function it put where, so the calls
+    /// are followed. It holds only while no pass has moved an instruction.
+    pub fn sites(&self, object: &Object) -> BTreeMap<usize, SiteAt> {
+        let mut starts = BTreeMap::from([(0, self.program)]);
+        let mut pending = vec![(0, self.program)];
+        while let Some((start, function)) = pending.pop() {
+            for (insn, link) in &object.function(function).links {
+                let at = start + insn;
+                if let Link::Function(callee) = *link
+                    && let Some(target) = self.insns.get(at).and_then(|call| call.function_target(at))
+                    && starts.insert(target, callee).is_none()
+                {
+                    pending.push((target, callee));
+                }
+            }
+        }
+        let sites_of = |(start, function): (usize, FunctionIndex)| {
+            object.function(function).sites().map(move |insn| (start + insn, SiteAt { function, insn }))
+        };
+        let is_there = |at: usize| self.insns.get(at).is_some_and(Insn::is_tail_call);
+        starts.into_iter().flat_map(sites_of).filter(|(at, _)| is_there(*at)).collect()
+    }
 }
 
 /// A rewrite of each program, between linking and loading.

@@ -3,7 +3,7 @@
 //!
 //! The log is one map value: a count of events, then a ring of them. An event is two 32-bit words, a tag and a value.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
@@ -20,6 +20,7 @@ use crate::bpf::prog_type::BpfProgType;
 use crate::kernel::map::Map;
 use crate::kernel::program::Program;
 use crate::model::{InterfaceIndex, Slot};
+use crate::object::flow::SiteAt;
 use crate::object::{FunctionIndex, MapDefinitionIndex};
 use crate::workload::spec::{MapSpec, ProgramSpec};
 
@@ -43,6 +44,8 @@ pub struct SiteIndex(pub usize);
 #[derive(Clone, Copy, Debug)]
 pub struct LoggedSite {
     pub program: FunctionIndex,
+    /// Where the object has it, if that is certain.
+    pub place: Option<SiteAt>,
     /// Whether it is in a function that the program calls. The target then returns to that function's caller.
     pub is_in_function: bool,
     /// Its prog array, if that is certain.
@@ -108,36 +111,25 @@ impl LoggingPass<'_> {
     fn instrument(&mut self, code: &LinkedCode) -> Result<Patched> {
         ensure!(!code.insns.iter().any(Insn::is_indirect_jump), "it has a jump table");
         let called = code.insns.iter().enumerate().filter_map(|(at, insn)| insn.function_target(at));
-        let function_starts: BTreeSet<usize> = called.collect();
+        let main_end = called.min().unwrap_or(code.insns.len());
+        let places = code.sites(self.setup.object());
         let mut insertions = BTreeMap::new();
         for (at, insn) in code.insns.iter().enumerate() {
-            let function_start = function_starts.range(..=at).next_back().copied().unwrap_or(0);
             let event = match insn.helper() {
                 Some(Helper::TailCall) => {
-                    let array = self.array_of_site(code.program, function_start, at);
-                    self.sites.push(LoggedSite { program: code.program, is_in_function: function_start > 0, array });
+                    let (program, place) = (code.program, places.get(&at).copied());
+                    let array =
+                        place.and_then(|place| self.setup.analysis.flow.sites[&program].get(&place)?.only_map());
+                    self.sites.push(LoggedSite { program, place, is_in_function: at >= main_end, array });
                     self.append_event(FIRST_SITE + self.sites.len() as u32 - 1, R3, R0)
                 }
                 Some(Helper::CloneRedirect) => self.append_event(SENT, R2, R0),
-                None if insn.opcode == Opcode::EXIT && function_start == 0 => self.append_event(RETURNED, R0, R1),
+                None if insn.opcode == Opcode::EXIT && at < main_end => self.append_event(RETURNED, R0, R1),
                 _ => continue,
             };
             insertions.insert(at, event);
         }
         patch::insert(&code.insns, &self.append_event(ENTERED, code.program.0 as i32, R0), &insertions)
-    }
-
-    /// The prog array of a site in linked code, if that is certain. Linking does not say which function it put where,
-    /// so any site of the program's functions at the same distance from its function's start could be the one.
-    fn array_of_site(&self, program: FunctionIndex, function_start: usize, at: usize) -> Option<MapDefinitionIndex> {
-        let in_main_function = function_start == 0;
-        let mut arrays = BTreeSet::new();
-        for (site, arguments) in &self.setup.analysis.flow.sites[&program] {
-            if site.insn == at - function_start && (site.function == program) == in_main_function {
-                arrays.extend(&arguments.maps);
-            }
-        }
-        if arrays.len() == 1 { arrays.pop_first() } else { None }
     }
 }
 

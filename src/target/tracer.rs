@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Result, ensure};
 
 use super::feed::{Feed, Run};
+use super::index_counts::IndexCounts;
 use super::logging::{CAPACITY, Event, LoggingCopy};
 use super::packets::PacketIndex;
 use super::path::{self, Path};
@@ -43,6 +44,8 @@ pub struct Tracer<'a> {
     pub path_varies: bool,
     /// Whether a run has ever sent to an interface that was not there yet.
     pub lacked_interface: bool,
+    /// If there are any, every run adds to them.
+    pub index_counts: Option<IndexCounts>,
 }
 
 impl<'a> Tracer<'a> {
@@ -59,6 +62,7 @@ impl<'a> Tracer<'a> {
             path_of: BTreeMap::new(),
             path_varies: false,
             lacked_interface: false,
+            index_counts: None,
         }
     }
 
@@ -109,6 +113,12 @@ impl<'a> Tracer<'a> {
         self.stretches.last_mut().expect("a stretch was started").add(path, 1);
     }
 
+    fn count_indexes(&mut self, events: &[Event], weight: f64) {
+        if let Some(counts) = &mut self.index_counts {
+            counts.add(events, &self.logging.sites, weight);
+        }
+    }
+
     /// Runs the next `count` packets through the logging copy.
     pub fn follow(&mut self, feed: &mut Feed, count: usize) -> Result<Vec<TracedRun>> {
         let mut traced = Vec::new();
@@ -127,6 +137,7 @@ impl<'a> Tracer<'a> {
                 let path = self.index_of(events);
                 self.path_varies |= self.path_of.insert(run.packet, path).is_some_and(|earlier| earlier != path);
                 self.count(path);
+                self.count_indexes(events, 1.0);
                 traced.push(TracedRun { run, path, events: events.len() });
             }
         }
@@ -161,6 +172,7 @@ impl<'a> Tracer<'a> {
         let mut counts: BTreeMap<PathIndex, f64> = BTreeMap::new();
         for events in runs.iter().filter(is_whole) {
             *counts.entry(self.index_of(events)).or_default() += weight;
+            self.count_indexes(events, weight);
         }
         let stretch = self.stretches.last_mut().expect("a stretch was started");
         counts.into_iter().for_each(|(path, runs)| stretch.add(path, runs.round() as u64));

@@ -51,7 +51,8 @@ fn is_attached(result: &ResultFile) -> bool {
 fn certainty(result: &ResultFile) -> Certainty {
     let warns = |code| result.warnings.iter().any(|warning| warning.is(code));
     // `spread` does not warn of paths that vary, and each of very many packets is traced only once.
-    let is_profile = result.measurements.iter().all(|figure| figure.known_benchmark() == Some(BenchmarkName::Profile));
+    let mut benchmarks = result.measurements.iter().map(|figure| figure.known_benchmark());
+    let is_profile = benchmarks.all(|name| matches!(name, Some(BenchmarkName::Profile | BenchmarkName::Tune)));
     if warns(WarningCode::PathVaries) || is_attached(result) {
         Certainty::Varies
     } else if is_profile && !warns(WarningCode::PacketsSampled) {

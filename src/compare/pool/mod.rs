@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail};
 
 pub use self::core::replicates;
-use super::builds;
 use super::change::Verdict;
+use super::{builds, gains};
 use crate::model::WarningCode;
 use crate::results::{Cycles, Environment, Identity, Measurement, Method, Reference, ResultFile, Stacks};
 use crate::stats;
@@ -36,6 +36,7 @@ pub fn pool(runs: &[ResultFile]) -> Result<ResultFile> {
     behaviour::pool(runs, &mut pooled);
     pool_kinds(runs, &mut pooled);
     pool_verdicts(runs, &mut pooled);
+    gains::store_outcomes(&mut pooled);
     let machines =
         distinct(runs.iter().map(|run| (&run.environment.kernel, &run.environment.cpu, &run.environment.spectre_v2)));
     if machines.len() > 1 {

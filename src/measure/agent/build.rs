@@ -18,6 +18,7 @@ use crate::target::loader::{self, LoadedObject};
 use crate::target::logging::LoggingCopy;
 use crate::target::no_figure::NoFigure;
 use crate::target::path::{Path, not_set_up};
+use crate::target::rewrite::Rewrite;
 use crate::target::too_new;
 use crate::target::tracer::Tracer;
 
@@ -34,6 +35,8 @@ pub struct Build<'a> {
     venue: Venue<'a>,
     /// There is at least one.
     pub loads: Vec<LoadedObject>,
+    /// Each rewrite that is timed beside them, with as many loads.
+    pub rewrites: Vec<(Rewrite, Vec<LoadedObject>)>,
     pub tracer: Tracer<'a>,
 }
 
@@ -46,7 +49,12 @@ impl<'a> Build<'a> {
             .context("the path cannot be proven, so there is no figure")?;
         let mut tracer = Tracer::new(&agent.setup, venue.surroundings, logging);
         tracer.start_stretch();
-        Ok(Build { agent, venue, loads: vec![first], tracer })
+        Ok(Build { agent, venue, loads: vec![first], rewrites: Vec::new(), tracer })
+    }
+
+    pub fn add_rewrite(&mut self, rewrite: &Rewrite) -> Result<()> {
+        self.rewrites.push((rewrite.clone(), vec![rewrite.load(&self.agent.setup, &self.loads[0].shared_maps)?]));
+        Ok(())
     }
 
     pub fn has_room(&self) -> bool {
@@ -59,9 +67,15 @@ impl<'a> Build<'a> {
     pub fn add_load(&mut self) -> Result<()> {
         self.venue.monitor.check_cancelled()?;
         self.venue.budget.charge(|| {
-            let load = loader::load(&self.agent.setup, Some(&Arc::clone(&self.loads[0].shared_maps)), &mut [])?;
-            let memory = budget::memory_of_programs(&self.agent.setup, &load);
+            let (setup, maps) = (&self.agent.setup, Arc::clone(&self.loads[0].shared_maps));
+            let load = loader::load(setup, Some(&maps), &mut [])?;
+            let mut memory = budget::memory_of_programs(setup, &load);
             self.loads.push(load);
+            for (rewrite, loads) in &mut self.rewrites {
+                let load = rewrite.load(setup, &maps)?;
+                memory = memory.plus(budget::memory_of_programs(setup, &load));
+                loads.push(load);
+            }
             Ok(memory)
         })
     }

@@ -22,12 +22,16 @@ use crate::results::{Measurement, MeasurementBuilder, OtherBuild, Proof, ResultF
 use crate::stats;
 use crate::target::agent::Agent;
 use crate::target::exploration::Venue;
+use crate::target::loader::LoadedObject;
 use crate::target::no_figure::NoFigure;
+use crate::target::rewrite::Rewrite;
 use crate::util::text::counted;
-use crate::workload::gate::{Counter, FIRST_LOGGING_SLOT, SLOW_NS, Sum};
+use crate::workload::gate::{Counter, FIRST_LOGGING_SLOT, SLOW_NS, Sum, TIMED_SLOTS};
 
-/// Each build has this many timed slots. They have a load each, as far as this time for loading allows.
+/// Each build and rewrite has this many timed slots, if the gate has room. They have a load each, as far as this time for loading allows.
 const REPLICATES: usize = 10;
+/// With so many rewrites, the gate still has the slots for an interval of each.
+pub const MOST_REWRITES: usize = TIMED_SLOTS as usize / FEWEST_LOADS - 1;
 const LOADING_TIME: Duration = Duration::from_secs(3);
 /// The log is read this often. Sampling slows the chain, so timing and sampling take turns of this many periods.
 const PERIOD: Duration = Duration::from_millis(2);
@@ -41,17 +45,35 @@ const UNQUIET_ERROR: Percent = Percent(25.0);
 /// The gate's two windows are alike, but for this share of what it reads for an empty program.
 const WINDOW_ERROR: Percent = Percent(10.0);
 
-fn timed_slots(build: usize, builds: usize) -> Vec<Slot> {
-    (0..REPLICATES).map(|replicate| Slot((replicate * builds + build) as u32)).collect()
+/// What takes turns with a chain, for the difference.
+pub enum Rivals<'a, 'r> {
+    OtherBuild(&'a Agent),
+    Rewrites(&'r [Rewrite]),
+}
+
+/// The loads of all that is timed: each build, and then each rewrite.
+fn timed<'a>(builds: &'a [Build]) -> Vec<&'a [LoadedObject]> {
+    let rewritten = builds.iter().flat_map(|build| &build.rewrites).map(|(_, loads)| &loads[..]);
+    builds.iter().map(|build| &build.loads[..]).chain(rewritten).collect()
+}
+
+fn replicates(builds: &[Build]) -> usize {
+    REPLICATES.min(TIMED_SLOTS as usize / timed(builds).len())
+}
+
+/// The slots of one of those that are [`timed`].
+fn timed_slots(nth: usize, builds: &[Build]) -> Vec<Slot> {
+    let count = timed(builds).len();
+    (0..replicates(builds)).map(|replicate| Slot((replicate * count + nth) as u32)).collect()
 }
 
 /// Makes the loads, and puts them behind a gate that is not yet attached.
 fn prepare(builds: &mut [Build], seed: u64) -> Result<Gate> {
-    let started = Instant::now();
+    let (started, replicates) = (Instant::now(), replicates(builds));
     let wants_more = |build: &Build| {
         let loads = build.loads.len();
         host::clock() == Clock::Hardware
-            && loads < REPLICATES
+            && loads < replicates
             && (loads < FEWEST_LOADS || started.elapsed() < LOADING_TIME)
     };
     while builds.iter().all(|build| wants_more(build) && build.has_room()) {
@@ -59,13 +81,15 @@ fn prepare(builds: &mut [Build], seed: u64) -> Result<Gate> {
     }
     let gate = Gate::new(builds[0].agent, builds[0].loads[0].hook, true)?;
     let mut slots = Vec::new();
-    for (number, build) in builds.iter().enumerate() {
-        for (slot, load) in timed_slots(number, builds.len()).into_iter().zip(build.loads.iter().cycle()) {
+    for (nth, loads) in timed(builds).into_iter().enumerate() {
+        for (slot, load) in timed_slots(nth, builds).into_iter().zip(loads.iter().cycle()) {
             gate.put_timed(slot, load.entry())?;
             slots.push(slot);
         }
-        slots.push(Slot(FIRST_LOGGING_SLOT + number as u32));
-        gate.put(slots[slots.len() - 1], build.tracer.logging.chain.entry())?;
+    }
+    for (slot, build) in (FIRST_LOGGING_SLOT..).map(Slot).zip(&*builds) {
+        gate.put(slot, build.tracer.logging.chain.entry())?;
+        slots.push(slot);
     }
     gate.set_turns(&turns::in_rounds(&slots, seed))?;
     Ok(gate)
@@ -97,23 +121,26 @@ fn watch(
     }
 }
 
-/// The `other` build takes turns with the first, for their difference. A counting guest samples only if `is_detailed`.
+/// A counting guest samples only if `is_detailed`.
 pub fn run<'a>(
     agent: &'a Agent,
-    other: Option<&'a Agent>,
+    rivals: Rivals<'a, '_>,
     command: &UsersCommand,
     seed: u64,
     is_detailed: bool,
     venue: Venue<'a>,
 ) -> Result<ResultFile> {
     let mut builds = vec![Build::new(agent, venue)?];
-    if let Some(other) = other {
-        let (point, other_point) = (&agent.point, &other.point);
-        ensure!(
-            point == other_point,
-            "one build is for {point} and the other for {other_point}; choose with --attach-to"
-        );
-        builds.push(Build::new(other, venue).map_err(|error| error.context("in the other build"))?);
+    match rivals {
+        Rivals::OtherBuild(other) => {
+            let (point, other_point) = (&agent.point, &other.point);
+            ensure!(
+                point == other_point,
+                "one build is for {point} and the other for {other_point}; choose with --attach-to"
+            );
+            builds.push(Build::new(other, venue).map_err(|error| error.context("in the other build"))?);
+        }
+        Rivals::Rewrites(rewrites) => rewrites.iter().try_for_each(|rewrite| builds[0].add_rewrite(rewrite))?,
     }
     let mut gate = prepare(&mut builds, seed)?;
     let wants_shares = is_detailed || host::clock() == Clock::Hardware;
@@ -138,7 +165,7 @@ pub fn run<'a>(
         build.check_room()?;
     }
 
-    let estimator = format!("mean event, with {REPLICATES} interleaved parts of the events as replicates");
+    let estimator = format!("mean event, with {} interleaved parts of the events as replicates", replicates(&builds));
     let mut result = log.start_result(&estimator, command.cpu);
     if let Some(method) = &mut result.method {
         (method.estimator, method.loads, method.seed) = (estimator, builds[0].loads.len(), seed.to_string());
@@ -164,7 +191,7 @@ pub fn run<'a>(
 }
 
 fn sums_of<'a>(builds: &[Build], counters: &'a [f64]) -> Vec<Sums<'a>> {
-    (0..builds.len()).map(|build| Sums::new(counters, timed_slots(build, builds.len()))).collect()
+    (0..timed(builds).len()).map(|nth| Sums::new(counters, timed_slots(nth, builds))).collect()
 }
 
 /// Adds the proof, the paths and their warnings. It fails if there were too few events for a figure.
@@ -218,8 +245,11 @@ fn record_figures(
         let figure =
             Measurement { samples: samples.clone(), ..builder.of_estimate(metric, stats::plain_mean(&samples)) };
         // Both builds have the same windows, and a count of instructions does not move with the machine.
-        let of_windows =
-            if metric == Metric::VsDifference { 0.0 } else { WINDOW_ERROR.fraction() * sums[0].empty_ns() };
+        let of_windows = if matches!(metric, Metric::VsDifference | Metric::Saving) {
+            0.0
+        } else {
+            WINDOW_ERROR.fraction() * sums[0].empty_ns()
+        };
         let error = of_windows.hypot(shared_error.fraction() * figure.value);
         if builder.clock() == Clock::Hardware { figure.with_shared_error(error) } else { figure }
     };
@@ -227,11 +257,16 @@ fn record_figures(
         figure(Metric::PerRun, replicates[0].clone()),
         builder.of_value(Metric::HopsPerRun, builds[0].hops_per_run()),
     ];
+    let difference =
+        |from: usize, less: usize| replicates[from].iter().zip(&replicates[less]).map(|(a, b)| a - b).collect();
+    for ((rewrite, _), nth) in builds[0].rewrites.iter().zip(builds.len()..) {
+        let params = rewrite.builder(builder).params().clone();
+        result.measurements.push(Measurement { params, ..figure(Metric::Saving, difference(0, nth)) });
+    }
     let Some(other) = builds.get(1) else { return };
-    let differences = replicates[1].iter().zip(&replicates[0]).map(|(other, this)| other - this).collect();
     result.measurements.extend([
         figure(Metric::VsPerRun, replicates[1].clone()),
-        figure(Metric::VsDifference, differences),
+        figure(Metric::VsDifference, difference(1, 0)),
         builder.of_value(Metric::VsHopsPerRun, other.hops_per_run()),
     ]);
     result.vs = Some(OtherBuild { paths: other.paths_taken(), path_varies: true, ..OtherBuild::default() });

@@ -1,6 +1,7 @@
 //! The gate in the kernel, with the set of tasks that it lets through.
 
 use std::os::fd::AsFd;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
@@ -20,7 +21,7 @@ const FIRST_KEY: [u8; 4] = [0; 4];
 pub struct Gate {
     /// It comes first, so that no event finds the rest gone.
     attachment: Option<Attachment>,
-    pub tree: ProcessTree,
+    pub tree: Arc<ProcessTree>,
     program: Program,
     maps: Vec<Map>,
     prog_type: BpfProgType,
@@ -30,7 +31,11 @@ pub struct Gate {
 impl Gate {
     /// `hook` is that of a load of the agent. Nothing is attached yet.
     pub fn new(agent: &Agent, hook: Hook, is_clocked: bool) -> Result<Gate> {
-        let tree = ProcessTree::new()?;
+        Gate::for_tree(Arc::new(ProcessTree::new()?), agent, hook, is_clocked)
+    }
+
+    /// Gates of one tree all get the same events.
+    pub fn for_tree(tree: Arc<ProcessTree>, agent: &Agent, hook: Hook, is_clocked: bool) -> Result<Gate> {
         let maps = gate::maps().iter().map(Map::from_spec).collect::<Result<Vec<Map>, _>>()?;
         let descriptors: Vec<_> = maps.iter().chain([&tree.tasks]).map(Map::as_fd).collect();
         let prog_type = agent.setup.prog_type;

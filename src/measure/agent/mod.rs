@@ -6,9 +6,11 @@
 mod build;
 pub mod command;
 mod gate;
+pub mod indexes;
 mod shares;
 mod stretches;
 mod sums;
 pub mod syscall;
 pub mod trace;
 mod turns;
+pub mod untimed;

@@ -2,12 +2,10 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::build::reader_period;
 use super::gate::Gate;
-use super::turns;
+use super::{turns, untimed};
 use crate::kernel::privilege;
 use crate::measure::driver::command::UsersCommand;
-use crate::measure::driver::readers::while_reading;
 use crate::model::Slot;
 use crate::target::agent::Agent;
 use crate::target::exploration::Venue;
@@ -30,14 +28,7 @@ pub fn follow(agent: &Agent, command: &UsersCommand, number: Option<usize>, venu
     gate.put_empty(Slot(0))?;
     gate.set_turns(&turns::first_then(logging, EVENTS, Slot(0)))?;
     gate.attach(agent)?;
-    while_reading(readers_of(&copy.chain.shared_maps)?, reader_period(), None, || {
-        let mut child = command.start(gate.tree.joiner())?;
-        while child.try_wait()?.is_none() {
-            venue.monitor.check_cancelled()?;
-            std::thread::sleep(reader_period());
-        }
-        Ok(())
-    })?;
+    untimed::run(command, &gate.tree, readers_of(&copy.chain.shared_maps)?, venue, || Ok(()))?;
     gate.detach();
 
     let mut runs =

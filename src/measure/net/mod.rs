@@ -118,7 +118,14 @@ pub fn of_object<'a>(chain: &'a UserChain, options: &Options, venue: Venue<'a>) 
     let (test_run, Driver { mut exploration, pace, .. }) = {
         let pinned = Pinned::to(None)?;
         let exploration = Exploration::of(chain, venue)?;
-        profile::of_explored(exploration, None, None, &test_run_sampling(options), pinned.cpu, Instant::now())?
+        profile::of_explored(
+            exploration,
+            profile::Rivals::NONE,
+            None,
+            &test_run_sampling(options),
+            pinned.cpu,
+            Instant::now(),
+        )?
     };
     venue.monitor.check_cancelled()?;
     wrapped::check_room(&exploration)?;

@@ -266,6 +266,14 @@ impl<'a> Driver<'a> {
         Ok(batch)
     }
 
+    /// The same for a rewrite of them, whose other cost is no sign of another state.
+    pub fn time_rewritten(&mut self, runner: &mut TestRunner, entry: &Program) -> Result<Option<Batch>> {
+        let of_unchanged = self.costs.len();
+        let batch = self.time(runner, entry);
+        self.costs.truncate(of_unchanged);
+        batch
+    }
+
     /// Follows a batch of the logging copy. It is like a timed one, but of singles, and no longer than that.
     pub fn trace(&mut self) -> Result<Batch> {
         let mut runs = self.batch_runs();

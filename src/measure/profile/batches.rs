@@ -1,4 +1,4 @@
-//! All that `profile` times, as the engine sees it: one build or two, and the models of their hops.
+//! All that `profile` times, as the engine sees it: one build, its rivals, and the models of their hops.
 
 use std::time::Duration;
 
@@ -17,7 +17,9 @@ use crate::measure::object::{Batch, Doubt, Driver, Pace};
 use crate::measure::sampling::Sampling;
 use crate::model::{LoadIndex, Memory, Percent};
 use crate::object::FunctionIndex;
+use crate::stats;
 use crate::target::exploration::Exploration;
+use crate::target::rewrite::Rewrite;
 
 /// This many short batches give each cell of a load a fair chance at a quiet moment, and leave time for more loads.
 const ROUNDS: usize = 36;
@@ -28,6 +30,18 @@ const BATCHES_IF_SLOW_TO_SWITCH: usize = 10;
 const LONG_BATCHES_BY_DEFAULT: u32 = 80;
 /// A difference is small beside either build, so two builds are each held to this many times the precision.
 const PRECISION_FOR_A_DIFFERENCE: f64 = 4.0;
+/// A saving is held to this many times the precision, as a share of the run.
+const PRECISION_FOR_A_SAVING: f64 = 2.0;
+
+/// What is interleaved with a chain, for the difference.
+pub enum Rivals<'a, 'r> {
+    OtherBuild(Box<Exploration<'a>>),
+    Rewrites(&'r [Rewrite]),
+}
+
+impl Rivals<'_, '_> {
+    pub const NONE: Self = Rivals::Rewrites(&[]);
+}
 
 pub struct Profile<'a> {
     pub runner: TestRunner,
@@ -44,18 +58,18 @@ pub fn in_other_build(error: Error) -> Error {
 }
 
 impl<'a> Profile<'a> {
-    pub fn new(
-        this: Exploration<'a>,
-        other: Option<Exploration<'a>>,
-        probe: Option<CoreProbe>,
-        seed: u64,
-    ) -> Result<Self> {
-        let build =
-            |side, exploration| Build::new(side, Driver::new(exploration, probe, seed.wrapping_add(side as u64)));
+    pub fn new(this: Exploration<'a>, rivals: Rivals<'a, '_>, probe: Option<CoreProbe>, seed: u64) -> Result<Self> {
+        let (other, rewrites) = match rivals {
+            Rivals::OtherBuild(other) => (Some(*other), &[][..]),
+            Rivals::Rewrites(rewrites) => (None, rewrites),
+        };
+        let build = |side, exploration, rewrites| {
+            Build::new(side, Driver::new(exploration, probe, seed.wrapping_add(side as u64)), rewrites)
+        };
         Ok(Profile {
             runner: TestRunner::new(this.chain.prog_type())?,
-            this: build(Side::This, this)?,
-            other: other.map(|other| build(Side::Other, other)).transpose()?,
+            this: build(Side::This, this, rewrites)?,
+            other: other.map(|other| build(Side::Other, other, &[])).transpose()?,
             hop_models: HopModels::none()?,
             latest_side: Side::This,
             rng: ChaCha8Rng::seed_from_u64(seed),
@@ -89,7 +103,8 @@ impl<'a> Profile<'a> {
 
     pub fn schedule(&self, sampling: &Sampling, default_time: Duration, seed: u64) -> Schedule {
         // Each batch of a chain comes with one of its logging copy.
-        let long_round: Duration = self.builds().map(|build| 2 * build.driver.pace.long_batch_time()).sum();
+        let long_batches = |build: &Build| (2 + build.rewrites.len() as u32) * build.driver.pace.long_batch_time();
+        let long_round: Duration = self.builds().map(long_batches).sum();
         let default_time = default_time.max((LONG_BATCHES_BY_DEFAULT / 2 * long_round).min(Pace::LONGEST_DEFAULT_TIME));
         let mut schedule = Schedule {
             loads_per_wave: LOADS_PER_WAVE,
@@ -118,7 +133,7 @@ impl<'a> Profile<'a> {
     fn load_builds(&mut self) -> Result<Memory> {
         let mut builds: Vec<&mut Build> = [&mut self.this].into_iter().chain(&mut self.other).collect();
         let mut order: Vec<(usize, Part)> =
-            (0..builds.len()).flat_map(|build| [(build, Part::Chain), (build, Part::Idle)]).collect();
+            builds.iter().enumerate().flat_map(|(at, build)| build.parts().map(move |part| (at, part))).collect();
         // In a fixed order, all loads of one part would lie a fixed stride apart. They could then all meet one
         // another in the branch predictor, and read alike but wrong.
         order.shuffle(&mut self.rng);
@@ -174,6 +189,16 @@ impl Benchmark for Profile<'_> {
 
     fn widest_half_width(&self, readings: &ProfileReadings) -> Percent {
         let widest = self.builds().map(|build| relative_half_width(&build.costs(readings)).0).fold(0.0, f64::max);
-        Percent(widest * if self.other.is_some() { PRECISION_FOR_A_DIFFERENCE } else { 1.0 })
+        let of_runs = Percent(widest * if self.other.is_some() { PRECISION_FOR_A_DIFFERENCE } else { 1.0 });
+        if !of_runs.0.is_finite() {
+            return of_runs;
+        }
+        let per_run = stats::trimmed_mean(&self.this.costs(readings)).value;
+        let of_saving = |nth| {
+            let savings = self.this.savings(readings, nth);
+            let half_width = (!savings.is_empty()).then(|| stats::trimmed_mean(&savings).half_width()).flatten();
+            Percent::of(PRECISION_FOR_A_SAVING * half_width.unwrap_or(f64::INFINITY), per_run.abs())
+        };
+        (0..self.this.rewrites.len()).map(of_saving).fold(of_runs, Percent::max)
     }
 }

@@ -10,15 +10,18 @@ use crate::measure::object::{Batch, Driver, IDLE_REPEATS, SINGLES, time_idle_sin
 use crate::model::{Clock, LoadIndex, Memory};
 use crate::results::ResultFile;
 use crate::stats;
+use crate::target::budget;
 use crate::target::idle::idle_program;
 use crate::target::loader::LoadedObject;
 use crate::target::logging::Ruler;
 use crate::target::path_counts::PathIndex;
+use crate::target::rewrite::Rewrite;
 
 /// What each load of a build consists of.
 #[derive(Clone, Copy)]
 pub enum Part {
     Chain,
+    Rewritten(usize),
     Idle,
 }
 
@@ -26,15 +29,18 @@ pub struct Build<'a> {
     side: Side,
     pub driver: Driver<'a>,
     pub loads: Vec<LoadedObject>,
+    /// Each rewrite that is timed beside them, with its own loads.
+    pub rewrites: Vec<(Rewrite, Vec<LoadedObject>)>,
     /// An idle program for each load. Where it lands moves its cost too, so a single one would bias every replicate.
     idle: Vec<Program>,
     ruler: Program,
 }
 
 impl<'a> Build<'a> {
-    pub fn new(side: Side, driver: Driver<'a>) -> Result<Build<'a>> {
+    pub fn new(side: Side, driver: Driver<'a>, rewrites: &[Rewrite]) -> Result<Build<'a>> {
         let ruler = Ruler::load(driver.exploration.chain.prog_type())?;
-        Ok(Build { side, driver, loads: Vec::new(), idle: Vec::new(), ruler })
+        let rewrites = rewrites.iter().map(|rewrite| (rewrite.clone(), Vec::new())).collect();
+        Ok(Build { side, driver, loads: Vec::new(), rewrites, idle: Vec::new(), ruler })
     }
 
     pub fn visits(&self) -> Vec<Vec<Cell>> {
@@ -42,7 +48,12 @@ impl<'a> Build<'a> {
         if self.driver.pace.long_batch.is_some() {
             cells.push(BuildCell::IdleLogging);
         }
+        cells.extend((0..self.rewrites.len()).map(BuildCell::Rewritten));
         cells.into_iter().map(|cell| vec![Cell::Build(self.side, cell)]).collect()
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = Part> + use<> {
+        [Part::Chain, Part::Idle].into_iter().chain((0..self.rewrites.len()).map(Part::Rewritten))
     }
 
     /// It gives the memory that the part took.
@@ -52,6 +63,13 @@ impl<'a> Build<'a> {
             Part::Chain => {
                 let (load, memory) = exploration.load()?;
                 self.loads.push(load);
+                Ok(memory)
+            }
+            Part::Rewritten(nth) => {
+                let ((rewrite, loads), setup) = (&mut self.rewrites[nth], &exploration.chain.setup);
+                let load = rewrite.load(setup, &exploration.unchanged.shared_maps)?;
+                let memory = budget::memory_of_programs(setup, &load);
+                loads.push(load);
                 Ok(memory)
             }
             Part::Idle => {
@@ -67,6 +85,9 @@ impl<'a> Build<'a> {
         let input = self.driver.exploration.feed.input();
         let cost = match cell {
             BuildCell::Chain => return self.driver.time(runner, self.loads[load.0].entry()),
+            BuildCell::Rewritten(nth) => {
+                return self.driver.time_rewritten(runner, self.rewrites[nth].1[load.0].entry());
+            }
             BuildCell::Traced => return self.driver.trace().map(Some),
             // A whole system call is taken off here, and with it must go the noise that falls in it.
             BuildCell::IdleSingles if !runner.has_loop && !is_counted => {
@@ -119,6 +140,13 @@ impl<'a> Build<'a> {
     /// What one load read for a run.
     pub fn raw_cost(&self, readings: &ProfileReadings, load: LoadIndex) -> Option<f64> {
         self.cost_of(readings, load, BuildCell::Chain, self.driver.pace.summary())
+    }
+
+    /// What a rewrite took off a run, in each load.
+    pub fn savings(&self, readings: &ProfileReadings, nth: usize) -> Vec<f64> {
+        let [unchanged, rewritten] =
+            [BuildCell::Chain, BuildCell::Rewritten(nth)].map(|cell| Cell::Build(self.side, cell));
+        readings.differences(unchanged, rewritten, self.driver.pace.summary())
     }
 
     /// What a run cost in one load, less what fresh packets add.

@@ -14,6 +14,8 @@ pub enum Side {
 pub enum BuildCell {
     /// The unchanged programs.
     Chain,
+    /// One of `tune`'s rewrites of them, by its place among those.
+    Rewritten(usize),
     /// The logging copy, of which all loads share one.
     Traced,
     /// A program that does nothing, repeated over one packet.

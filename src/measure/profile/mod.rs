@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use self::batches::Profile;
+pub(super) use self::batches::Rivals;
 use self::build::Build;
 use self::cell::ProfileReadings;
 use self::counts::ProgramCounts;
@@ -32,6 +33,8 @@ use crate::target::user_chain::UserChain;
 /// The time for making a chain ready and timing it. With the pass that takes the shares, a default run then stays
 /// within 5 s.
 const DEFAULT_TIME: Duration = Duration::from_millis(3300);
+/// `tune` times twice, and is to end within 30 s for a chain as large as Cilium's.
+const DEFAULT_TIME_WITH_REWRITES: Duration = Duration::from_secs(8);
 /// A chain that is slow to load is still timed for this long.
 const SHORTEST_DEFAULT_TIME: Duration = Duration::from_millis(1200);
 /// All loads of a run share their maps and their packet, so their spread does not show what those add to a rerun's.
@@ -56,14 +59,15 @@ pub fn run<'a>(
     let this = Exploration::of(chain, venue)?;
     let other = other_build.map(|other| Exploration::of(other, venue)).transpose();
     let other = other.map_err(batches::in_other_build)?;
-    Ok(of_explored(this, other, Some(by), sampling, pinned.cpu, started)?.0)
+    let rivals = other.map_or(Rivals::NONE, |other| Rivals::OtherBuild(Box::new(other)));
+    Ok(of_explored(this, rivals, Some(by), sampling, pinned.cpu, started)?.0)
 }
 
 /// Times a chain that is ready, on a CPU that this thread is pinned to, and hands it back. With a `breakdown`, it
 /// gives each program's share too and what the hops cost, and samples finely enough for those dimensions.
 pub(super) fn of_explored<'a>(
     this: Exploration<'a>,
-    other: Option<Exploration<'a>>,
+    rivals: Rivals<'a, '_>,
     breakdown: Option<&[Dimension]>,
     sampling: &Sampling,
     cpu: CpuId,
@@ -71,10 +75,11 @@ pub(super) fn of_explored<'a>(
 ) -> Result<(ResultFile, Driver<'a>)> {
     let monitor = this.venue.monitor;
     let seed = sampling.seed();
-    let mut profile = Profile::new(this, other, Core::of(cpu)?.probe, seed)?;
+    let mut profile = Profile::new(this, rivals, Core::of(cpu)?.probe, seed)?;
     let result = until_beyond_doubt(|| {
         profile.survey(breakdown.is_some())?;
-        let default_time = DEFAULT_TIME.saturating_sub(started.elapsed()).max(SHORTEST_DEFAULT_TIME);
+        let usual_time = if profile.this.rewrites.is_empty() { DEFAULT_TIME } else { DEFAULT_TIME_WITH_REWRITES };
+        let default_time = usual_time.saturating_sub(started.elapsed()).max(SHORTEST_DEFAULT_TIME);
         let schedule = profile.schedule(sampling, default_time, seed);
         let (readings, log) = engine::sample(&mut profile, schedule, Core::of(cpu)?, monitor)?;
         let mut result = log.start_result(ESTIMATOR, Some(cpu));
@@ -176,6 +181,13 @@ fn record(
     });
     if let Some(in_hops) = builder.of_samples(Metric::TailCallTime, &in_hops) {
         result.measurements.push(Measurement { estimated: true, ..in_hops });
+    }
+    for (nth, (rewrite, _)) in this.rewrites.iter().enumerate() {
+        let saving = rewrite.builder(builder).of_samples(Metric::Saving, &this.savings(readings, nth));
+        result.measurements.extend(saving.map(|saving| {
+            let shared_error = SHARED_ERROR.fraction() * saving.value.abs();
+            saving.with_shared_error(shared_error).widened_for_difference(per_run_value)
+        }));
     }
     this.record(readings, runner, result)?;
     if let Some(other) = other {

@@ -4,8 +4,8 @@ use super::chain_charts;
 use super::chart::{Chart, Point, Position, Series, Shape};
 use crate::compare::explanation::Hop;
 use crate::model::{BenchmarkName, Clock, Metric, Param};
-use crate::output::{explain, select};
-use crate::results::{Histogram, Measurement, ResultFile};
+use crate::output::{explain, select, tune};
+use crate::results::{Histogram, Measurement, ResultFile, TriedRewrite};
 use crate::stats::Estimate;
 use crate::util::text::{distinct, printable};
 
@@ -32,6 +32,7 @@ pub fn charts(results: &[ResultFile]) -> Vec<Chart> {
 fn charts_of_one_clock(results: &[&ResultFile]) -> Vec<Chart> {
     let per_run = format!("{} {}", unit_of_runs(results), Metric::PerRun.label());
     let mut charts = savings(results);
+    charts.push(gains(results));
     charts.extend(chain_charts::charts(results, &per_run));
     charts.push(histograms(results, &per_run));
     for result in results {
@@ -141,6 +142,27 @@ fn savings(results: &[&ResultFile]) -> Vec<Chart> {
     charts
 }
 
+/// What each of `tune`'s rewrites saves, with a series for each result and scenario.
+fn gains(results: &[&ResultFile]) -> Chart {
+    let mut series = Vec::new();
+    for (scenario, part) in results.iter().flat_map(|result| result.parts()) {
+        let bar = |rewrite: &TriedRewrite| {
+            let y = rewrite.figure(Metric::Saving, &part)?.estimate();
+            Some(Point { x: Position::Category(printable(&tune::label_with_site(rewrite))), y })
+        };
+        let points: Vec<Point> = part.tuning.iter().flat_map(|tuning| &tuning.rewrites).filter_map(bar).collect();
+        let name = scenario.map_or(part.label.clone(), |scenario| format!("{}: {scenario}", part.label));
+        series.extend((!points.is_empty()).then(|| Series { name: printable(&name), points }));
+    }
+    Chart {
+        title: "What each rewrite saves".to_owned(),
+        x_title: String::new(),
+        y_title: format!("{} saved in a run", unit_of_runs(results)),
+        shape: Shape::Bars,
+        series,
+    }
+}
+
 /// The benchmark and the metric of each bar chart. They are text, since either may be unknown.
 fn bar_subjects<'a>(results: &[&'a ResultFile]) -> Vec<(&'a str, &'a str)> {
     let mut subjects = Vec::new();
@@ -148,10 +170,9 @@ fn bar_subjects<'a>(results: &[&'a ResultFile]) -> Vec<(&'a str, &'a str)> {
         subjects.push((benchmark.into(), metric.name()));
     }
     for figure in results.iter().flat_map(|result| &result.measurements) {
-        // Shares and explained hops have charts of their own.
-        if (figure.is_headline() && !figure.is(Metric::Share) && !figure.is_explained())
-            || figure.known_metric().is_none()
-        {
+        let is_tuned = figure.known_benchmark() == Some(BenchmarkName::Tune);
+        let has_own_chart = figure.is(Metric::Share) || figure.is_explained() || is_tuned;
+        if (figure.is_headline() && !has_own_chart) || figure.known_metric().is_none() {
             subjects.push((figure.benchmark.as_str(), figure.metric.as_str()));
         }
     }

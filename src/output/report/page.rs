@@ -4,7 +4,7 @@ use super::chart::Chart;
 use super::{flame, html, plotly, summary};
 use crate::output::explain::{self, Extent};
 use crate::output::table::{Cell, Table};
-use crate::output::{number, replay};
+use crate::output::{number, replay, tune};
 use crate::results::ResultFile;
 use crate::util::text::distinct;
 
@@ -17,7 +17,9 @@ const STYLE: &str = "
 @media (prefers-color-scheme: dark) { :root { --ink: #e2e6eb; --paper: #14181d; --rule: #39414b } }
 body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--paper); max-width: 1150px; margin: auto; padding: 0 20px 40px }
 h2 { font-size: 1.15em; margin: 1.4em 0 0.2em }
+h3 { font-size: 1em; margin: 1.4em 0 0.2em }
 .wide { overflow-x: auto }
+.wide + .wide { margin-top: 0.8em }
 table { border-collapse: collapse; font-size: 0.9em }
 th, td { text-align: left; vertical-align: top; padding: 3px 14px 3px 0; border-bottom: 1px solid var(--rule) }
 .figure { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums }
@@ -35,6 +37,9 @@ pub fn page(results: &[ResultFile], charts: &[Chart]) -> String {
         ResultFile::stacks_of(results).iter().map(|(titles, stacks)| flame::section(titles, stacks)).collect();
     let (flames, flame_style) = if flames.is_empty() { (flames, "") } else { (flames + flame::SCRIPT, flame::STYLE) };
     let explanations = explanations(results);
+    let tunings = tunings(results);
+    // A reader of `tune`'s result wants its gains first.
+    let figures = if tunings.is_empty() { flames + &charts } else { charts + &tunings + &flames };
     let warnings = warnings(results);
     let headlines = html::table(&headlines(results));
     let environment = environment(results);
@@ -43,7 +48,7 @@ pub fn page(results: &[ResultFile], charts: &[Chart]) -> String {
          <html lang=en><head><meta charset=utf-8><meta name=viewport content=\"width=device-width\">\
          <meta http-equiv=Content-Security-Policy content=\"{CONTENT_SECURITY_POLICY}\">\
          <title>tailcost report</title><style>{STYLE}{flame_style}</style>{library}</head>\n\
-         <body><h1>The cost of tail calls</h1>{summary}{flames}{charts}{explanations}\n\
+         <body><h1>The cost of tail calls</h1>{summary}{figures}{explanations}\n\
          <h2>Warnings</h2>{warnings}\
          <h2>Headline figures</h2>{headlines}\
          <h2>Environment</h2>{environment}</body></html>\n"
@@ -65,6 +70,33 @@ fn explanations(results: &[ResultFile]) -> String {
         page += &(html::list(&section.findings) + &html::table(&section.savings));
         page += &format!("<p>{}</p>", explain::KEY);
         page.extend(section.listings.iter().map(|listing| format!("<div class=code>{}</div>", html::table(listing))));
+    }
+    page
+}
+
+/// Each site that `tune` looked at, with its indexes, its rewrites and the C to write.
+fn tunings(results: &[ResultFile]) -> String {
+    let code = |lines: &[String]| {
+        format!("<pre class=wide>{}</pre>", Vec::from_iter(lines.iter().map(|line| html::escape(line))).join("\n"))
+    };
+    let sentence = |text: &str| format!("<p>{}</p>", html::escape(text));
+    let mut page = String::new();
+    for (scenario, part) in results.iter().flat_map(ResultFile::parts) {
+        let sections = tune::sections(&part);
+        if !sections.is_empty() {
+            let scenario = scenario.map(|name| format!(", {name}")).unwrap_or_default();
+            page += &format!("\n<h2>Sites and rewrites on {}</h2>", html::escape(&(part.label.clone() + &scenario)));
+        }
+        for section in &sections {
+            page += &format!("<h3>{}</h3>", html::escape(&section.heading));
+            page.extend(section.source.as_ref().map(|source| code(std::slice::from_ref(source))));
+            page.extend(
+                [&section.indexes, &section.rewrites].into_iter().filter(|table| !table.is_empty()).map(html::table),
+            );
+            page.extend(section.notes.iter().map(|note| sentence(note)));
+            page.extend(section.code.as_ref().map(|(advice, lines)| sentence(advice) + &code(lines)));
+        }
+        page.extend(tune::unreached(&part).map(|text| sentence(&text)));
     }
     page
 }

@@ -3,7 +3,7 @@
 use crate::model::{BenchmarkName, Clock, Metric, Param, Unit};
 use crate::output::number::{self, figure_with_unit};
 use crate::output::prose::COUNTS_CAVEAT;
-use crate::output::replay;
+use crate::output::{replay, tune};
 use crate::results::{Cycles, Measurement, ResultFile};
 use crate::util::text::distinct;
 
@@ -57,6 +57,11 @@ pub fn sentences(results: &[ResultFile]) -> Vec<String> {
         if !short.is_empty() {
             sentences.push(sentence(&short.iter().collect::<Vec<_>>()));
         }
+    }
+    for (scenario, part) in results.iter().flat_map(ResultFile::parts) {
+        let titles = (results.len() > 1).then(|| part.label.clone()).into_iter().chain(scenario);
+        sentences
+            .extend(tune::conclusion(&part).map(|text| titles.map(|title| title + ": ").collect::<String>() + &text));
     }
     if headlines.iter().any(|headline| headline.figure.low.is_some()) {
         sentences.push("Each ± and each band is a 95% interval.".to_owned());

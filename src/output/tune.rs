@@ -1,0 +1,244 @@
+//! What `tune` found: each site with its indexes and its rewrites, and what to do.
+
+use super::number::{self, figure_with_unit};
+use super::prose::{WIDTH, join_blocks, paragraph, paragraphs, shortened};
+use super::table::{Cell, Table};
+use super::{breakdown, profile};
+use crate::compare::gains::{self, Outcome};
+use crate::model::{Clock, Metric, Percent, RewriteKind, WarningCode};
+use crate::results::{ResultFile, TriedRewrite, TunedSite, Tuning};
+use crate::util::text::{counted, listed, printable, some_names};
+
+/// `--json` has more.
+const MOST_INDEXES: usize = 8;
+const INDEXES_IN_A_LABEL: usize = 4;
+/// Where the hops are less of a run than this, the time to look for is elsewhere.
+const SMALL_HOP_SHARE: Percent = Percent(10.0);
+
+/// What a report shows of one site that runs reached.
+pub struct Section {
+    pub heading: String,
+    /// The text of its line.
+    pub source: Option<String>,
+    pub indexes: Table,
+    pub rewrites: Table,
+    /// Why a rewrite has no figure.
+    pub notes: Vec<String>,
+    /// The best rewrite's lines of C, and the sentence that says where they go.
+    pub code: Option<(String, Vec<String>)>,
+}
+
+/// A rewrite in a few words, without its site.
+pub fn label(rewrite: &TriedRewrite) -> String {
+    let indexes: Vec<String> = rewrite.indexes.iter().map(u32::to_string).collect();
+    match rewrite.change.parse() {
+        Ok(RewriteKind::Together) => "the best together".to_owned(),
+        Ok(RewriteKind::Split) if indexes.len() > INDEXES_IN_A_LABEL => format!("split in {}", indexes.len()),
+        Ok(RewriteKind::Split) => format!("split {}", indexes.join(", ")),
+        Ok(_) => format!("guard {}", indexes.join(", ")),
+        Err(_) => rewrite.change.clone(),
+    }
+}
+
+pub fn label_with_site(rewrite: &TriedRewrite) -> String {
+    if gains::is_together(rewrite) { label(rewrite) } else { format!("{} at {}", label(rewrite), rewrite.site) }
+}
+
+fn outcome(rewrite: &TriedRewrite, clock: Clock) -> String {
+    let words = match (rewrite.outcome.parse(), clock == Clock::Instructions) {
+        (Ok(Outcome::Gains | Outcome::GainsLittle), true) => "fewer instructions",
+        (Ok(Outcome::NoGain), true) => "as many instructions",
+        (Ok(Outcome::Costs), true) => "more instructions",
+        (Ok(Outcome::Gains), _) if rewrite.recommended => "gains, confirmed: recommended",
+        (Ok(Outcome::Gains), _) if rewrite.finalist => "gains, confirmed",
+        (Ok(Outcome::Gains), _) => "gains, timed once",
+        (Ok(Outcome::GainsLittle), _) => "gains little",
+        (Ok(Outcome::NoGain), _) => "gains nothing sure",
+        (Ok(Outcome::Costs), _) => "costs",
+        (Ok(Outcome::Withheld | Outcome::Skipped) | Err(_), _) => &rewrite.outcome,
+    };
+    words.to_owned()
+}
+
+fn rewrites_table(rewrites: &[&TriedRewrite], result: &ResultFile) -> Table {
+    let clock = result.environment.clock;
+    let mut table = Table::new(["rewrite", &format!("saves, {}", clock.unit()), "of a run, %", ""]);
+    for rewrite in rewrites {
+        let [saving, share] =
+            [Metric::Saving, Metric::SavingShare].map(|metric| number::cell(rewrite.figure(metric, result)));
+        table.row([label(rewrite).into(), saving, share, outcome(rewrite, clock).into()]);
+    }
+    table
+}
+
+fn indexes_table(site: &TunedSite) -> Table {
+    let mut table = Table::new(["index", "target", "share, %", ""]);
+    let mut row = |index: String, target: &str, weight: f64| {
+        let percent = 100.0 * weight;
+        let share = if percent < 0.05 { "<0.1".to_owned() } else { format!("{percent:.1}") };
+        table.row([Cell::figure(index), target.into(), Cell::figure(share), profile::bar(percent).into()]);
+    };
+    let shown = &site.indexes[..site.indexes.len().min(MOST_INDEXES)];
+    let no_target = if site.arrays.len() == 1 { "(falls through)" } else { "?" };
+    shown
+        .iter()
+        .for_each(|share| row(share.index.to_string(), share.target.as_deref().unwrap_or(no_target), share.weight));
+    if site.index_count > shown.len() {
+        let rest = 1.0 - shown.iter().map(|share| share.weight).sum::<f64>();
+        row("...".to_owned(), &format!("{} more", site.index_count - shown.len()), rest.max(0.0));
+    }
+    table
+}
+
+fn place(site: &TunedSite) -> String {
+    let near = if site.near { "near " } else { "" };
+    format!("{near}{}, in {}", site.name, some_names(site.programs.iter().map(String::as_str)))
+}
+
+fn reasons(rewrites: &[&TriedRewrite]) -> Vec<String> {
+    let reason = |rewrite: &&TriedRewrite| {
+        Some(format!("{} is {}: {}", label(rewrite), rewrite.outcome, rewrite.reason.as_ref()?))
+    };
+    rewrites.iter().filter_map(reason).collect()
+}
+
+fn section(site: &TunedSite, tuning: &Tuning, result: &ResultFile) -> Section {
+    let is_own = |rewrite: &&TriedRewrite| rewrite.site == site.name && !gains::is_together(rewrite);
+    let rewrites: Vec<&TriedRewrite> = tuning.rewrites.iter().filter(is_own).collect();
+    let mut timed = rewrites.iter().filter(|rewrite| rewrite.reason.is_none());
+    let best = timed.clone().find(|rewrite| rewrite.finalist).or(timed.next());
+    let through =
+        if site.arrays.is_empty() { String::new() } else { format!(" through {}", listed(site.arrays.clone())) };
+    let reached = match site.per_run {
+        1.0 => "once a run".to_owned(),
+        rare if rare < 0.01 => format!("once in {:.0} runs", 1.0 / rare),
+        often => format!("{often:.2} times a run"),
+    };
+    let mut notes = reasons(&rewrites);
+    if rewrites.is_empty() && tuning.no_direct_form.is_none() {
+        notes.push("Every index was past the end of the array, where no site is direct.".to_owned());
+    }
+    Section {
+        heading: format!("Site {}: a tail call{through}, reached {reached}; {}", place(site), site.reason),
+        source: site.text.clone(),
+        indexes: indexes_table(site),
+        rewrites: rewrites_table(&rewrites, result),
+        notes,
+        code: best.map(|best| (format!("The C for {}, {}:", label(best), best.advice), best.code.clone())),
+    }
+}
+
+/// One for each site that was reached, and one for the best together.
+pub fn sections(result: &ResultFile) -> Vec<Section> {
+    let Some(tuning) = &result.tuning else { return Vec::new() };
+    let reached = tuning.sites.iter().filter(|site| site.per_run > 0.0);
+    let together = tuning.rewrites.iter().filter(|rewrite| gains::is_together(rewrite)).map(|together| {
+        let parts = tuning.rewrites.iter().filter(|rewrite| rewrite.finalist && !gains::is_together(rewrite));
+        Section {
+            heading: format!("Together: {}", listed(parts.map(label_with_site))),
+            source: None,
+            indexes: Table::new([""]),
+            rewrites: rewrites_table(&[together], result),
+            notes: reasons(&[together]),
+            code: None,
+        }
+    });
+    reached.map(|site| section(site, tuning, result)).chain(together).collect()
+}
+
+/// The hops' share of a run: from chains that are shaped like its paths, or else from samples.
+fn hop_share(result: &ResultFile) -> Option<Percent> {
+    let value = |metric| Some(result.figures(metric).next()?.value);
+    let modelled = value(Metric::TailCallTime).zip(value(Metric::PerRun).filter(|cost| *cost > 0.0));
+    modelled.map(|(in_hops, per_run)| Percent::of(in_hops, per_run)).or(value(Metric::HopShare).map(Percent))
+}
+
+fn why_nothing(tuning: &Tuning, result: &ResultFile) -> String {
+    let unreached = tuning.sites.iter().all(|site| site.per_run == 0.0);
+    match (&tuning.no_direct_form, gains::threshold(result)) {
+        (Some(cause), _) => format!("No guard or split can help here: {cause}."),
+        _ if tuning.sites.is_empty() => "There is nothing to rewrite: the chain has no indirect site.".to_owned(),
+        _ if unreached => "There is nothing to rewrite: no run reached an indirect site.".to_owned(),
+        _ if result.figures(Metric::Saving).next().is_none() => {
+            "No rewrite was timed, so none is recommended.".to_owned()
+        }
+        _ if result.partial => "The run was interrupted, so no rewrite is confirmed.".to_owned(),
+        _ if result.environment.clock == Clock::Instructions => {
+            "Counts miss a retpoline's stall, which is most of what a direct hop saves, so they recommend nothing; run \
+             `tailcost tune` on the real machine."
+                .to_owned()
+        }
+        (None, threshold) => format!(
+            "Nothing is worth a patch: no rewrite surely saves {} of a run (--threshold).",
+            threshold.map(|threshold| threshold.to_string()).unwrap_or_default()
+        ),
+    }
+}
+
+/// The answer, in a sentence or two. There is none if the result is not of `tune`.
+pub fn conclusion(result: &ResultFile) -> Option<String> {
+    let tuning = result.tuning.as_ref()?;
+    let figures = |rewrite: &TriedRewrite| {
+        rewrite.figure(Metric::Saving, result).zip(rewrite.figure(Metric::SavingShare, result))
+    };
+    if let Some(rewrite) = tuning.rewrites.iter().find(|rewrite| rewrite.recommended)
+        && let Some((saving, share)) = figures(rewrite)
+    {
+        let (what, saving, share) = (label_with_site(rewrite), figure_with_unit(saving), number::figure(share));
+        return Some(format!("Recommended: {what}. On fresh loads it saved {saving}, or {share}% of a run."));
+    }
+    let hops = match hop_share(result) {
+        Some(Percent(..1.0)) => " Your hops are under 1% of this run.".to_owned(),
+        Some(Percent(share)) => format!(" Your hops are {share:.0}% of this run."),
+        None => String::new(),
+    };
+    Some(why_nothing(tuning, result) + &hops)
+}
+
+fn section_text(section: &Section) -> String {
+    let indented = |lines: &[String]| lines.iter().map(|line| format!("    {}\n", printable(line))).collect::<String>();
+    let source = Vec::from_iter(section.source.iter().map(|text| shortened(text, WIDTH - 4)));
+    let table = |table: &Table| if table.is_empty() { String::new() } else { table.text() };
+    let code = section.code.as_ref().map(|(advice, lines)| paragraph(advice, WIDTH) + &indented(lines));
+    join_blocks(vec![
+        paragraph(&section.heading, WIDTH) + &indented(&source),
+        table(&section.indexes),
+        table(&section.rewrites) + &paragraphs(&section.notes),
+        code.unwrap_or_default(),
+    ])
+}
+
+/// The sites that no run reached, if there are any.
+pub fn unreached(result: &ResultFile) -> Option<String> {
+    let names: Vec<&str> =
+        result.tuning.as_ref()?.sites.iter().filter(|site| site.per_run == 0.0).map(|site| &*site.name).collect();
+    let (count, names) = (names.len(), some_names(names.into_iter()));
+    (count > 0).then(|| format!("No run reached {} that may be indirect: {names}.", counted(count, "site")))
+}
+
+/// Each site with its rewrites. It is empty if the result is not of `tune`.
+pub fn sites_text(result: &ResultFile) -> String {
+    let sections = sections(result);
+    join_blocks(sections.iter().map(section_text).chain([paragraphs(&Vec::from_iter(unreached(result)))]).collect())
+}
+
+/// The conclusion, and what to do next.
+pub fn advice_text(result: &ResultFile) -> String {
+    let (Some(tuning), Some(conclusion)) = (&result.tuning, conclusion(result)) else { return String::new() };
+    let lines = result.stacks.as_ref().map(breakdown::dearest_lines).unwrap_or_default();
+    if tuning.rewrites.iter().any(|rewrite| rewrite.recommended) {
+        let check =
+            "Once it is written, `tailcost profile OLD.o --vs NEW.o` with the same set-up measures the real thing.";
+        return paragraph(&format!("{conclusion} {check}"), WIDTH);
+    }
+    let is_set_up = !result.warnings.iter().any(|warning| warning.is(WarningCode::NotSetUp));
+    let next = match hop_share(result) {
+        _ if !is_set_up || result.environment.clock == Clock::Instructions => return paragraph(&conclusion, WIDTH),
+        Some(share) if share >= SMALL_HOP_SHARE => {
+            return paragraph(&format!("{conclusion} `tailcost inspect --all` shows any that could be calls."), WIDTH);
+        }
+        _ if lines.is_empty() => "`tailcost profile --by function` shows where the rest goes.",
+        _ => "Look at these lines instead:",
+    };
+    join_blocks(vec![paragraph(&format!("{conclusion} {next}"), WIDTH), lines])
+}
