@@ -6,7 +6,7 @@ set -euo pipefail
 tailcost=$(realpath "$1")
 shift
 cd "$(dirname "$0")"
-(($#)) || set -- chain reruns shares lines top state million lint agent spread real_load gate boot replay
+(($#)) || set -- chain reruns shares lines top state million lint tune agent spread real_load gate boot replay
 export PYTHONDONTWRITEBYTECODE=1 PATH=$PATH:/usr/sbin
 misses=$(mktemp)
 trap 'rm -f "$misses"' EXIT

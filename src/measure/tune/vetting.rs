@@ -32,7 +32,7 @@ impl Objection {
 }
 
 /// The direct sites in a load's JIT images. It cannot be told if the kernel hides those.
-fn direct_sites(load: &LoadedObject) -> Result<Option<usize>> {
+pub fn direct_sites(load: &LoadedObject) -> Result<Option<usize>> {
     let mut count = 0;
     for program in load.programs.values() {
         let Some(sites) = program.code()?.and_then(|code| jit::sites(Arch::host(), &code)) else { return Ok(None) };
