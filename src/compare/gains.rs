@@ -3,8 +3,8 @@
 use strum::{Display, EnumString};
 
 use super::change::Threshold;
-use crate::model::{Metric, RewriteKind, Unit};
-use crate::results::{ResultFile, TriedRewrite, Tuning};
+use crate::model::{Metric, Unit};
+use crate::results::ResultFile;
 use crate::stats::Estimate;
 
 /// What became of a rewrite. The result file has these names in kebab case.
@@ -35,9 +35,9 @@ impl Outcome {
 }
 
 /// The first of some rewrites, in order of simplicity, that saves as much as any within the noise.
-pub fn simplest_of_the_best<T: Copy>(savings: &[(T, Estimate)]) -> Option<T> {
+pub fn simplest_of_the_best<T: Copy>(savings: &[(T, Estimate)]) -> Option<(T, Estimate)> {
     let (_, best) = savings.iter().max_by(|a, b| a.1.value.total_cmp(&b.1.value))?;
-    savings.iter().find(|(_, saving)| saving.value >= best.bounds().0).map(|(rewrite, _)| *rewrite)
+    savings.iter().find(|(_, saving)| saving.value >= best.bounds().0).copied()
 }
 
 /// The threshold of a result that has a tuning and a figure for a run.
@@ -47,16 +47,12 @@ pub fn threshold(result: &ResultFile) -> Option<Threshold> {
     Some(given.unwrap_or_else(|| Threshold::usual(per_run, per_run, result.environment.clock)))
 }
 
-pub fn is_together(rewrite: &TriedRewrite) -> bool {
-    rewrite.change.parse() == Ok(RewriteKind::Together)
-}
-
 /// Writes the outcome of each rewrite that has a figure, and marks at most one as recommended. That one was timed twice,
 /// and by a clock: a count of instructions misses most of what an indirect jump costs.
 pub fn store_outcomes(result: &mut ResultFile) {
     let (Some(threshold), Some(per_run)) = (threshold(result), result.figures(Metric::PerRun).next()) else { return };
     let threshold = threshold.size(per_run.value);
-    let Some(mut tuning): Option<Tuning> = result.tuning.take() else { return };
+    let Some(mut tuning) = result.tuning.take() else { return };
     let mut worthwhile = Vec::new();
     for (at, rewrite) in tuning.rewrites.iter_mut().enumerate() {
         rewrite.recommended = false;
@@ -70,7 +66,7 @@ pub fn store_outcomes(result: &mut ResultFile) {
             worthwhile.push((at, saving));
         }
     }
-    if let Some(at) = simplest_of_the_best(&worthwhile) {
+    if let Some((at, _)) = simplest_of_the_best(&worthwhile) {
         tuning.rewrites[at].recommended = true;
     }
     result.tuning = Some(tuning);
@@ -80,7 +76,7 @@ pub fn store_outcomes(result: &mut ResultFile) {
 mod tests {
     use super::*;
     use crate::model::{BenchmarkName, Clock, Param};
-    use crate::results::{MeasurementBuilder, Params};
+    use crate::results::{MeasurementBuilder, Params, TriedRewrite, Tuning};
 
     /// Each rewrite's outcome, with a star if it is recommended. A run costs 100, and each saving is good to 1.
     fn outcomes(clock: Clock, savings: &[(f64, bool)]) -> Vec<String> {

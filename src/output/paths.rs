@@ -10,20 +10,24 @@ use crate::util::text::{counted, distinct};
 pub const MOST_PATHS: usize = 12;
 
 pub fn text(result: &ResultFile) -> String {
+    commonest(result, MOST_PATHS)
+}
+
+pub fn commonest(result: &ResultFile, most: usize) -> String {
     let unit = result.environment.clock.unit();
     let mut lines = Vec::new();
     if !result.paths.is_empty() {
         lines.extend(state(result));
     }
-    for path in result.paths.iter().take(MOST_PATHS) {
+    for path in result.paths.iter().take(most) {
         let share = if result.paths.len() > 1 { share_and_cost(path, &unit) } else { String::new() };
         lines.push(format!("Path{share}: {}, returning {}", path.route(), path.verdict));
         for site in distinct(&path.fell_through) {
             lines.push(format!("  fell through: {site}"));
         }
     }
-    if result.paths.len() > MOST_PATHS {
-        lines.push(format!("... and {} (--json)", counted(result.paths.len() - MOST_PATHS, "rarer path")));
+    if result.paths.len() > most {
+        lines.push(format!("... and {} (--json)", counted(result.paths.len() - most, "rarer path")));
     }
     paragraphs(&lines)
 }

@@ -28,16 +28,16 @@ pub fn bar(percent: f64) -> String {
     "#".repeat((percent.min(100.0) * BAR_COLUMNS_PER_PERCENT).round() as usize)
 }
 
-/// The whole chain's figures, and its paths. `result` must have a measurement.
-pub fn overview(result: &ResultFile) -> String {
-    join_blocks(vec![whole_chain(result, &result.measurements[0].params).text(), paths::text(result)])
+/// The whole chain's figures, and its commonest paths. `result` must have a measurement.
+pub fn overview(result: &ResultFile, most_paths: usize) -> String {
+    join_blocks(vec![whole_chain(result, &result.measurements[0].params).text(), paths::commonest(result, most_paths)])
 }
 
 /// `result` must have a measurement.
 pub fn summary(result: &ResultFile) -> String {
     let params = &result.measurements[0].params;
     let target = params.target();
-    let mut blocks = vec![overview(result), split(result)];
+    let mut blocks = vec![overview(result, paths::MOST_PATHS), split(result)];
     if target == Target::Live || params.get(Param::Attach).is_some() {
         blocks.push(live_notes(result));
     }

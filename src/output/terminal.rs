@@ -81,7 +81,7 @@ fn summary(result: &ResultFile, detail: Detail) -> String {
             }
             BenchmarkName::Chain => chain::summary(result, detail.every_length),
             BenchmarkName::Profile => profile::summary(result),
-            BenchmarkName::Tune => join_blocks(vec![profile::overview(result), tune::sites_text(result)]),
+            BenchmarkName::Tune => tune::summary(result),
             BenchmarkName::Spread => spread::summary(result),
             BenchmarkName::Syscall if first.params.target() == Target::Object => profile::summary(result),
             BenchmarkName::Syscall => syscall::summary(result),

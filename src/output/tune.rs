@@ -10,8 +10,8 @@ use crate::results::{ResultFile, TriedRewrite, TunedSite, Tuning};
 use crate::util::text::{counted, listed, printable, some_names};
 
 /// `--json` has more.
-const MOST_INDEXES: usize = 8;
-const INDEXES_IN_A_LABEL: usize = 4;
+const MOST_PATHS: usize = 3;
+const MOST_INDEXES: usize = 16;
 /// Where the hops are less of a run than this, the time to look for is elsewhere.
 const SMALL_HOP_SHARE: Percent = Percent(10.0);
 
@@ -33,15 +33,13 @@ pub fn label(rewrite: &TriedRewrite) -> String {
     let indexes: Vec<String> = rewrite.indexes.iter().map(u32::to_string).collect();
     match rewrite.change.parse() {
         Ok(RewriteKind::Together) => "the best together".to_owned(),
-        Ok(RewriteKind::Split) if indexes.len() > INDEXES_IN_A_LABEL => format!("split in {}", indexes.len()),
-        Ok(RewriteKind::Split) => format!("split {}", indexes.join(", ")),
+        Ok(RewriteKind::Split) | Err(_) => rewrite.change.clone(),
         Ok(_) => format!("guard {}", indexes.join(", ")),
-        Err(_) => rewrite.change.clone(),
     }
 }
 
 pub fn label_with_site(rewrite: &TriedRewrite) -> String {
-    if gains::is_together(rewrite) { label(rewrite) } else { format!("{} at {}", label(rewrite), rewrite.site) }
+    if rewrite.is_together() { label(rewrite) } else { format!("{} at {}", label(rewrite), rewrite.site) }
 }
 
 fn outcome(rewrite: &TriedRewrite, clock: Clock) -> String {
@@ -103,7 +101,7 @@ fn reasons(rewrites: &[&TriedRewrite]) -> Vec<String> {
 }
 
 fn section(site: &TunedSite, tuning: &Tuning, result: &ResultFile) -> Section {
-    let is_own = |rewrite: &&TriedRewrite| rewrite.site == site.name && !gains::is_together(rewrite);
+    let is_own = |rewrite: &&TriedRewrite| rewrite.site == site.name;
     let rewrites: Vec<&TriedRewrite> = tuning.rewrites.iter().filter(is_own).collect();
     let mut timed = rewrites.iter().filter(|rewrite| rewrite.reason.is_none());
     let best = timed.clone().find(|rewrite| rewrite.finalist).or(timed.next());
@@ -124,7 +122,7 @@ fn section(site: &TunedSite, tuning: &Tuning, result: &ResultFile) -> Section {
         indexes: indexes_table(site),
         rewrites: rewrites_table(&rewrites, result),
         notes,
-        code: best.map(|best| (format!("The C for {}, {}:", label(best), best.advice), best.code.clone())),
+        code: best.map(|best| (format!("The {} in C, {}:", label(best), best.advice), best.code.clone())),
     }
 }
 
@@ -132,8 +130,8 @@ fn section(site: &TunedSite, tuning: &Tuning, result: &ResultFile) -> Section {
 pub fn sections(result: &ResultFile) -> Vec<Section> {
     let Some(tuning) = &result.tuning else { return Vec::new() };
     let reached = tuning.sites.iter().filter(|site| site.per_run > 0.0);
-    let together = tuning.rewrites.iter().filter(|rewrite| gains::is_together(rewrite)).map(|together| {
-        let parts = tuning.rewrites.iter().filter(|rewrite| rewrite.finalist && !gains::is_together(rewrite));
+    let together = tuning.rewrites.iter().filter(|rewrite| rewrite.is_together()).map(|together| {
+        let parts = tuning.rewrites.iter().filter(|rewrite| rewrite.finalist && together.joins.contains(&rewrite.site));
         Section {
             heading: format!("Together: {}", listed(parts.map(label_with_site))),
             source: None,
@@ -220,6 +218,11 @@ pub fn unreached(result: &ResultFile) -> Option<String> {
 pub fn sites_text(result: &ResultFile) -> String {
     let sections = sections(result);
     join_blocks(sections.iter().map(section_text).chain([paragraphs(&Vec::from_iter(unreached(result)))]).collect())
+}
+
+/// `result` must have a measurement.
+pub fn summary(result: &ResultFile) -> String {
+    join_blocks(vec![profile::overview(result, MOST_PATHS), sites_text(result)])
 }
 
 /// The conclusion, and what to do next.

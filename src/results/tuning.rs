@@ -62,6 +62,9 @@ pub(crate) struct TriedRewrite {
     /// The indexes that get a direct site.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub indexes: Vec<u32>,
+    /// The sites whose finalists it joins, if it is several together.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub joins: Vec<String>,
     /// Where the lines of C go, and those lines.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub advice: String,
@@ -78,6 +81,10 @@ pub(crate) struct TriedRewrite {
 }
 
 impl TriedRewrite {
+    pub fn is_together(&self) -> bool {
+        !self.joins.is_empty()
+    }
+
     /// Its `saving` or its `saving_share`.
     pub fn figure<'a>(&self, metric: Metric, result: &'a ResultFile) -> Option<&'a Measurement> {
         let has = |figure: &Measurement, param, value: &str| figure.params.get(param).as_deref() == Some(value);

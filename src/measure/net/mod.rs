@@ -124,7 +124,7 @@ pub fn of_object<'a>(chain: &'a UserChain, options: &Options, venue: Venue<'a>) 
             None,
             &test_run_sampling(options),
             pinned.cpu,
-            Instant::now(),
+            Instant::now() + profile::DEFAULT_TIME,
         )?
     };
     venue.monitor.check_cancelled()?;

@@ -32,9 +32,7 @@ use crate::target::user_chain::UserChain;
 
 /// The time for making a chain ready and timing it. With the pass that takes the shares, a default run then stays
 /// within 5 s.
-const DEFAULT_TIME: Duration = Duration::from_millis(3300);
-/// `tune` times twice, and is to end within 30 s for a chain as large as Cilium's.
-const DEFAULT_TIME_WITH_REWRITES: Duration = Duration::from_secs(8);
+pub(super) const DEFAULT_TIME: Duration = Duration::from_millis(3300);
 /// A chain that is slow to load is still timed for this long.
 const SHORTEST_DEFAULT_TIME: Duration = Duration::from_millis(1200);
 /// All loads of a run share their maps and their packet, so their spread does not show what those add to a rerun's.
@@ -51,7 +49,7 @@ pub fn run<'a>(
     venue: Venue<'a>,
 ) -> Result<ResultFile> {
     let pinned = Pinned::to(sampling.cpu)?;
-    let started = Instant::now();
+    let due = Instant::now() + DEFAULT_TIME;
     ensure!(
         other_build.is_none_or(|other| other.prog_type() == chain.prog_type()),
         "the two builds are of different program types; choose with --vs-entry or --prog-type"
@@ -60,26 +58,26 @@ pub fn run<'a>(
     let other = other_build.map(|other| Exploration::of(other, venue)).transpose();
     let other = other.map_err(batches::in_other_build)?;
     let rivals = other.map_or(Rivals::NONE, |other| Rivals::OtherBuild(Box::new(other)));
-    Ok(of_explored(this, rivals, Some(by), sampling, pinned.cpu, started)?.0)
+    Ok(of_explored(this, rivals, Some(by), sampling, pinned.cpu, due)?.0)
 }
 
 /// Times a chain that is ready, on a CPU that this thread is pinned to, and hands it back. With a `breakdown`, it
-/// gives each program's share too and what the hops cost, and samples finely enough for those dimensions.
+/// gives each program's share too and what the hops cost, and samples finely enough for those dimensions. Unless the user
+/// has set a time, the timing is `due` to end at that moment, or as much later as it waits for a quiet core.
 pub(super) fn of_explored<'a>(
     this: Exploration<'a>,
     rivals: Rivals<'a, '_>,
     breakdown: Option<&[Dimension]>,
     sampling: &Sampling,
     cpu: CpuId,
-    started: Instant,
+    due: Instant,
 ) -> Result<(ResultFile, Driver<'a>)> {
     let monitor = this.venue.monitor;
     let seed = sampling.seed();
     let mut profile = Profile::new(this, rivals, Core::of(cpu)?.probe, seed)?;
     let result = until_beyond_doubt(|| {
         profile.survey(breakdown.is_some())?;
-        let usual_time = if profile.this.rewrites.is_empty() { DEFAULT_TIME } else { DEFAULT_TIME_WITH_REWRITES };
-        let default_time = usual_time.saturating_sub(started.elapsed()).max(SHORTEST_DEFAULT_TIME);
+        let default_time = due.saturating_duration_since(Instant::now()).max(SHORTEST_DEFAULT_TIME);
         let schedule = profile.schedule(sampling, default_time, seed);
         let (readings, log) = engine::sample(&mut profile, schedule, Core::of(cpu)?, monitor)?;
         let mut result = log.start_result(ESTIMATOR, Some(cpu));

@@ -9,9 +9,9 @@
 mod c_code;
 mod events;
 mod packets;
-#[cfg(test)]
-mod properties;
 mod sites;
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests;
 mod vetting;
 mod workload;
 
@@ -56,10 +56,10 @@ impl Candidate {
     }
 
     fn together(finalists: &[Rewrite]) -> Candidate {
-        let site = finalists.iter().map(|rewrite| rewrite.site.as_str()).collect::<Vec<_>>().join(", ");
+        let joins: Vec<String> = finalists.iter().map(|rewrite| rewrite.site.clone()).collect();
         let guards = finalists.iter().flat_map(|rewrite| rewrite.guards.clone()).collect();
-        let mut candidate = Candidate::new(Rewrite { kind: RewriteKind::Together, site, guards });
-        candidate.record.finalist = true;
+        let mut candidate = Candidate::new(Rewrite { kind: RewriteKind::Together, site: joins.join(", "), guards });
+        (candidate.record.joins, candidate.record.finalist) = (joins, true);
         candidate
     }
 
@@ -74,10 +74,6 @@ impl Candidate {
 
 fn rewrites_of<'a>(candidates: impl IntoIterator<Item = &'a Candidate>) -> Vec<Rewrite> {
     candidates.into_iter().filter(|candidate| candidate.is_fit()).map(|candidate| candidate.rewrite.clone()).collect()
-}
-
-fn finalists(candidates: &[Candidate]) -> Vec<Rewrite> {
-    rewrites_of(candidates.iter().filter(|candidate| candidate.record.finalist))
 }
 
 /// Why no constant index gives a direct jump here, if none does.
@@ -105,18 +101,18 @@ fn vet<'a>(vetting: &mut Vetting, workload: &mut impl Workload<'a>, candidates: 
     Ok(())
 }
 
-/// Marks the best rewrite of each site, if that surely saved something in the heats.
-fn choose_finalists(candidates: &mut [Candidate], heats: &ResultFile) {
+/// Marks the best rewrite of each site, unless the heats showed that it costs. It gives those that surely saved something.
+fn choose_finalists(candidates: &mut [Candidate], heats: &ResultFile) -> Vec<Rewrite> {
+    let mut sure = Vec::new();
     for of_site in candidates.chunk_by_mut(|a, b| a.rewrite.site == b.rewrite.site) {
-        let saving = |(at, candidate): (usize, &Candidate)| {
-            Some((at, candidate.record.figure(Metric::Saving, heats)?.estimate()))
-        };
-        let gains: Vec<_> =
-            of_site.iter().enumerate().filter_map(saving).filter(|(_, saving)| saving.bounds().0 > 0.0).collect();
-        if let Some(best) = gains::simplest_of_the_best(&gains) {
-            of_site[best].record.finalist = true;
-        }
+        let saving = |at: usize| Some((at, of_site[at].record.figure(Metric::Saving, heats)?.estimate()));
+        let hopefuls: Vec<_> =
+            (0..of_site.len()).filter_map(saving).filter(|(_, saving)| saving.bounds().1 > 0.0).collect();
+        let Some((best, saving)) = gains::simplest_of_the_best(&hopefuls) else { continue };
+        of_site[best].record.finalist = true;
+        sure.extend((saving.bounds().0 > 0.0).then(|| of_site[best].rewrite.clone()));
     }
+    sure
 }
 
 /// Times the rewrites, and gives each saving as a share of that same timing's run too.
@@ -150,22 +146,23 @@ fn run_final<'a>(
     candidates: &mut Vec<Candidate>,
     heats: &ResultFile,
 ) -> Result<ResultFile> {
-    choose_finalists(candidates, heats);
-    if let best @ [_, _, ..] = &finalists(candidates)[..] {
+    if let best @ [_, _, ..] = &choose_finalists(candidates, heats)[..] {
         let mut together = [Candidate::together(best)];
         vet(vetting, workload, &mut together)?;
         candidates.extend(together);
     }
-    let mut result = time(workload, &finalists(candidates), Stage::Final)?;
-    for Candidate { record, .. } in candidates.iter().filter(|candidate| !candidate.record.finalist) {
-        let figures = [Metric::Saving, Metric::SavingShare].map(|metric| record.figure(metric, heats));
-        result.measurements.extend(figures.into_iter().flatten().cloned());
-    }
-    if heats.is_of_busy_core() && !result.is_of_busy_core() {
+    let (finalists, others): (Vec<&Candidate>, Vec<&Candidate>) =
+        candidates.iter().partition(|candidate| candidate.record.finalist);
+    let mut result = time(workload, &rewrites_of(finalists), Stage::Final)?;
+    let figures_of =
+        |other: &&Candidate| [Metric::Saving, Metric::SavingShare].map(|metric| other.record.figure(metric, heats));
+    let timed_once: Vec<Measurement> = others.iter().flat_map(figures_of).flatten().cloned().collect();
+    if !timed_once.is_empty() && heats.is_of_busy_core() && !result.is_of_busy_core() {
         let message =
             "the first timing found the core busy, so a rewrite that was timed only once has a busy core's figure";
         result.warn(WarningCode::BusyCore, message);
     }
+    result.measurements.extend(timed_once);
     Ok(result)
 }
 

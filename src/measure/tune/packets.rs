@@ -11,6 +11,7 @@ use crate::measure::driver::test_run::TestRunner;
 use crate::measure::object::Driver;
 use crate::measure::profile::{self, Rivals};
 use crate::measure::sampling::Sampling;
+use crate::model::Percent;
 use crate::results::ResultFile;
 use crate::target::conduct::{Conduct, Moment};
 use crate::target::exploration::{Exploration, Venue};
@@ -30,11 +31,17 @@ const FEWEST_WATCHED_RUNS: usize = 1024;
 const LONGEST_REPEATED_PASS: usize = 20_000;
 /// A copy's maps are read after every run, or as often as this time allows, and at the end.
 const READING_TIME: Duration = Duration::from_millis(100);
+/// The final has the time to make this many loads of each rewrite, within these bounds. The heats have half of it, for any
+/// wait too, and half the precision.
+const LOADS_IN_THE_FINAL: u32 = 40;
+const SHORTEST_FINAL: Duration = Duration::from_secs(5);
+const LONGEST_FINAL: Duration = Duration::from_secs(8);
 
 pub struct OnPackets<'a> {
     chain: &'a UserChain,
     venue: Venue<'a>,
     sampling: Sampling,
+    load_time: Duration,
     /// It is away while it is being timed.
     exploration: Option<Exploration<'a>>,
     /// The packets that each copy gets, and the runs after which the first had its maps read.
@@ -55,9 +62,19 @@ impl<'a> OnPackets<'a> {
         let timed: BTreeSet<PacketIndex> = pass.iter().copied().collect();
         let mut order = pass.repeat(passes);
         order.extend(feed.distinct.iter().filter(|packet| !timed.contains(packet)));
-        // The limit is for both timings.
-        let sampling = Sampling { max_time: sampling.max_time.map(|time| time / 2), ..*sampling };
-        Ok(OnPackets { chain, venue, sampling, exploration: Some(exploration), order, readings: None, pinned })
+        let started = Instant::now();
+        exploration.load()?;
+        let (load_time, sampling) = (started.elapsed(), *sampling);
+        Ok(OnPackets {
+            chain,
+            venue,
+            sampling,
+            load_time,
+            exploration: Some(exploration),
+            order,
+            readings: None,
+            pinned,
+        })
     }
 
     fn take_exploration(&mut self) -> Result<Exploration<'a>> {
@@ -128,9 +145,16 @@ impl<'a> Workload<'a> for OnPackets<'a> {
 
     fn time(&mut self, rewrites: &[Rewrite], stage: Stage) -> Result<ResultFile> {
         let (exploration, rivals) = (self.take_exploration()?, Rivals::Rewrites(rewrites));
-        let breakdown = (stage == Stage::Final).then_some(&[][..]);
-        let (result, driver) =
-            profile::of_explored(exploration, rivals, breakdown, &self.sampling, self.pinned.cpu, Instant::now())?;
+        let time =
+            (self.load_time * LOADS_IN_THE_FINAL * (1 + rewrites.len() as u32)).clamp(SHORTEST_FINAL, LONGEST_FINAL);
+        let Sampling { precision, max_time, .. } = self.sampling;
+        // A user's limit is for both timings.
+        let (precision, max_time, breakdown) = match stage {
+            Stage::Heats => (Percent(2.0 * precision.0), Some(max_time.unwrap_or(time) / 2), None),
+            Stage::Final => (precision, max_time.map(|time| time / 2), Some(&[][..])),
+        };
+        let (sampling, due) = (Sampling { precision, max_time, ..self.sampling }, Instant::now() + time);
+        let (result, driver) = profile::of_explored(exploration, rivals, breakdown, &sampling, self.pinned.cpu, due)?;
         self.exploration = Some(driver.exploration);
         Ok(result)
     }
