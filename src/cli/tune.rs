@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::Args;
 
 use super::common::{self, OutputArgs, SamplingArgs};
@@ -13,12 +13,13 @@ use super::object::{InputArgs, SetupArgs};
 use super::setup_file::with_named_files;
 use crate::compare::change::Threshold;
 use crate::measure::tune::{self, OnEvents, OnPackets};
+use crate::model::BenchmarkName;
 use crate::output::terminal::{self, Detail};
 use crate::remote::job::Job;
 use crate::results::ResultFile;
 use crate::target::agent::Agent;
 use crate::target::settings::request::Request;
-use crate::target::user_chain::UserChain;
+use crate::target::user_chain::{NeedsEvents, UserChain};
 
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:
@@ -70,7 +71,14 @@ impl TuneArgs {
         let plan = self.setup.file.plan(self.entry.add_to(self.setup.request(&self.objects, &self.input)?))?;
         let running = self.setup.running_state()?;
         let Some(command) = self.entry.command(&self.sampling, &self.output) else {
-            let read = |scenario: &Request| UserChain::read(&plan.request(scenario), running.as_ref());
+            let read = |scenario: &Request| {
+                UserChain::read(&plan.request(scenario), running.as_ref()).map_err(|error| {
+                    match error.downcast_ref::<NeedsEvents>() {
+                        Some(need) => anyhow!(need.message(BenchmarkName::Tune)),
+                        None => error,
+                    }
+                })
+            };
             return plan.measure(console, read, |chain| {
                 self.setup.with_venue(&[&chain], self.input.netns.as_deref(), console, |venue| {
                     tune::run(OnPackets::new(&chain, &sampling, venue)?, threshold)

@@ -29,6 +29,9 @@ pub fn text(results: &[ResultFile]) -> String {
     blocks.extend(select::by_clock(&timed).iter().map(|results| of_one_clock(results)));
     let insides = timed.iter().map(|result| (result.label.as_str(), inside(result, timed.len() == 1)));
     blocks.extend(behaviour::by_machine(insides, |text| paragraph(text, WIDTH)));
+    if timed.len() > 1 && timed.iter().flat_map(ResultFile::parts).any(|(_, part)| !tune::sections(&part).is_empty()) {
+        blocks.push(paragraph("`tailcost report` has each site's indexes, and the C to write.", WIDTH));
+    }
     join_blocks(blocks)
 }
 
@@ -40,7 +43,9 @@ fn inside(result: &ResultFile, is_alone: bool) -> String {
         let is_wanted = !part.breakdown.is_empty() || (is_alone && comparison.is_none() && part.tuning.is_none());
         let split = if is_wanted { profile::split(&part) } else { String::new() };
         let shifts = comparison.as_ref().map(super::builds::shifts_text).unwrap_or_default();
-        let text = join_blocks(vec![split, shifts, tune::sites_text(&part), tune::advice_text(&part)]);
+        let tuning =
+            if is_alone { vec![tune::sites_text(&part), tune::advice_text(&part)] } else { vec![tune::brief(&part)] };
+        let text = join_blocks([vec![split, shifts], tuning].concat());
         blocks.extend(scenario.filter(|_| !text.is_empty()).map(|name| paragraph(&format!("Scenario: {name}"), WIDTH)));
         blocks.push(text);
     }

@@ -58,7 +58,7 @@ fn outcome(rewrite: &TriedRewrite, clock: Clock) -> String {
     words.to_owned()
 }
 
-fn rewrites_table(rewrites: &[&TriedRewrite], result: &ResultFile) -> Table {
+fn rewrites_table(rewrites: &[&TriedRewrite], label: fn(&TriedRewrite) -> String, result: &ResultFile) -> Table {
     let clock = result.environment.clock;
     let mut table = Table::new(["rewrite", &format!("saves, {}", clock.unit()), "of a run, %", ""]);
     for rewrite in rewrites {
@@ -93,11 +93,18 @@ fn place(site: &TunedSite) -> String {
     format!("{near}{}, in {}", site.name, some_names(site.programs.iter().map(String::as_str)))
 }
 
+/// A reason may quote the verifier, in several lines.
 fn reasons(rewrites: &[&TriedRewrite]) -> Vec<String> {
     let reason = |rewrite: &&TriedRewrite| {
-        Some(format!("{} is {}: {}", label(rewrite), rewrite.outcome, rewrite.reason.as_ref()?))
+        Some(format!("Why {} is {}: {}", label(rewrite), rewrite.outcome, rewrite.reason.as_ref()?))
     };
-    rewrites.iter().filter_map(reason).collect()
+    rewrites.iter().filter_map(reason).flat_map(|text| Vec::from_iter(text.lines().map(str::to_owned))).collect()
+}
+
+/// A rewrite with its site, or all that it joins with theirs.
+fn in_full(rewrite: &TriedRewrite, tuning: &Tuning) -> String {
+    let parts = tuning.rewrites.iter().filter(|part| part.finalist && rewrite.joins.contains(&part.site));
+    if rewrite.is_together() { listed(parts.map(label_with_site)) } else { label_with_site(rewrite) }
 }
 
 fn section(site: &TunedSite, tuning: &Tuning, result: &ResultFile) -> Section {
@@ -120,7 +127,7 @@ fn section(site: &TunedSite, tuning: &Tuning, result: &ResultFile) -> Section {
         heading: format!("Site {}: a tail call{through}, reached {reached}; {}", place(site), site.reason),
         source: site.text.clone(),
         indexes: indexes_table(site),
-        rewrites: rewrites_table(&rewrites, result),
+        rewrites: rewrites_table(&rewrites, label, result),
         notes,
         code: best.map(|best| (format!("The {} in C, {}:", label(best), best.advice), best.code.clone())),
     }
@@ -130,25 +137,26 @@ fn section(site: &TunedSite, tuning: &Tuning, result: &ResultFile) -> Section {
 pub fn sections(result: &ResultFile) -> Vec<Section> {
     let Some(tuning) = &result.tuning else { return Vec::new() };
     let reached = tuning.sites.iter().filter(|site| site.per_run > 0.0);
-    let together = tuning.rewrites.iter().filter(|rewrite| rewrite.is_together()).map(|together| {
-        let parts = tuning.rewrites.iter().filter(|rewrite| rewrite.finalist && together.joins.contains(&rewrite.site));
-        Section {
-            heading: format!("Together: {}", listed(parts.map(label_with_site))),
-            source: None,
-            indexes: Table::new([""]),
-            rewrites: rewrites_table(&[together], result),
-            notes: reasons(&[together]),
-            code: None,
-        }
+    let together = tuning.rewrites.iter().filter(|rewrite| rewrite.is_together()).map(|together| Section {
+        heading: format!("Together: {}", in_full(together, tuning)),
+        source: None,
+        indexes: Table::new([""]),
+        rewrites: rewrites_table(&[together], label, result),
+        notes: reasons(&[together]),
+        code: None,
     });
     reached.map(|site| section(site, tuning, result)).chain(together).collect()
 }
 
-/// The hops' share of a run: from chains that are shaped like its paths, or else from samples.
+/// The hops' share of a run: from chains that are shaped like its paths, or else from samples. Both are estimates, and it
+/// cannot be less than what a rewrite of them surely saved.
 fn hop_share(result: &ResultFile) -> Option<Percent> {
     let value = |metric| Some(result.figures(metric).next()?.value);
     let modelled = value(Metric::TailCallTime).zip(value(Metric::PerRun).filter(|cost| *cost > 0.0));
-    modelled.map(|(in_hops, per_run)| Percent::of(in_hops, per_run)).or(value(Metric::HopShare).map(Percent))
+    let share =
+        modelled.map(|(in_hops, per_run)| Percent::of(in_hops, per_run)).or(value(Metric::HopShare).map(Percent))?;
+    let sure = result.figures(Metric::SavingShare).filter(|saved| !saved.estimate().spans_zero());
+    Some(sure.map(|saved| Percent(saved.value)).fold(share, Percent::max))
 }
 
 fn why_nothing(tuning: &Tuning, result: &ResultFile) -> String {
@@ -182,7 +190,7 @@ pub fn conclusion(result: &ResultFile) -> Option<String> {
     if let Some(rewrite) = tuning.rewrites.iter().find(|rewrite| rewrite.recommended)
         && let Some((saving, share)) = figures(rewrite)
     {
-        let (what, saving, share) = (label_with_site(rewrite), figure_with_unit(saving), number::figure(share));
+        let (what, saving, share) = (in_full(rewrite, tuning), figure_with_unit(saving), number::figure(share));
         return Some(format!("Recommended: {what}. On fresh loads it saved {saving}, or {share}% of a run."));
     }
     let hops = match hop_share(result) {
@@ -223,6 +231,15 @@ pub fn sites_text(result: &ResultFile) -> String {
 /// `result` must have a measurement.
 pub fn summary(result: &ResultFile) -> String {
     join_blocks(vec![profile::overview(result, MOST_PATHS), sites_text(result)])
+}
+
+/// The savings and the conclusion alone, for one of several machines.
+pub fn brief(result: &ResultFile) -> String {
+    let (Some(tuning), Some(conclusion)) = (&result.tuning, conclusion(result)) else { return String::new() };
+    let rewrites = Vec::from_iter(&tuning.rewrites);
+    let table =
+        if rewrites.is_empty() { String::new() } else { rewrites_table(&rewrites, label_with_site, result).text() };
+    table + &paragraphs(&reasons(&rewrites)) + &paragraph(&conclusion, WIDTH)
 }
 
 /// The conclusion, and what to do next.

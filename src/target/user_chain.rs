@@ -14,7 +14,7 @@ use super::setup::Setup;
 use crate::bpf::prog_type::BpfProgType;
 use crate::bpf::verdict;
 use crate::kernel::test_run::TestInput;
-use crate::model::{InterfaceIndex, MapState, Param};
+use crate::model::{BenchmarkName, InterfaceIndex, MapState, Param};
 use crate::results::Params;
 use crate::workload::packet;
 
@@ -32,6 +32,31 @@ pub struct UserChain {
     pub effects: Effects,
 }
 
+/// The error for a chain that only a command's events can run.
+#[derive(Debug)]
+pub struct NeedsEvents {
+    entry: String,
+    prog_type: BpfProgType,
+    objects: String,
+}
+
+impl NeedsEvents {
+    /// `benchmark` is the one to suggest, and must take a command.
+    pub fn message(&self, benchmark: BenchmarkName) -> String {
+        let NeedsEvents { entry, prog_type, objects } = self;
+        format!(
+            "{entry} is a {prog_type} program, which runs on real events; give a command that makes some: tailcost \
+             {benchmark} {objects} -- COMMAND"
+        )
+    }
+}
+
+impl std::fmt::Display for NeedsEvents {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message(BenchmarkName::Profile))
+    }
+}
+
 /// Refuses a chain that the kernel cannot run on an input of ours.
 fn check_has_test_run(setup: &Setup, request: &Request) -> Result<()> {
     let name = setup.name(setup.entry);
@@ -39,11 +64,7 @@ fn check_has_test_run(setup: &Setup, request: &Request) -> Result<()> {
     if prog_type.is_attached()
         && (!prog_type.has_test_run() || request.attach_to.as_ref().is_some_and(|hook| !hook.place.is_in_file()))
     {
-        let objects = setup.object().files.join(" ");
-        bail!(
-            "{name} is a {prog_type} program, which runs on real events; give a command that makes some: tailcost profile \
-             {objects} -- COMMAND"
-        );
+        bail!(NeedsEvents { entry: name.to_owned(), prog_type, objects: setup.object().files.join(" ") });
     }
     ensure!(
         prog_type.has_test_run(),

@@ -12,6 +12,7 @@ use crate::support::*;
 const ALL_KINDS: &str = "chain --kind all";
 const SYSCALL: &str = "syscall";
 const PROFILE: &str = "profile pipeline.o --vs merged.o";
+const TUNE: &str = "tune tuning.o --entry first";
 const SPREAD: &str = "spread --kind direct --long-share 50";
 const STATE: [&str; 4] = [
     "profile state.o --entry limits --state fresh",
@@ -59,7 +60,7 @@ const fn guest(flags: &'static str, commands: &'static [&'static str]) -> Guest 
     Guest { flags, commands, replies: OnceLock::new() }
 }
 
-static OLD: Guest = guest("--arch x86_64 --kernel debian:6.1", &[ALL_KINDS, SYSCALL, TIMERS[2], LOADS]);
+static OLD: Guest = guest("--arch x86_64 --kernel debian:6.1", &[ALL_KINDS, SYSCALL, TIMERS[2], TUNE, LOADS]);
 static STABLE: Guest = guest(
     "--arch x86_64 --kernel debian:6.12",
     &[ALL_KINDS, SYSCALL, PROFILE, SPREAD, STATE[0], STATE[1], STATE[2], STATE[3], MORE_WORK, SETUP, AGENT[0], GROWN],
@@ -89,7 +90,7 @@ static HIDDEN: Guest = guest(
     "--arch x86_64 --kernel debian:6.1 --cmdline sysctl.kernel.kptr_restrict=2",
     &["chain --kind direct --hops 1"],
 );
-static ARM64: Guest = guest("--arch arm64 --kernel debian:6.12", &[ALL_KINDS, SYSCALL, PROFILE]);
+static ARM64: Guest = guest("--arch arm64 --kernel debian:6.12", &[ALL_KINDS, SYSCALL, PROFILE, TUNE]);
 
 impl Guest {
     fn result(&self, command: &str) -> Value {
@@ -99,7 +100,7 @@ impl Guest {
     fn reply(&self, command: &str) -> &Value {
         let replies = self.replies.get_or_init(|| {
             let sandbox = crate::setup::balancer();
-            for name in ["pipeline", "state", "traced", "inlined"] {
+            for name in ["pipeline", "state", "traced", "inlined", "tuning"] {
                 sandbox.compile_as(name, "", &format!("{name}.o"));
             }
             sandbox.compile_as("pipeline", "-DMERGE_DISPATCH", "merged.o").compile_as("state", "-DCALLS=200", "more.o");
@@ -385,4 +386,31 @@ fn a_case_is_refused_by_the_kernels_that_inspect_names() {
         let printed = guest.reply(LOADS)["stderr"].as_str().unwrap();
         crate::refusals::assert_kernel_agrees(release.as_str().unwrap(), printed, true);
     }
+}
+
+#[test]
+#[ignore = "needs QEMU and Debian's kernels"]
+fn savings_are_counted_exactly_add_up_and_recommend_nothing() {
+    need_guests();
+    let result = OLD.result(TUNE);
+    let saving = |change: &str| {
+        let figure =
+            figures(&result, "saving").into_iter().find(|figure| figure["params"]["change"] == change).unwrap();
+        assert_eq!(figure["unit"], "insns");
+        figure["value"].as_f64().unwrap()
+    };
+    assert!(saving("guard") > 0.0 && saving("guard").fract() == 0.0 && saving("split") > 0.0, "{result}");
+    assert_eq!(saving("together"), saving("guard") + saving("split"));
+    assert!(list(&result["tuning"]["rewrites"]).iter().all(|rewrite| rewrite["recommended"] == false));
+}
+
+#[test]
+#[ignore = "needs QEMU, Debian's kernels and the arm64 build"]
+fn arm64_guest_is_offered_no_rewrite() {
+    need_arm64_guests();
+    let tuning = &ARM64.result(TUNE)["tuning"];
+    assert!(
+        list(&tuning["rewrites"]).is_empty() && tuning["no_direct_form"].to_string().contains("only x86-64"),
+        "{tuning}"
+    );
 }

@@ -27,4 +27,6 @@ mod state;
 mod support;
 mod top;
 mod tracing;
+#[cfg(target_arch = "x86_64")]
+mod tune;
 mod unknown;

@@ -83,28 +83,6 @@ fn all_examples() -> Vec<Example> {
     distinct
 }
 
-/// A capture of one UDP packet, which the example pipeline answers.
-fn capture() -> Vec<u8> {
-    const ETHERNET_LINK: u32 = 1;
-    let mut frame = Vec::new();
-    etherparse::PacketBuilder::ethernet2([2, 0, 0, 0, 0, 1], [2, 0, 0, 0, 0, 2])
-        .ipv4([10, 0, 0, 1], [10, 0, 0, 2], 64)
-        .udp(1024, 7)
-        .write(&mut frame, &[0; 22])
-        .unwrap();
-    let length = frame.len() as u32;
-    // The file's header has the magic number, version 2.4, two unused words, the snapshot length and the link type.
-    let file_header = [0xa1b2_c3d4, 0x0004_0002, 0, 0, 65_535, ETHERNET_LINK];
-    // The packet's header has its time in two words, its captured length and its real length.
-    let packet_header = [0, 0, length, length];
-    let mut bytes = Vec::new();
-    for word in file_header.iter().chain(&packet_header) {
-        bytes.extend(word.to_le_bytes());
-    }
-    bytes.extend(frame);
-    bytes
-}
-
 /// A sandbox with every file that an example reads. It has no kernel and no inventory, so none can be used.
 fn with_stand_ins() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -136,7 +114,7 @@ fn with_stand_ins() -> Sandbox {
     let mut costs = sandbox.json("costs.json");
     costs["environment"]["arch"] = json!(std::env::consts::ARCH);
     sandbox.write("chain.json", costs.to_string());
-    sandbox.write("traffic.pcap", capture());
+    sandbox.write("traffic.pcap", udp_capture(&[1024]));
     sandbox.write("home/linux/Makefile", "");
     sandbox
 }
@@ -179,8 +157,9 @@ impl Example {
         if let Some(redirection) = words.iter().position(|word| word == ">") {
             words.truncate(redirection);
         }
-        // What follows `profile`'s own `--` is a command of the user's.
-        let command_start = words.iter().position(|word| word == "--").filter(|_| self.command() == "profile");
+        // What follows the `--` of `profile` or `tune` is a command of the user's.
+        let command_start =
+            words.iter().position(|word| word == "--").filter(|_| matches!(self.command(), "profile" | "tune"));
         let users_command = words.split_off(command_start.unwrap_or(words.len()));
         let is_live = self.has("--name");
         if self.has("--maps-from") {
@@ -191,9 +170,9 @@ impl Example {
         }
         match self.command() {
             "chain" if self.has("--repeat") => set_flag(&mut words, &["--repeat"], "100"),
-            "profile" if !users_command.is_empty() => {}
+            "profile" | "tune" if !users_command.is_empty() => {}
             "profile" if is_live => set_flag(&mut words, &["--duration", "-d"], "0.5"),
-            "chain" | "explain" | "spread" | "profile" => set_flag(&mut words, &["--max-time"], "0.01"),
+            "chain" | "explain" | "spread" | "profile" | "tune" => set_flag(&mut words, &["--max-time"], "0.01"),
             "syscall" => {
                 set_flag(&mut words, &["--warmup", "-w"], "0");
                 set_flag(&mut words, &["--duration", "-d"], "0.1");

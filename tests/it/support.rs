@@ -31,6 +31,7 @@ pub const COMMANDS: &[&str] = &[
     "import",
     "inspect",
     "profile",
+    "tune",
     "top",
     "doctor",
     "completions",
@@ -301,4 +302,23 @@ pub fn share_of(result: &Value, program: &str) -> f64 {
 
 pub fn warns(result: &Value, code: &str) -> bool {
     list(&result["warnings"]).iter().any(|warning| warning["code"] == code)
+}
+
+/// A capture with a UDP packet from each of these ports.
+pub fn udp_capture(source_ports: &[u16]) -> Vec<u8> {
+    const ETHERNET_LINK: u32 = 1;
+    // The file's header has the magic number, version 2.4, two unused words, the snapshot length and the link type.
+    let mut bytes = [0xa1b2_c3d4, 0x0004_0002, 0, 0, 65_535, ETHERNET_LINK].map(u32::to_le_bytes).concat();
+    for port in source_ports {
+        let mut frame = Vec::new();
+        etherparse::PacketBuilder::ethernet2([2, 0, 0, 0, 0, 1], [2, 0, 0, 0, 0, 2])
+            .ipv4([10, 0, 0, 1], [10, 0, 0, 2], 64)
+            .udp(*port, 7)
+            .write(&mut frame, &[0; 22])
+            .unwrap();
+        // A packet's header has its time in two words, its captured length and its real length.
+        bytes.extend([0, 0, frame.len() as u32, frame.len() as u32].map(u32::to_le_bytes).concat());
+        bytes.extend(frame);
+    }
+    bytes
 }

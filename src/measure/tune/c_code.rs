@@ -51,6 +51,15 @@ impl<'a> Call<'a> {
         self.index.chars().all(|c| is_in_word(c) && !c.is_lowercase()) || self.index.starts_with("0x")
     }
 
+    /// Whether its own arguments make the choice among a split's cases. If not, it is only one of the merged calls.
+    fn chooses(&self, array_count: usize) -> bool {
+        let has_fixed_array = self.array.strip_prefix('&').is_some_and(|name| name.chars().all(is_in_word));
+        match array_count {
+            0 | 1 => !self.has_constant_index(),
+            _ => !has_fixed_array,
+        }
+    }
+
     /// An `if` for each case, and the call itself for the rest. A case names its array if the call can have several.
     fn guarded(&self, cases: &[(Option<&str>, Slot)]) -> Vec<String> {
         let Call { function, context, array, index } = *self;
@@ -59,8 +68,12 @@ impl<'a> Call<'a> {
         let mut lines = Vec::new();
         for (own_array, slot) in cases {
             let keyword = if lines.is_empty() { "if" } else { "else if" };
-            let array_test = own_array.map(|own| format!(" && (void *)({array}) == {own}")).unwrap_or_default();
-            lines.push(format!("{keyword} ({variable} == {slot}{array_test})"));
+            let index_test =
+                (own_array.is_none() || !self.has_constant_index()).then(|| format!("{variable} == {slot}"));
+            let tests = Vec::from_iter(
+                index_test.into_iter().chain(own_array.map(|own| format!("(void *)({array}) == {own}"))),
+            );
+            lines.push(format!("{keyword} ({})", tests.join(" && ")));
             lines.push(format!("    {STATIC_CALL}({context}, {}, {slot});", own_array.unwrap_or(array)));
         }
         lines.extend(["else".to_owned(), format!("    {function}({context}, {array}, {variable});")]);
@@ -82,7 +95,7 @@ pub fn advice(kind: RewriteKind, slots: &[Slot], arrays: &[String], line: Option
     let cases: Vec<_> = slots.iter().flat_map(|slot| own_arrays.iter().map(|array| (*array, *slot))).collect();
     let array = if let [only] = &addresses[..] { only } else { "map" };
     match line.and_then(Call::in_line) {
-        Some(call) if kind != RewriteKind::Split || !call.has_constant_index() => {
+        Some(call) if kind != RewriteKind::Split || call.chooses(addresses.len()) => {
             ("in place of that call", call.guarded(&cases))
         }
         _ if kind == RewriteKind::Split => {
