@@ -4,7 +4,7 @@ use strum::{Display, EnumString};
 
 use super::change::Threshold;
 use crate::model::{Metric, Unit};
-use crate::results::ResultFile;
+use crate::results::{ResultFile, TriedRewrite};
 use crate::stats::Estimate;
 
 /// What became of a rewrite. The result file has these names in kebab case.
@@ -47,6 +47,15 @@ pub fn threshold(result: &ResultFile) -> Option<Threshold> {
     Some(given.unwrap_or_else(|| Threshold::usual(per_run, per_run, result.environment.clock)))
 }
 
+/// Of the rewrites whose intervals reach past the threshold, the one that seems to save the most.
+pub fn in_doubt(result: &ResultFile) -> Option<&TriedRewrite> {
+    let threshold = threshold(result)?.size(result.figures(Metric::PerRun).next()?.value);
+    let rewrites = result.tuning.as_ref()?.rewrites.iter();
+    let savings = rewrites.filter_map(|rewrite| Some((rewrite, rewrite.figure(Metric::Saving, result)?.estimate())));
+    let hopeful = savings.filter(|(_, saving)| saving.bounds().1 > threshold);
+    hopeful.max_by(|a, b| a.1.value.total_cmp(&b.1.value)).map(|(rewrite, _)| rewrite)
+}
+
 /// Writes the outcome of each rewrite that has a figure, and marks at most one as recommended. That one was timed twice,
 /// and by a clock: a count of instructions misses most of what an indirect jump costs.
 pub fn store_outcomes(result: &mut ResultFile) {
@@ -76,10 +85,10 @@ pub fn store_outcomes(result: &mut ResultFile) {
 mod tests {
     use super::*;
     use crate::model::{BenchmarkName, Clock, Param};
-    use crate::results::{MeasurementBuilder, Params, TriedRewrite, Tuning};
+    use crate::results::{MeasurementBuilder, Params, Tuning};
 
-    /// Each rewrite's outcome, with a star if it is recommended. A run costs 100, and each saving is good to 1.
-    fn outcomes(clock: Clock, savings: &[(f64, bool)]) -> Vec<String> {
+    /// A run costs 100. Each saving is good to 1, and comes with whether it is a finalist's.
+    fn tuned(clock: Clock, savings: &[(f64, bool)]) -> ResultFile {
         let builder = MeasurementBuilder::new(BenchmarkName::Tune, Params::default(), clock);
         let mut result =
             ResultFile { measurements: vec![builder.of_value(Metric::PerRun, 100.0)], ..ResultFile::default() };
@@ -93,8 +102,13 @@ mod tests {
         }
         result.tuning = Some(Tuning { rewrites, ..Tuning::default() });
         store_outcomes(&mut result);
+        result
+    }
+
+    /// Each rewrite's outcome, with a star if it is recommended.
+    fn outcomes(clock: Clock, savings: &[(f64, bool)]) -> Vec<String> {
         let marked = |rewrite: TriedRewrite| rewrite.outcome + if rewrite.recommended { "*" } else { "" };
-        result.tuning.unwrap().rewrites.into_iter().map(marked).collect()
+        tuned(clock, savings).tuning.unwrap().rewrites.into_iter().map(marked).collect()
     }
 
     #[test]
@@ -103,6 +117,13 @@ mod tests {
         assert_eq!(outcomes(Clock::Hardware, &savings), ["costs", "no-gain", "gains-little", "gains"]);
         assert_eq!(outcomes(Clock::Hardware, &[(6.5, true)]), ["gains*"]);
         assert_eq!(outcomes(Clock::Instructions, &[(6.5, true)]), ["gains"]);
+    }
+
+    #[test]
+    fn a_saving_that_may_reach_the_threshold_is_not_ruled_out() {
+        let site = |savings| in_doubt(&tuned(Clock::Hardware, savings)).map(|rewrite| rewrite.site.clone());
+        assert_eq!(site(&[(3.9, true), (4.5, true)]).as_deref(), Some("1"));
+        assert_eq!(site(&[(3.9, true)]), None);
     }
 
     #[test]

@@ -11,7 +11,7 @@ pub mod graph;
 pub mod inspection;
 mod kernels;
 pub mod known;
-mod refusals;
+pub mod refusals;
 mod routes;
 pub mod sites;
 mod slots;

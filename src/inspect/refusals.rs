@@ -15,7 +15,7 @@ use crate::object::placement::Placement;
 use crate::object::{FunctionIndex, MapDefinition, Object, Returns};
 
 /// The JIT keeps a record of each direct site of a program, and has room for this many.
-const MOST_DIRECT_SITES: usize = 1024;
+pub const MOST_DIRECT_SITES: usize = 1024;
 /// An index and a program's descriptor both take this many bytes.
 const WORD_BYTES: u32 = 4;
 const FORBIDDEN_FLAGS: u32 = bpf::BPF_F_NO_PREALLOC

@@ -5,7 +5,7 @@ use super::prose::{WIDTH, join_blocks, paragraph, paragraphs, shortened};
 use super::table::{Cell, Table};
 use super::{breakdown, profile};
 use crate::compare::gains::{self, Outcome};
-use crate::model::{Clock, Metric, Percent, RewriteKind, WarningCode};
+use crate::model::{Clock, Metric, Param, Percent, RewriteKind, WarningCode};
 use crate::results::{ResultFile, TriedRewrite, TunedSite, Tuning};
 use crate::util::text::{counted, listed, printable, some_names};
 
@@ -88,6 +88,10 @@ fn indexes_table(site: &TunedSite) -> Table {
     table
 }
 
+fn is_of_events(result: &ResultFile) -> bool {
+    result.measurements.first().is_some_and(|figure| figure.params.get(Param::Attach).is_some())
+}
+
 fn place(site: &TunedSite) -> String {
     let near = if site.near { "near " } else { "" };
     format!("{near}{}, in {}", site.name, some_names(site.programs.iter().map(String::as_str)))
@@ -114,10 +118,11 @@ fn section(site: &TunedSite, tuning: &Tuning, result: &ResultFile) -> Section {
     let best = timed.clone().find(|rewrite| rewrite.finalist).or(timed.next());
     let through =
         if site.arrays.is_empty() { String::new() } else { format!(" through {}", listed(site.arrays.clone())) };
+    let run = if is_of_events(result) { "event" } else { "run" };
     let reached = match site.per_run {
-        1.0 => "once a run".to_owned(),
-        rare if rare < 0.01 => format!("once in {:.0} runs", 1.0 / rare),
-        often => format!("{often:.2} times a run"),
+        1.0 => format!("once per {run}"),
+        rare if rare < 0.01 => format!("once in {:.0} {run}s", 1.0 / rare),
+        often => format!("{often:.2} times per {run}"),
     };
     let mut notes = reasons(&rewrites);
     if rewrites.is_empty() && tuning.no_direct_form.is_none() {
@@ -174,10 +179,16 @@ fn why_nothing(tuning: &Tuning, result: &ResultFile) -> String {
              `tailcost tune` on the real machine."
                 .to_owned()
         }
-        (None, threshold) => format!(
-            "Nothing is worth a patch: no rewrite surely saves {} of a run (--threshold).",
-            threshold.map(|threshold| threshold.to_string()).unwrap_or_default()
-        ),
+        (None, threshold) => {
+            let threshold = threshold.map(|threshold| threshold.to_string()).unwrap_or_default();
+            match gains::in_doubt(result) {
+                Some(rewrite) => format!(
+                    "Nothing is recommended: the timing cannot tell whether {} saves {threshold} of a run (--threshold).",
+                    in_full(rewrite, tuning)
+                ),
+                None => format!("Nothing is worth a patch: no rewrite saves {threshold} of a run (--threshold)."),
+            }
+        }
     }
 }
 
@@ -253,7 +264,13 @@ pub fn advice_text(result: &ResultFile) -> String {
     }
     let is_set_up = !result.warnings.iter().any(|warning| warning.is(WarningCode::NotSetUp));
     let next = match hop_share(result) {
-        _ if !is_set_up || result.environment.clock == Clock::Instructions => return paragraph(&conclusion, WIDTH),
+        _ if !is_set_up || result.partial || result.environment.clock == Clock::Instructions => {
+            return paragraph(&conclusion, WIDTH);
+        }
+        _ if gains::in_doubt(result).is_some() => {
+            let more = if is_of_events(result) { "A longer command" } else { "More time, with --max-time," };
+            return paragraph(&format!("{conclusion} {more} may settle it."), WIDTH);
+        }
         Some(share) if share >= SMALL_HOP_SHARE => {
             return paragraph(&format!("{conclusion} `tailcost inspect --all` shows any that could be calls."), WIDTH);
         }

@@ -31,6 +31,18 @@ enum Subject {
     Entry { map: String, key: Key },
 }
 
+impl Subject {
+    /// Its name, or for an entry its map's.
+    fn whole(&self) -> String {
+        match self {
+            Subject::Verdict => "the verdict".to_owned(),
+            Subject::Packet => "the packet".to_owned(),
+            Subject::Context => "the context".to_owned(),
+            Subject::Entry { map, .. } => format!("the map {map}"),
+        }
+    }
+}
+
 /// What was seen, and when. The earliest comes first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Sighting(Moment, Subject);
@@ -38,11 +50,9 @@ pub struct Sighting(Moment, Subject);
 /// It is worded as a difference.
 impl fmt::Display for Sighting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.1 {
-            Subject::Verdict => f.write_str("it returns another verdict")?,
-            Subject::Packet => f.write_str("it leaves another packet")?,
-            Subject::Context => f.write_str("it leaves another context")?,
-            Subject::Entry { map, key } => write!(f, "the map {map} differs under the key hex:{}", hex::encode(key))?,
+        write!(f, "{} differs", self.1.whole())?;
+        if let Subject::Entry { key, .. } = &self.1 {
+            write!(f, " under the key hex:{}", hex::encode(key))?;
         }
         match self.0 {
             Moment::Run { place, packet } => write!(f, " in run {}, of packet {packet}", place + 1),
@@ -86,21 +96,26 @@ impl Conduct {
     }
 }
 
-/// Where two things that were seen differ.
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Mismatch {
+/// How two things that were seen differ. What one of them lacks counts as zeros, as in an array.
+#[derive(Default)]
+struct Mismatch {
     /// One is missing, or they are of different lengths.
-    Whole,
-    Bytes(BTreeSet<usize>),
+    in_extent: bool,
+    offsets: BTreeSet<usize>,
 }
 
 fn mismatches<'a>(one: &'a Conduct, other: &'a Conduct) -> BTreeMap<&'a Sighting, Mismatch> {
-    let mismatch = |sighting: &'a Sighting| match (one.0.get(sighting), other.0.get(sighting)) {
-        (one, other) if one == other => None,
-        (Some(one), Some(other)) if one.len() == other.len() => {
-            Some((sighting, Mismatch::Bytes((0..one.len()).filter(|at| one[*at] != other[*at]).collect())))
-        }
-        _ => Some((sighting, Mismatch::Whole)),
+    let mismatch = |sighting: &'a Sighting| {
+        let both = [one, other].map(|conduct| conduct.0.get(sighting));
+        let lengths = both.map(|bytes| bytes.map(Vec::len));
+        let differs = |at: &usize| {
+            let [one, other] = both.map(|bytes| bytes.and_then(|bytes| bytes.get(*at)).unwrap_or(&0));
+            one != other
+        };
+        (both[0] != both[1]).then(|| {
+            let offsets = (0..lengths[0].max(lengths[1]).unwrap_or(0)).filter(differs).collect();
+            (sighting, Mismatch { in_extent: lengths[0] != lengths[1], offsets })
+        })
     };
     one.0.keys().chain(other.0.keys()).filter_map(mismatch).collect()
 }
@@ -108,7 +123,8 @@ fn mismatches<'a>(one: &'a Conduct, other: &'a Conduct) -> BTreeMap<&'a Sighting
 /// What the original does, less what differs between two runs of it.
 pub struct Norm {
     first: Conduct,
-    varying: BTreeMap<Sighting, Mismatch>,
+    /// What has varied at one moment or under one key may do so at any, since two runs can agree there by chance.
+    varying: BTreeMap<String, Mismatch>,
 }
 
 impl Norm {
@@ -118,25 +134,25 @@ impl Norm {
 
     /// Takes in another run of the original.
     pub fn allow(&mut self, again: &Conduct) {
-        for (sighting, mismatch) in mismatches(&self.first, again) {
-            match (self.varying.entry(sighting.clone()).or_insert(Mismatch::Bytes(BTreeSet::new())), mismatch) {
-                (Mismatch::Bytes(known), Mismatch::Bytes(more)) => known.extend(more),
-                (known, _) => *known = Mismatch::Whole,
-            }
+        for (Sighting(_, subject), mismatch) in mismatches(&self.first, again) {
+            let known = self.varying.entry(subject.whole()).or_default();
+            known.in_extent |= mismatch.in_extent;
+            known.offsets.extend(mismatch.offsets);
         }
     }
 
-    /// Whether runs of the original have differed at all.
-    pub fn varies(&self) -> bool {
-        !self.varying.is_empty()
+    /// The names of all in which runs of the original have differed.
+    pub fn varying(&self) -> Vec<String> {
+        self.varying.keys().cloned().collect()
     }
 
     /// The first thing that a copy did otherwise.
     pub fn breach(&self, copy: &Conduct) -> Option<Sighting> {
-        let is_allowed = |sighting: &Sighting, mismatch: &Mismatch| match (self.varying.get(sighting), mismatch) {
-            (Some(Mismatch::Whole), _) => true,
-            (Some(Mismatch::Bytes(allowed)), Mismatch::Bytes(found)) => found.is_subset(allowed),
-            _ => false,
+        let is_allowed = |Sighting(_, subject): &Sighting, found: &Mismatch| {
+            let allowed = self.varying.get(&subject.whole());
+            allowed.is_some_and(|allowed| {
+                (allowed.in_extent || !found.in_extent) && found.offsets.is_subset(&allowed.offsets)
+            })
         };
         let mut found = mismatches(&self.first, copy).into_iter();
         found.find(|(sighting, mismatch)| !is_allowed(sighting, mismatch)).map(|(sighting, _)| sighting.clone())
@@ -162,10 +178,10 @@ mod tests {
         norm.allow(&conduct(2, &[9, 1], Some(&[5, 6])));
         let breach = |copy| norm.breach(&copy).map(|sighting| sighting.to_string());
         assert_eq!(breach(conduct(2, &[3, 1], Some(&[5, 0]))), None);
-        assert_eq!(breach(conduct(1, &[1, 2], None)).unwrap(), "it returns another verdict in run 1, of packet 7");
+        assert_eq!(breach(conduct(1, &[1, 2], None)).unwrap(), "the verdict differs in run 1, of packet 7");
         for packet in [&[1, 2][..], &[1, 1, 0]] {
             let found = breach(conduct(2, packet, Some(&[5, 5])));
-            assert_eq!(found.unwrap(), "it leaves another packet in run 1, of packet 7");
+            assert_eq!(found.unwrap(), "the packet differs in run 1, of packet 7");
         }
         for entry in [Some(&[4, 5][..]), None] {
             let found = breach(conduct(2, &[1, 1], entry));
@@ -179,5 +195,6 @@ mod tests {
         assert!(norm.breach(&conduct(2, &[], Some(&[1]))).is_some());
         norm.allow(&conduct(2, &[], Some(&[2])));
         assert_eq!(norm.breach(&conduct(2, &[], Some(&[1]))), None);
+        assert_eq!(norm.varying(), ["the map flows"]);
     }
 }

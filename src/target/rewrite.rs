@@ -23,6 +23,11 @@ impl Rewrite {
         GuardPass { object: setup.object(), guards: &self.guards }
     }
 
+    /// The direct sites that it adds.
+    pub fn site_count(&self) -> usize {
+        self.guards.values().map(|cases| cases.slots.len() * cases.arrays.len().max(1)).sum()
+    }
+
     /// Makes a load just as one of the unchanged programs is made, and on their maps.
     pub fn load(&self, setup: &Setup, maps: &Arc<SharedMaps>) -> Result<LoadedObject> {
         loader::load(setup, Some(maps), &mut [&mut self.pass(setup)])

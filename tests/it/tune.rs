@@ -122,8 +122,8 @@ fn where_nothing_can_be_gained_it_says_why() {
     need_root();
     let sandbox = with_ports(&[]);
     let tune = |flags: &str| sandbox.run(&format!("tailcost tune tuning.o {flags} {QUICK}"));
-    tune("--entry laborious --threshold 50%").exits(0).says("Nothing is worth a patch: no rewrite surely saves 50%");
-    tune("--entry crowded").exits(0).says("Why split is skipped:").says("No rewrite was timed");
+    tune(&format!("--entry laborious --threshold {BEYOND_ANY_NOISE}")).exits(0).says("Nothing is worth a patch");
+    tune("--entry crowded").exits(0).says("up to 1024 direct sites").says("No rewrite was timed");
     tune("--entry first --ctx mark=9").exits(0).says("past the end of the array");
     tune("--entry target_1").exits(0).says("the chain has no indirect site");
     tune("--entry even --threshold 2insns").refuses("--threshold must be in % or in ns");

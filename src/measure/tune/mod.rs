@@ -17,6 +17,7 @@ mod workload;
 
 use anyhow::Result;
 
+use self::c_code::Line;
 pub use self::events::OnEvents;
 pub use self::packets::OnPackets;
 use self::sites::SourceSite;
@@ -45,10 +46,11 @@ impl Candidate {
 
     fn all_at(site: &SourceSite) -> Vec<Candidate> {
         let (arrays, text) = (site.array_names(), site.text());
+        let line = if site.is_near() { Line::Merged } else { text.as_deref().map_or(Line::Unknown, Line::Text) };
         let mut candidates: Vec<Candidate> = site.rewrites().into_iter().map(Candidate::new).collect();
         for Candidate { rewrite, record } in &mut candidates {
             let slots = rewrite.guards.values().next().map_or(&[][..], |cases| &cases.slots);
-            let (advice, code) = c_code::advice(rewrite.kind, slots, &arrays, text.as_deref());
+            let (advice, code) = c_code::advice(rewrite.kind, slots, &arrays, line);
             (record.advice, record.code) = (advice.to_owned(), code);
             record.indexes = slots.iter().map(|slot| slot.0).collect();
         }

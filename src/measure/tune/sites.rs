@@ -21,10 +21,10 @@ const INDEXES_KEPT: usize = 64;
 /// One site in the source. An edit there changes every copy that the compiler has inlined, so a rewrite does too.
 pub struct SourceSite<'a> {
     setup: &'a Setup,
-    pub name: String,
+    name: String,
     /// There is at least one. All have the same line and arrays, and if they are merged, the same constants.
     copies: Vec<&'a Site>,
-    pub line: Option<&'a NearestLine>,
+    line: Option<&'a NearestLine>,
     counts: SiteCounts,
 }
 
@@ -79,6 +79,11 @@ impl SourceSite<'_> {
 
     pub fn array_names(&self) -> Vec<String> {
         self.arrays().iter().map(|array| self.setup.map(*array).name.clone()).collect()
+    }
+
+    /// Whether its line is only the nearest, as that of merged calls is.
+    pub fn is_near(&self) -> bool {
+        self.line.is_some_and(|line| !line.is_own)
     }
 
     /// Its own line's text.
@@ -137,7 +142,7 @@ impl SourceSite<'_> {
         };
         TunedSite {
             name: self.name.clone(),
-            near: self.line.is_some_and(|line| !line.is_own),
+            near: self.is_near(),
             text: self.text(),
             programs: object.names(distinct(programs.copied())),
             arrays: self.array_names(),

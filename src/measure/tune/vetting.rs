@@ -4,15 +4,18 @@ use anyhow::Result;
 
 use super::workload::Workload;
 use crate::compare::gains::Outcome;
+use crate::inspect::refusals::MOST_DIRECT_SITES;
 use crate::jit;
 use crate::kernel::libbpf::VerifierRefusal;
 use crate::model::{Arch, Form};
 use crate::target::conduct::{self, Conduct, Norm};
 use crate::target::loader::LoadedObject;
 use crate::target::rewrite::Rewrite;
+use crate::util::text::listed;
 
-/// A rewrite that differs is held against this many more runs of the original, in case two did not show all that varies.
-const SECOND_LOOKS: usize = 2;
+/// A rewrite that differs is held against up to this many more runs of the original. What falls one of two ways in each
+/// load, as the order of a hash map's keys may, is then missed once in 256 times.
+const SECOND_LOOKS: usize = 6;
 
 /// Why a rewrite is not timed.
 #[derive(Clone, Debug)]
@@ -52,7 +55,10 @@ impl Vetting {
     /// The sentences that hold for every rewrite that passed.
     pub fn checks<'a>(&self, workload: &impl Workload<'a>) -> Vec<String> {
         let Some(norm) = &self.norm else { return Vec::new() };
-        let but = if norm.varies() { ", but for what differs between runs of the original" } else { "" };
+        let but = match norm.varying() {
+            varying if varying.is_empty() => String::new(),
+            varying => format!(", but for what differs between runs of the original in {}", listed(varying)),
+        };
         let conduct = format!("each rewrite that was timed left {}{but}", workload.watched());
         let form = self.direct_sites.map(|_| "each has more direct sites in its JIT images".to_owned());
         [conduct].into_iter().chain(form).collect()
@@ -86,6 +92,12 @@ impl Vetting {
             }
             Ok(copy) => Ok(copy),
             Err(error) if error.is::<VerifierRefusal>() => Err(Objection::skipped(format!("{error:#}"))),
+            // The verifier gives no reason for this one.
+            Err(_) if self.direct_sites >= Some(MOST_DIRECT_SITES.saturating_sub(rewrite.site_count())) => {
+                Err(Objection::skipped(format!(
+                    "the kernel refused it; a program may have up to {MOST_DIRECT_SITES} direct sites"
+                )))
+            }
             Err(error) => Err(Objection::skipped(format!("it cannot be loaded: {error:#}"))),
         })
     }
