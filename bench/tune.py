@@ -44,10 +44,10 @@ def prediction(folder: Path) -> None:
     report("pipeline: the gain that --vs measures", statistics.median(measured), "cycles")
     worst = max((percent_off(*pair) for pair in zip(predicted, measured)), key=abs)
     report(f"pipeline: the worst of {PAIRS} predictions is off by", worst, "%", most=20)
-    report("pipeline: time", statistics.median(result.seconds for result in tuned), "s")
+    report("pipeline: the time of the run that waited least", min(r.seconds for r in tuned), "s")
 
 
-def false_advice(name: str, folder: Path, entry: str, capture: Path) -> None:
+def false_advice(name: str, folder: Path, entry: str, simplest: str, capture: Path) -> None:
     """Only `even` can be built with a guard, so any advice for another entry counts as false."""
     plain = compile_bpf("tests/bpf/tuning.c", folder / "tuning.o")
     setup: list[str | Path] = ["--entry", entry, "--packet", capture]
@@ -60,15 +60,15 @@ def false_advice(name: str, folder: Path, entry: str, capture: Path) -> None:
         confirmed += tailcost("profile", plain, "--vs", written, *setup).json["verdict"] == "faster"
     report(f"{name}: runs that recommend something", len(advice), f"of {RUNS}")
     report(f"{name}: runs with no false advice", RUNS - len(advice) + confirmed, f"of {RUNS}", least=RUNS - 1)
-    savings = [result.figure("saving", change="guard")["cycles"] for result in results]
+    savings = [result.figure("saving", change=simplest)["cycles"] for result in results]
     middle = statistics.median(saving["value"] for saving in savings)
-    report(f"{name}: one guard saves", middle, "cycles")
+    report(f"{name}: the {simplest} saves", middle, "cycles")
     report(f"{name}: intervals that hold that", sum(s["low"] <= middle <= s["high"] for s in savings), f"of {RUNS}")
 
 
 def other_chain(setup: Path) -> None:
     result = tailcost("tune", "--setup", setup)
-    waited = result.json["method"].get("core", {}).get("waited", 0)
+    waited = result.json["method"].get("core", {}).get("waited_seconds", 0)
     report(f"{setup.stem}: time, of which {waited:.1f} s of waiting in the final", result.seconds, "s", most=30)
     shares = [figure for figure in result.json["measurements"] if figure["metric"] == "saving_share"]
     report(f"{setup.stem}: rewrites timed", len(shares), "", least=1)
@@ -87,8 +87,8 @@ def main() -> None:
         ports = list(range(1024, 1040)) * 64
         random.Random(1).shuffle(ports)
         capture = write_capture(folder / "even.pcap", ports)
-        false_advice("16 even targets", folder, "even", capture)
-        false_advice("nothing to gain", folder, "laborious", capture)
+        false_advice("16 even targets", folder, "even", "guard", capture)
+        false_advice("nothing to gain", folder, "laborious", "split", capture)
     for setup in filter(None, os.environ.get("BENCH_SETUPS", "").split(":")):
         other_chain(Path(setup))
 

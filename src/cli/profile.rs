@@ -17,7 +17,6 @@ use super::setup_file::{Plan, with_named_files};
 use super::trace::TraceArgs;
 use crate::compare::builds;
 use crate::measure::agent;
-use crate::measure::agent::command::Rivals;
 use crate::measure::driver::command::UsersCommand;
 use crate::measure::profile::{self, live};
 use crate::model::Dimension;
@@ -26,6 +25,7 @@ use crate::remote::job::Job;
 use crate::results::ResultFile;
 use crate::target::agent::Agent;
 use crate::target::live::Selector;
+use crate::target::rewrite::Rivals;
 use crate::target::settings::request::Request;
 use crate::target::settings::running::RunningState;
 use crate::target::trace;
@@ -192,7 +192,7 @@ impl ProfileArgs {
                 }
                 let mut result = agent::command::run(
                     &this,
-                    other.as_ref().map_or(Rivals::Rewrites(&[]), Rivals::OtherBuild),
+                    other.as_ref().map_or(Rivals::NONE, Rivals::OtherBuild),
                     command,
                     self.sampling.sampling().seed(),
                     !self.by.is_empty(),

@@ -76,12 +76,13 @@ fn an_unknown_metric_or_clock_shows_by_its_own_name() {
 
 #[test]
 fn many_results_share_a_table_for_each_clock() {
-    let cases: [(&str, &[&str]); 6] = [
+    let cases: [(&str, &[&str]); 7] = [
         ("one-length", &["syscall-bench"]),
         ("kernels", &["counted-6.1", "counted-6.1-hardened", "counted-6.12"]),
         ("clocks", &["chain", "chain-forced-indirect", "counted-6.12"]),
         ("one-column", &["profile-vs"]),
         ("benchmarks", &["spread-object", "net-object", "profile-live"]),
+        ("tuned", &["tune", "tune-nothing"]),
         ("nothing-measured", &["profile-live-idle"]),
     ];
     for (case, names) in cases {

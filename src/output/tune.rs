@@ -5,7 +5,7 @@ use super::prose::{WIDTH, join_blocks, paragraph, paragraphs, shortened};
 use super::table::{Cell, Table};
 use super::{breakdown, profile};
 use crate::compare::gains::{self, Outcome};
-use crate::model::{Clock, Metric, Param, Percent, RewriteKind, WarningCode};
+use crate::model::{Clock, Metric, Percent, RewriteKind, WarningCode};
 use crate::results::{ResultFile, TriedRewrite, TunedSite, Tuning};
 use crate::util::text::{counted, listed, printable, some_names};
 
@@ -45,7 +45,7 @@ pub fn label_with_site(rewrite: &TriedRewrite) -> String {
 fn outcome(rewrite: &TriedRewrite, clock: Clock) -> String {
     let words = match (rewrite.outcome.parse(), clock == Clock::Instructions) {
         (Ok(Outcome::Gains | Outcome::GainsLittle), true) => "fewer instructions",
-        (Ok(Outcome::NoGain), true) => "as many instructions",
+        (Ok(Outcome::NoGain), true) => "no sure difference",
         (Ok(Outcome::Costs), true) => "more instructions",
         (Ok(Outcome::Gains), _) if rewrite.recommended => "gains, confirmed: recommended",
         (Ok(Outcome::Gains), _) if rewrite.finalist => "gains, confirmed",
@@ -88,10 +88,6 @@ fn indexes_table(site: &TunedSite) -> Table {
     table
 }
 
-fn is_of_events(result: &ResultFile) -> bool {
-    result.measurements.first().is_some_and(|figure| figure.params.get(Param::Attach).is_some())
-}
-
 fn place(site: &TunedSite) -> String {
     let near = if site.near { "near " } else { "" };
     format!("{near}{}, in {}", site.name, some_names(site.programs.iter().map(String::as_str)))
@@ -118,7 +114,7 @@ fn section(site: &TunedSite, tuning: &Tuning, result: &ResultFile) -> Section {
     let best = timed.clone().find(|rewrite| rewrite.finalist).or(timed.next());
     let through =
         if site.arrays.is_empty() { String::new() } else { format!(" through {}", listed(site.arrays.clone())) };
-    let run = if is_of_events(result) { "event" } else { "run" };
+    let run = if result.is_of_events() { "event" } else { "run" };
     let reached = match site.per_run {
         1.0 => format!("once per {run}"),
         rare if rare < 0.01 => format!("once in {:.0} {run}s", 1.0 / rare),
@@ -268,7 +264,7 @@ pub fn advice_text(result: &ResultFile) -> String {
             return paragraph(&conclusion, WIDTH);
         }
         _ if gains::in_doubt(result).is_some() => {
-            let more = if is_of_events(result) { "A longer command" } else { "More time, with --max-time," };
+            let more = if result.is_of_events() { "A longer command" } else { "More time, with --max-time," };
             return paragraph(&format!("{conclusion} {more} may settle it."), WIDTH);
         }
         Some(share) if share >= SMALL_HOP_SHARE => {

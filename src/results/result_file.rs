@@ -142,6 +142,11 @@ impl ResultFile {
         self.environment.core_state() == Some(CoreState::Busy)
     }
 
+    /// Whether its runs were real events, which differ from one to the next.
+    pub(crate) fn is_of_events(&self) -> bool {
+        self.measurements.first().is_some_and(|figure| figure.params.get(Param::Attach).is_some())
+    }
+
     /// What the probes showed of the core, if it was probed.
     pub(crate) fn core(&self) -> Option<&CoreRecord> {
         self.method.as_ref()?.core.as_ref()

@@ -29,6 +29,8 @@ const AMPLE_DESCRIPTORS: u64 = 1 << 17;
 pub struct Budget {
     limit: Memory,
     used: Cell<Memory>,
+    /// The part of that which loads have taken.
+    in_loads: Cell<Memory>,
     descriptor_limit: u64,
     /// What the latest load took. The next is taken to be as large.
     load_size: Cell<LoadSize>,
@@ -79,7 +81,14 @@ impl Budget {
             },
         };
         let (used, descriptor_limit) = (Cell::new(needed), resources::descriptor_limit());
-        Ok(Budget { limit, used, descriptor_limit, load_size: Cell::default(), shortage: Cell::default() })
+        Ok(Budget {
+            limit,
+            used,
+            in_loads: Cell::new(Memory(0)),
+            descriptor_limit,
+            load_size: Cell::default(),
+            shortage: Cell::default(),
+        })
     }
 
     pub fn has_memory(&self, wanted: Memory) -> bool {
@@ -107,8 +116,15 @@ impl Budget {
         let open_before = self.open_descriptors();
         let memory = load()?.plus(COMPANIONS);
         self.used.set(self.used.get().plus(memory));
+        self.in_loads.set(self.in_loads.get().plus(memory));
         self.load_size.set(LoadSize { memory, descriptors: self.open_descriptors().saturating_sub(open_before) });
         Ok(())
+    }
+
+    /// Gives back what was charged for loads. All of those must have been dropped.
+    pub fn release_loads(&self) {
+        self.used.set(self.used.get().less(self.in_loads.replace(Memory(0))));
+        self.shortage.set(None);
     }
 
     /// Whether another load like the latest fits. `passing` descriptors are open only while it is made.

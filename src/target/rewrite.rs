@@ -38,3 +38,13 @@ impl Rewrite {
         of_chain.with_param(Param::Change, self.kind.to_string()).with_param(Param::Site, self.site.as_str())
     }
 }
+
+/// What is timed in turn with a chain, for the difference.
+pub enum Rivals<'r, Build> {
+    OtherBuild(Build),
+    Rewrites(&'r [Rewrite]),
+}
+
+impl<Build> Rivals<'_, Build> {
+    pub const NONE: Self = Rivals::Rewrites(&[]);
+}

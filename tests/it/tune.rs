@@ -132,6 +132,14 @@ fn where_nothing_can_be_gained_it_says_why() {
 
 #[test]
 #[ignore = "needs root and clang"]
+fn the_final_has_the_memory_that_the_heats_had() {
+    need_root();
+    let result = with_ports(&[]).result("tune tuning.o --entry even --max-memory 40M --max-time 4");
+    assert!(warns(&result, "fewer-loads") && result["method"]["loads"].as_u64() >= Some(3), "{}", result["method"]);
+}
+
+#[test]
+#[ignore = "needs root and clang"]
 fn each_scenario_has_its_own_hot_index() {
     need_root();
     let sandbox = with_ports(&[7]);

@@ -32,20 +32,15 @@ impl<'a> Observed<'a> {
             paths: &result.paths,
             outputs: &result.outputs,
             certainty: certainty(result),
-            has_packets: !is_attached(result),
+            has_packets: !result.is_of_events(),
         }
     }
 
     /// The other build of `result`.
     fn of_other_build(result: &ResultFile, other: &'a OtherBuild) -> Observed<'a> {
         let certainty = if other.path_varies { Certainty::Varies } else { certainty(result) };
-        Observed { paths: &other.paths, outputs: &other.outputs, certainty, has_packets: !is_attached(result) }
+        Observed { paths: &other.paths, outputs: &other.outputs, certainty, has_packets: !result.is_of_events() }
     }
-}
-
-/// Whether its runs were real events, which differ from one to the next.
-fn is_attached(result: &ResultFile) -> bool {
-    result.measurements.first().is_some_and(|figure| figure.params.get(Param::Attach).is_some())
 }
 
 fn certainty(result: &ResultFile) -> Certainty {
@@ -53,7 +48,7 @@ fn certainty(result: &ResultFile) -> Certainty {
     // `spread` does not warn of paths that vary, and each of very many packets is traced only once.
     let mut benchmarks = result.measurements.iter().map(|figure| figure.known_benchmark());
     let is_profile = benchmarks.all(|name| matches!(name, Some(BenchmarkName::Profile | BenchmarkName::Tune)));
-    if warns(WarningCode::PathVaries) || is_attached(result) {
+    if warns(WarningCode::PathVaries) || result.is_of_events() {
         Certainty::Varies
     } else if is_profile && !warns(WarningCode::PacketsSampled) {
         Certainty::Steady

@@ -24,7 +24,7 @@ use crate::target::agent::Agent;
 use crate::target::exploration::Venue;
 use crate::target::loader::LoadedObject;
 use crate::target::no_figure::NoFigure;
-use crate::target::rewrite::Rewrite;
+use crate::target::rewrite::Rivals;
 use crate::util::text::counted;
 use crate::workload::gate::{Counter, FIRST_LOGGING_SLOT, SLOW_NS, Sum, TIMED_SLOTS};
 
@@ -44,12 +44,6 @@ const QUIET_ERROR: Percent = Percent(8.0);
 const UNQUIET_ERROR: Percent = Percent(25.0);
 /// The gate's two windows are alike, but for this share of what it reads for an empty program.
 const WINDOW_ERROR: Percent = Percent(10.0);
-
-/// What takes turns with a chain, for the difference.
-pub enum Rivals<'a, 'r> {
-    OtherBuild(&'a Agent),
-    Rewrites(&'r [Rewrite]),
-}
 
 /// The loads of all that is timed: each build, and then each rewrite.
 fn timed<'a>(builds: &'a [Build]) -> Vec<&'a [LoadedObject]> {
@@ -124,7 +118,7 @@ fn watch(
 /// A counting guest samples only if `is_detailed`.
 pub fn run<'a>(
     agent: &'a Agent,
-    rivals: Rivals<'a, '_>,
+    rivals: Rivals<&'a Agent>,
     command: &UsersCommand,
     seed: u64,
     is_detailed: bool,

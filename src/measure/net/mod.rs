@@ -30,6 +30,7 @@ use crate::target::built_in::{BuiltInChains, ChainId};
 use crate::target::exploration::{Exploration, Venue};
 use crate::target::no_figure::NoFigure;
 use crate::target::path_counts::PathCounts;
+use crate::target::rewrite::Rivals;
 use crate::target::user_chain::UserChain;
 use crate::target::wrapped::{self, Destination, WrappedChain};
 use crate::util::monitor::Monitor;
@@ -120,7 +121,7 @@ pub fn of_object<'a>(chain: &'a UserChain, options: &Options, venue: Venue<'a>) 
         let exploration = Exploration::of(chain, venue)?;
         profile::of_explored(
             exploration,
-            profile::Rivals::NONE,
+            Rivals::NONE,
             None,
             &test_run_sampling(options),
             pinned.cpu,

@@ -19,7 +19,7 @@ use crate::model::{LoadIndex, Memory, Percent};
 use crate::object::FunctionIndex;
 use crate::stats;
 use crate::target::exploration::Exploration;
-use crate::target::rewrite::Rewrite;
+use crate::target::rewrite::Rivals;
 
 /// This many short batches give each cell of a load a fair chance at a quiet moment, and leave time for more loads.
 const ROUNDS: usize = 36;
@@ -32,16 +32,6 @@ const LONG_BATCHES_BY_DEFAULT: u32 = 80;
 const PRECISION_FOR_A_DIFFERENCE: f64 = 4.0;
 /// A saving is held to this many times the precision, as a share of the run.
 const PRECISION_FOR_A_SAVING: f64 = 2.0;
-
-/// What is interleaved with a chain, for the difference.
-pub enum Rivals<'a, 'r> {
-    OtherBuild(Box<Exploration<'a>>),
-    Rewrites(&'r [Rewrite]),
-}
-
-impl Rivals<'_, '_> {
-    pub const NONE: Self = Rivals::Rewrites(&[]);
-}
 
 pub struct Profile<'a> {
     pub runner: TestRunner,
@@ -58,9 +48,14 @@ pub fn in_other_build(error: Error) -> Error {
 }
 
 impl<'a> Profile<'a> {
-    pub fn new(this: Exploration<'a>, rivals: Rivals<'a, '_>, probe: Option<CoreProbe>, seed: u64) -> Result<Self> {
+    pub fn new(
+        this: Exploration<'a>,
+        rivals: Rivals<Exploration<'a>>,
+        probe: Option<CoreProbe>,
+        seed: u64,
+    ) -> Result<Self> {
         let (other, rewrites) = match rivals {
-            Rivals::OtherBuild(other) => (Some(*other), &[][..]),
+            Rivals::OtherBuild(other) => (Some(other), &[][..]),
             Rivals::Rewrites(rewrites) => (None, rewrites),
         };
         let build = |side, exploration, rewrites| {

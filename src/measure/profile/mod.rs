@@ -14,7 +14,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use self::batches::Profile;
-pub(super) use self::batches::Rivals;
 use self::build::Build;
 use self::cell::ProfileReadings;
 use self::counts::ProgramCounts;
@@ -28,6 +27,7 @@ use crate::object::FunctionIndex;
 use crate::results::{Measurement, MeasurementBuilder, ResultFile};
 use crate::stats;
 use crate::target::exploration::{Exploration, Venue};
+use crate::target::rewrite::Rivals;
 use crate::target::user_chain::UserChain;
 
 /// The time for making a chain ready and timing it. With the pass that takes the shares, a default run then stays
@@ -57,7 +57,7 @@ pub fn run<'a>(
     let this = Exploration::of(chain, venue)?;
     let other = other_build.map(|other| Exploration::of(other, venue)).transpose();
     let other = other.map_err(batches::in_other_build)?;
-    let rivals = other.map_or(Rivals::NONE, |other| Rivals::OtherBuild(Box::new(other)));
+    let rivals = other.map_or(Rivals::NONE, Rivals::OtherBuild);
     Ok(of_explored(this, rivals, Some(by), sampling, pinned.cpu, due)?.0)
 }
 
@@ -66,7 +66,7 @@ pub fn run<'a>(
 /// has set a time, the timing is `due` to end at that moment, or as much later as it waits for a quiet core.
 pub(super) fn of_explored<'a>(
     this: Exploration<'a>,
-    rivals: Rivals<'a, '_>,
+    rivals: Rivals<Exploration<'a>>,
     breakdown: Option<&[Dimension]>,
     sampling: &Sampling,
     cpu: CpuId,

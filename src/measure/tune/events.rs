@@ -4,8 +4,7 @@ use anyhow::Result;
 
 use super::workload::{Stage, Workload};
 use crate::kernel::cpu;
-use crate::measure::agent::command::{self, Rivals};
-use crate::measure::agent::{indexes, untimed};
+use crate::measure::agent::{command, indexes, untimed};
 use crate::measure::driver::command::UsersCommand;
 use crate::results::ResultFile;
 use crate::target::agent::Agent;
@@ -13,7 +12,7 @@ use crate::target::conduct::{Conduct, Moment};
 use crate::target::exploration::Venue;
 use crate::target::index_counts::IndexCounts;
 use crate::target::loader::LoadedObject;
-use crate::target::rewrite::Rewrite;
+use crate::target::rewrite::{Rewrite, Rivals};
 use crate::target::setup::Setup;
 
 pub struct OnEvents<'a> {

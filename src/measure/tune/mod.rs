@@ -120,6 +120,7 @@ fn choose_finalists(candidates: &mut [Candidate], heats: &ResultFile) -> Vec<Rew
 /// Times the rewrites, and gives each saving as a share of that same timing's run too.
 fn time<'a>(workload: &mut impl Workload<'a>, rewrites: &[Rewrite], stage: Stage) -> Result<ResultFile> {
     let mut result = workload.time(rewrites, stage)?;
+    workload.venue().budget.release_loads();
     let per_run = result.figures(Metric::PerRun).next().map(|figure| figure.value).filter(|cost| *cost > 0.0);
     let share = |saving: &Measurement| {
         let builder = MeasurementBuilder::new(BenchmarkName::Tune, saving.params.clone(), result.environment.clock);

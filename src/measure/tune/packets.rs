@@ -9,7 +9,7 @@ use super::workload::{Stage, Workload};
 use crate::kernel::cpu::Pinned;
 use crate::measure::driver::test_run::TestRunner;
 use crate::measure::object::Driver;
-use crate::measure::profile::{self, Rivals};
+use crate::measure::profile;
 use crate::measure::sampling::Sampling;
 use crate::model::Percent;
 use crate::results::ResultFile;
@@ -19,7 +19,7 @@ use crate::target::feed::readers_of;
 use crate::target::index_counts::IndexCounts;
 use crate::target::loader::LoadedObject;
 use crate::target::packets::PacketIndex;
-use crate::target::rewrite::Rewrite;
+use crate::target::rewrite::{Rewrite, Rivals};
 use crate::target::setup::Setup;
 use crate::target::user_chain::UserChain;
 

@@ -38,6 +38,6 @@ pub trait Workload<'a> {
     /// What was compared, for the proof.
     fn watched(&self) -> String;
 
-    /// Profiles the original, with a `saving` for each rewrite.
+    /// Profiles the original, with a `saving` for each rewrite. It keeps none of its loads.
     fn time(&mut self, rewrites: &[Rewrite], stage: Stage) -> Result<ResultFile>;
 }
