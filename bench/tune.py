@@ -31,6 +31,16 @@ def recommended(result: Result) -> Json | None:
     return next((rewrite for rewrite in result.json["tuning"]["rewrites"] if rewrite["recommended"]), None)
 
 
+def reruns(name: str, results: list[Result], change: str) -> None:
+    """A busy core's saving is another one, and is marked so."""
+    quiet = [result for result in results if not any(w["code"] == "busy-core" for w in result.json["warnings"])]
+    savings = [result.figure("saving", change=change)["cycles"] for result in quiet]
+    middle = statistics.median(saving["value"] for saving in savings)
+    report(f"{name}: the {change} saves, on a quiet core", middle, "cycles")
+    holding = sum(saving["low"] <= middle <= saving["high"] for saving in savings)
+    report(f"{name}: intervals that hold that", holding, f"of {len(quiet)}")
+
+
 def prediction(folder: Path) -> None:
     plain = compile_bpf("examples/pipeline.c", folder / "pipeline.o")
     guarded = compile_bpf("examples/pipeline.c", folder / "guard.o", "-DGUARD")
@@ -60,10 +70,7 @@ def false_advice(name: str, folder: Path, entry: str, simplest: str, capture: Pa
         confirmed += tailcost("profile", plain, "--vs", written, *setup).json["verdict"] == "faster"
     report(f"{name}: runs that recommend something", len(advice), f"of {RUNS}")
     report(f"{name}: runs with no false advice", RUNS - len(advice) + confirmed, f"of {RUNS}", least=RUNS - 1)
-    savings = [result.figure("saving", change=simplest)["cycles"] for result in results]
-    middle = statistics.median(saving["value"] for saving in savings)
-    report(f"{name}: the {simplest} saves", middle, "cycles")
-    report(f"{name}: intervals that hold that", sum(s["low"] <= middle <= s["high"] for s in savings), f"of {RUNS}")
+    reruns(name, results, simplest)
 
 
 def other_chain(setup: Path) -> None:
@@ -87,6 +94,8 @@ def main() -> None:
         ports = list(range(1024, 1040)) * 64
         random.Random(1).shuffle(ports)
         capture = write_capture(folder / "even.pcap", ports)
+        on_capture = [tailcost("tune", folder / "pipeline.o", "--packet", capture) for _ in range(RUNS)]
+        reruns("pipeline, on a capture", on_capture, "guard")
         false_advice("16 even targets", folder, "even", "guard", capture)
         false_advice("nothing to gain", folder, "laborious", "split", capture)
     for setup in filter(None, os.environ.get("BENCH_SETUPS", "").split(":")):

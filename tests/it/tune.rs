@@ -134,7 +134,7 @@ fn where_nothing_can_be_gained_it_says_why() {
 #[ignore = "needs root and clang"]
 fn the_final_has_the_memory_that_the_heats_had() {
     need_root();
-    let result = with_ports(&[]).result("tune tuning.o --entry even --max-memory 40M --max-time 4");
+    let result = with_ports(&[]).result(&format!("tune tuning.o --entry even --max-memory 36M {QUICK}"));
     assert!(warns(&result, "fewer-loads") && result["method"]["loads"].as_u64() >= Some(3), "{}", result["method"]);
 }
 

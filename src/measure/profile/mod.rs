@@ -37,6 +37,8 @@ pub(super) const DEFAULT_TIME: Duration = Duration::from_millis(3300);
 const SHORTEST_DEFAULT_TIME: Duration = Duration::from_millis(1200);
 /// All loads of a run share their maps and their packet, so their spread does not show what those add to a rerun's.
 const SHARED_ERROR: Percent = Percent(2.0);
+/// A stall moves more from run to run than the work round it does. `bench/tune.py` shows whether this holds.
+const SHARED_ERROR_OF_A_SAVING: Percent = Percent(10.0);
 /// It is the same for every pace, since each finds a load's mean.
 const ESTIMATOR: &str = "20% trimmed mean over loads of each load's mean run";
 
@@ -183,7 +185,7 @@ fn record(
     for (nth, (rewrite, _)) in this.rewrites.iter().enumerate() {
         let saving = rewrite.builder(builder).of_samples(Metric::Saving, &this.savings(readings, nth));
         result.measurements.extend(saving.map(|saving| {
-            let shared_error = SHARED_ERROR.fraction() * saving.value.abs();
+            let shared_error = SHARED_ERROR_OF_A_SAVING.fraction() * saving.value.abs();
             saving.with_shared_error(shared_error).widened_for_difference(per_run_value)
         }));
     }
