@@ -7,6 +7,7 @@ import os
 import random
 import statistics
 import struct
+import sys
 import tempfile
 from pathlib import Path
 
@@ -31,9 +32,21 @@ def recommended(result: Result) -> Json | None:
     return next((rewrite for rewrite in result.json["tuning"]["rewrites"] if rewrite["recommended"]), None)
 
 
+def is_quiet(result: Result) -> bool:
+    """A stall takes twice as long on a busy core, and tailcost marks such a result."""
+    return not any(warning["code"] == "busy-core" for warning in result.json["warnings"])
+
+
+def on_quiet_core(*arguments: str | Path) -> Result:
+    for _ in range(RUNS):
+        result = tailcost(*arguments)
+        if is_quiet(result):
+            return result
+    sys.exit("the core was never quiet")
+
+
 def reruns(name: str, results: list[Result], change: str) -> None:
-    """A busy core's saving is another one, and is marked so."""
-    quiet = [result for result in results if not any(w["code"] == "busy-core" for w in result.json["warnings"])]
+    quiet = [result for result in results if is_quiet(result)]
     savings = [result.figure("saving", change=change)["cycles"] for result in quiet]
     middle = statistics.median(saving["value"] for saving in savings)
     report(f"{name}: the {change} saves, on a quiet core", middle, "cycles")
@@ -46,8 +59,8 @@ def prediction(folder: Path) -> None:
     guarded = compile_bpf("examples/pipeline.c", folder / "guard.o", "-DGUARD")
     tuned, measured = [], []
     for _ in range(PAIRS):
-        tuned.append(tailcost("tune", plain))
-        measured.append(-tailcost("profile", plain, "--vs", guarded).cycles("vs_difference"))
+        tuned.append(on_quiet_core("tune", plain))
+        measured.append(-on_quiet_core("profile", plain, "--vs", guarded).cycles("vs_difference"))
     predicted = [result.cycles("saving", change="guard") for result in tuned]
     report("pipeline: the guard's predicted gain", statistics.median(predicted), "cycles")
     report("pipeline: the same, of a run", statistics.median(result.value("saving_share") for result in tuned), "%")
