@@ -51,7 +51,7 @@ pub fn threshold(result: &ResultFile) -> Option<Threshold> {
 pub fn in_doubt(result: &ResultFile) -> Option<&TriedRewrite> {
     let threshold = threshold(result)?.size(result.figures(Metric::PerRun).next()?.value);
     let rewrites = result.tuning.as_ref()?.rewrites.iter();
-    let savings = rewrites.filter_map(|rewrite| Some((rewrite, rewrite.figure(Metric::Saving, result)?.estimate())));
+    let savings = rewrites.filter_map(|rewrite| Some((rewrite, result.figure_of(rewrite, Metric::Saving)?.estimate())));
     let hopeful = savings.filter(|(_, saving)| saving.bounds().1 > threshold);
     hopeful.max_by(|a, b| a.1.value.total_cmp(&b.1.value)).map(|(rewrite, _)| rewrite)
 }
@@ -65,7 +65,7 @@ pub fn store_outcomes(result: &mut ResultFile) {
     let mut worthwhile = Vec::new();
     for (at, rewrite) in tuning.rewrites.iter_mut().enumerate() {
         rewrite.recommended = false;
-        let Some(saving) = rewrite.figure(Metric::Saving, result) else { continue };
+        let Some(saving) = result.figure_of(rewrite, Metric::Saving) else { continue };
         let is_time = saving.unit == Unit::Nanoseconds;
         let saving = saving.estimate();
         let outcome =

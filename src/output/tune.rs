@@ -63,7 +63,7 @@ fn rewrites_table(rewrites: &[&TriedRewrite], label: fn(&TriedRewrite) -> String
     let mut table = Table::new(["rewrite", &format!("saves, {}", clock.unit()), "of a run, %", ""]);
     for rewrite in rewrites {
         let [saving, share] =
-            [Metric::Saving, Metric::SavingShare].map(|metric| number::cell(rewrite.figure(metric, result)));
+            [Metric::Saving, Metric::SavingShare].map(|metric| number::cell(result.figure_of(rewrite, metric)));
         table.row([label(rewrite).into(), saving, share, outcome(rewrite, clock).into()]);
     }
     table
@@ -192,7 +192,7 @@ fn why_nothing(tuning: &Tuning, result: &ResultFile) -> String {
 pub fn conclusion(result: &ResultFile) -> Option<String> {
     let tuning = result.tuning.as_ref()?;
     let figures = |rewrite: &TriedRewrite| {
-        rewrite.figure(Metric::Saving, result).zip(rewrite.figure(Metric::SavingShare, result))
+        result.figure_of(rewrite, Metric::Saving).zip(result.figure_of(rewrite, Metric::SavingShare))
     };
     if let Some(rewrite) = tuning.rewrites.iter().find(|rewrite| rewrite.recommended)
         && let Some((saving, share)) = figures(rewrite)

@@ -12,7 +12,7 @@ use super::measurement::Measurement;
 use super::output::{OtherBuild, Output};
 use super::stacks::{Stacks, TitledStacks};
 use super::trace::TracedRun;
-use super::tuning::Tuning;
+use super::tuning::{TriedRewrite, Tuning};
 use crate::model::{CoreState, Dimension, Ending, Form, Metric, Param, WarningCode};
 use crate::util::text::distinct;
 
@@ -212,6 +212,12 @@ impl ResultFile {
     /// The measurements of a metric whose name a user typed or a file holds. This release may not know it.
     pub(crate) fn figures_named<'a>(&'a self, metric: &'a str) -> impl Iterator<Item = &'a Measurement> {
         self.measurements.iter().filter(move |measurement| measurement.metric == metric)
+    }
+
+    /// A rewrite's `saving` or its `saving_share`.
+    pub(crate) fn figure_of(&self, rewrite: &TriedRewrite, metric: Metric) -> Option<&Measurement> {
+        let wanted = [Some(rewrite.change.clone()), Some(rewrite.site.clone())];
+        self.figures(metric).find(|figure| [Param::Change, Param::Site].map(|param| figure.params.get(param)) == wanted)
     }
 
     pub(crate) fn proof_of(&self, measurement: &Measurement) -> Option<&Proof> {

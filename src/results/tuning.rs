@@ -2,10 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::measurement::Measurement;
-use super::result_file::ResultFile;
-use crate::model::{Metric, Param};
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Tuning {
@@ -83,13 +79,5 @@ pub(crate) struct TriedRewrite {
 impl TriedRewrite {
     pub fn is_together(&self) -> bool {
         !self.joins.is_empty()
-    }
-
-    /// Its `saving` or its `saving_share`.
-    pub fn figure<'a>(&self, metric: Metric, result: &'a ResultFile) -> Option<&'a Measurement> {
-        let has = |figure: &Measurement, param, value: &str| figure.params.get(param).as_deref() == Some(value);
-        result
-            .figures(metric)
-            .find(|figure| has(figure, Param::Change, &self.change) && has(figure, Param::Site, &self.site))
     }
 }

@@ -107,7 +107,7 @@ fn vet<'a>(vetting: &mut Vetting, workload: &mut impl Workload<'a>, candidates: 
 fn choose_finalists(candidates: &mut [Candidate], heats: &ResultFile) -> Vec<Rewrite> {
     let mut sure = Vec::new();
     for of_site in candidates.chunk_by_mut(|a, b| a.rewrite.site == b.rewrite.site) {
-        let saving = |at: usize| Some((at, of_site[at].record.figure(Metric::Saving, heats)?.estimate()));
+        let saving = |at: usize| Some((at, heats.figure_of(&of_site[at].record, Metric::Saving)?.estimate()));
         let hopefuls: Vec<_> =
             (0..of_site.len()).filter_map(saving).filter(|(_, saving)| saving.bounds().1 > 0.0).collect();
         let Some((best, saving)) = gains::simplest_of_the_best(&hopefuls) else { continue };
@@ -158,7 +158,7 @@ fn run_final<'a>(
         candidates.iter().partition(|candidate| candidate.record.finalist);
     let mut result = time(workload, &rewrites_of(finalists), Stage::Final)?;
     let figures_of =
-        |other: &&Candidate| [Metric::Saving, Metric::SavingShare].map(|metric| other.record.figure(metric, heats));
+        |other: &&Candidate| [Metric::Saving, Metric::SavingShare].map(|metric| heats.figure_of(&other.record, metric));
     let timed_once: Vec<Measurement> = others.iter().flat_map(figures_of).flatten().cloned().collect();
     if !timed_once.is_empty() && heats.is_of_busy_core() && !result.is_of_busy_core() {
         let message =
@@ -199,7 +199,7 @@ pub fn run<'a, W: Workload<'a>>(mut workload: W, threshold: Option<&Threshold>) 
         }
     };
     for candidate in candidates.iter_mut().filter(|candidate| candidate.is_fit()) {
-        if candidate.record.figure(Metric::Saving, &result).is_none() {
+        if result.figure_of(&candidate.record, Metric::Saving).is_none() {
             candidate.object(Objection::skipped("the run ended before it was timed"));
         }
     }

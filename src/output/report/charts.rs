@@ -147,7 +147,7 @@ fn gains(results: &[&ResultFile]) -> Chart {
     let mut series = Vec::new();
     for (scenario, part) in results.iter().flat_map(|result| result.parts()) {
         let bar = |rewrite: &TriedRewrite| {
-            let y = rewrite.figure(Metric::Saving, &part)?.estimate();
+            let y = part.figure_of(rewrite, Metric::Saving)?.estimate();
             Some(Point { x: Position::Category(printable(&tune::label_with_site(rewrite))), y })
         };
         let points: Vec<Point> = part.tuning.iter().flat_map(|tuning| &tuning.rewrites).filter_map(bar).collect();
