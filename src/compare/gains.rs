@@ -47,9 +47,14 @@ pub fn threshold(result: &ResultFile) -> Option<Threshold> {
     Some(given.unwrap_or_else(|| Threshold::usual(per_run, per_run, result.environment.clock)))
 }
 
+/// The same in the unit of a saving.
+fn threshold_size(result: &ResultFile) -> Option<f64> {
+    Some(threshold(result)?.size(result.figures(Metric::PerRun).next()?.value))
+}
+
 /// Of the rewrites whose intervals reach past the threshold, the one that seems to save the most.
 pub fn in_doubt(result: &ResultFile) -> Option<&TriedRewrite> {
-    let threshold = threshold(result)?.size(result.figures(Metric::PerRun).next()?.value);
+    let threshold = threshold_size(result)?;
     let rewrites = result.tuning.as_ref()?.rewrites.iter();
     let savings = rewrites.filter_map(|rewrite| Some((rewrite, result.figure_of(rewrite, Metric::Saving)?.estimate())));
     let hopeful = savings.filter(|(_, saving)| saving.bounds().1 > threshold);
@@ -59,8 +64,7 @@ pub fn in_doubt(result: &ResultFile) -> Option<&TriedRewrite> {
 /// Writes the outcome of each rewrite that has a figure, and marks at most one as recommended. That one was timed twice,
 /// and by a clock: a count of instructions misses most of what an indirect jump costs.
 pub fn store_outcomes(result: &mut ResultFile) {
-    let (Some(threshold), Some(per_run)) = (threshold(result), result.figures(Metric::PerRun).next()) else { return };
-    let threshold = threshold.size(per_run.value);
+    let Some(threshold) = threshold_size(result) else { return };
     let Some(mut tuning) = result.tuning.take() else { return };
     let mut worthwhile = Vec::new();
     for (at, rewrite) in tuning.rewrites.iter_mut().enumerate() {

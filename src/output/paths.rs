@@ -34,7 +34,7 @@ pub fn commonest(result: &ResultFile, most: usize) -> String {
 
 /// The state of the maps that the figures are of.
 fn state(result: &ResultFile) -> Option<String> {
-    let params = Some(&result.measurements.first()?.params).filter(|params| params.get(Param::Attach).is_none())?;
+    let params = Some(&result.measurements.first()?.params).filter(|_| !result.is_of_events())?;
     let name = params.get(Param::State).unwrap_or(MapState::default().to_string());
     let meaning = match name.parse() {
         _ if params.get(Param::Packet).is_none() => "",

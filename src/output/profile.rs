@@ -35,10 +35,9 @@ pub fn overview(result: &ResultFile, most_paths: usize) -> String {
 
 /// `result` must have a measurement.
 pub fn summary(result: &ResultFile) -> String {
-    let params = &result.measurements[0].params;
-    let target = params.target();
+    let target = result.measurements[0].params.target();
     let mut blocks = vec![overview(result, paths::MOST_PATHS), split(result)];
-    if target == Target::Live || params.get(Param::Attach).is_some() {
+    if target == Target::Live || result.is_of_events() {
         blocks.push(live_notes(result));
     }
     join_blocks(blocks)

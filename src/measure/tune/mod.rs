@@ -45,8 +45,8 @@ impl Candidate {
     }
 
     fn all_at(site: &SourceSite) -> Vec<Candidate> {
-        let (arrays, text) = (site.array_names(), site.text());
-        let line = if site.is_near() { Line::Merged } else { text.as_deref().map_or(Line::Unknown, Line::Text) };
+        let arrays = site.array_names();
+        let line = if site.is_near() { Line::Merged } else { site.text.as_deref().map_or(Line::Unknown, Line::Text) };
         let mut candidates: Vec<Candidate> = site.rewrites().into_iter().map(Candidate::new).collect();
         for Candidate { rewrite, record } in &mut candidates {
             let slots = rewrite.guards.values().next().map_or(&[][..], |cases| &cases.slots);

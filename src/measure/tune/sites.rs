@@ -25,6 +25,8 @@ pub struct SourceSite<'a> {
     /// There is at least one. All have the same line and arrays, and if they are merged, the same constants.
     copies: Vec<&'a Site>,
     line: Option<&'a NearestLine>,
+    /// Its own line's text.
+    pub text: Option<String>,
     counts: SiteCounts,
 }
 
@@ -66,7 +68,9 @@ pub fn source_sites<'a>(setup: &'a Setup, counts: &IndexCounts) -> Vec<SourceSit
             Some(line) if sites.iter().any(|site| site.name == line) => format!("{line} ({place})"),
             line => line.unwrap_or(place),
         };
-        sites.push(SourceSite { setup, name, copies, line, counts: sum });
+        let file = &setup.files[setup.object().function(first.function).file.0];
+        let text = line.filter(|line| line.is_own).and_then(|line| elf::line_text(&file.bytes, &line.source));
+        sites.push(SourceSite { setup, name, copies, line, text, counts: sum });
     }
     sites.sort_by(|a, b| b.counts.total.total_cmp(&a.counts.total));
     sites
@@ -84,12 +88,6 @@ impl SourceSite<'_> {
     /// Whether its line is only the nearest, as that of merged calls is.
     pub fn is_near(&self) -> bool {
         self.line.is_some_and(|line| !line.is_own)
-    }
-
-    /// Its own line's text.
-    pub fn text(&self) -> Option<String> {
-        let file = self.setup.object().function(self.copies[0].at.function).file;
-        elf::line_text(&self.setup.files[file.0].bytes, &self.line.filter(|line| line.is_own)?.source)
     }
 
     /// A constant past the end of its array gives no direct site.
@@ -143,7 +141,7 @@ impl SourceSite<'_> {
         TunedSite {
             name: self.name.clone(),
             near: self.is_near(),
-            text: self.text(),
+            text: self.text.clone(),
             programs: object.names(distinct(programs.copied())),
             arrays: self.array_names(),
             reason: self.copies[0].reason(),

@@ -106,6 +106,17 @@ impl Vetting {
         self.norm.as_ref()?.breach(conduct).map(|sighting| Objection::withheld(sighting.to_string()))
     }
 
+    /// A breach that further runs of the original do not excuse.
+    fn lasting_breach<'a>(&mut self, workload: &mut impl Workload<'a>, conduct: &Conduct) -> Result<Option<Objection>> {
+        for _ in 0..SECOND_LOOKS {
+            if self.breach(conduct).is_none() {
+                return Ok(None);
+            }
+            self.watch_original(workload)?;
+        }
+        Ok(self.breach(conduct))
+    }
+
     /// Each copy has maps of its own, so they are loaded one at a time.
     fn vet_in_turn<'a>(
         &mut self,
@@ -122,12 +133,7 @@ impl Vetting {
                 Err(objection) => Some(objection),
                 Ok(copy) => {
                     let conduct = workload.watch(&[copy])?.remove(0);
-                    for _ in 0..SECOND_LOOKS {
-                        if self.breach(&conduct).is_some() {
-                            self.watch_original(workload)?;
-                        }
-                    }
-                    self.breach(&conduct)
+                    self.lasting_breach(workload, &conduct)?
                 }
             });
         }
