@@ -12,7 +12,7 @@ use crate::compare::gate::Gate;
 use crate::compare::row::Options;
 use crate::compare::sides::Side;
 use crate::output::compare::{self, Detail, Format};
-use crate::results::file::{read_all, to_json};
+use crate::results::file::to_json;
 use crate::util::files;
 
 #[derive(Args, Debug)]
@@ -55,7 +55,7 @@ pub struct CompareArgs {
 
 impl CompareArgs {
     fn read_side(&self, path: &Path) -> Result<Side> {
-        let side = Side { results: read_all(path)?, is_folder: path.is_dir() };
+        let side = Side::read(path)?;
         if self.pool { side.pooled(files::name_of(path)) } else { Ok(side) }
     }
 

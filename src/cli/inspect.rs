@@ -114,7 +114,7 @@ impl InspectArgs {
 
         let denied = Group::all(description.findings.iter().filter(|finding| finding.denied));
         for group in &denied {
-            console::error(&anyhow!("denied {}: {}", group.first().code, inspect::placed_message(group)));
+            console::error(&anyhow!("denied {}: {}", group.first().code, group.placed_message()));
         }
         Ok(if denied.is_empty() { Exit::Done } else { Exit::Regression })
     }

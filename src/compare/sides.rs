@@ -1,10 +1,12 @@
 //! The old and the new side of a comparison, and which of their results meet.
 
+use std::path::Path;
+
 use anyhow::{Result, ensure};
 
 use super::pool::pool;
 use crate::results::ResultFile;
-use crate::results::file::NamedResult;
+use crate::results::file::{NamedResult, read_all};
 use crate::util::text::distinct;
 
 /// The results that one argument of `compare` names. There is at least one.
@@ -14,12 +16,20 @@ pub struct Side {
 }
 
 impl Side {
+    pub fn read(path: &Path) -> Result<Side> {
+        Ok(Side { results: read_all(path)?, is_folder: path.is_dir() })
+    }
+
+    pub fn of_one(named: NamedResult) -> Side {
+        Side { results: vec![named], is_folder: false }
+    }
+
     /// This side as one result called `name`, of which its results are the replicates.
     pub fn pooled(self, name: String) -> Result<Side> {
         let runs: Vec<ResultFile> = self.results.into_iter().map(|named| named.result).collect();
         let mut result = pool(&runs)?;
         result.label = name.clone();
-        Ok(Side { results: vec![NamedResult { path: name.clone().into(), name, result }], is_folder: false })
+        Ok(Side::of_one(NamedResult { path: name.clone().into(), name, result }))
     }
 
     fn find(&self, name: &str) -> Option<&NamedResult> {

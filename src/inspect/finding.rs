@@ -11,7 +11,10 @@ use super::costs::Stake;
 use super::kernels::Kernels;
 use crate::object::flow::SiteAt;
 use crate::object::{FunctionIndex, NearestLine, Object, Source};
-use crate::util::text::distinct;
+use crate::util::text::{counted, distinct, listed};
+
+/// A finding names at most this many of the functions that have its line.
+const MOST_FUNCTIONS: usize = 3;
 
 /// Findings of one severity are listed in the order of their codes: what is wrong comes before what is slow.
 #[derive(
@@ -192,6 +195,27 @@ impl<'a> Group<'a> {
 
     pub fn functions(&self) -> Vec<&'a str> {
         distinct(self.0.iter().filter_map(|finding| finding.function.as_deref()))
+    }
+
+    /// The first few of those, in words.
+    pub fn some_functions(&self) -> Option<String> {
+        let mut names: Vec<String> = self.functions().into_iter().map(str::to_owned).collect();
+        if names.len() > MOST_FUNCTIONS {
+            let rest = names.split_off(MOST_FUNCTIONS - 1).len();
+            names.push(counted(rest, "more function"));
+        }
+        (!names.is_empty()).then(|| listed(names))
+    }
+
+    /// Its message, after its line and its functions where it has them.
+    pub fn placed_message(&self) -> String {
+        let Finding { source, source_is_near, message, .. } = self.first();
+        let near = if *source_is_near { "near " } else { "" };
+        match (source, self.some_functions()) {
+            (Some(source), Some(functions)) => format!("{near}{source}, in {functions}: {message}"),
+            (None, Some(functions)) => format!("{functions}: {message}"),
+            (_, None) => message.clone(),
+        }
     }
 }
 

@@ -9,11 +9,12 @@ use super::compatibility::{Judge, Overrides, Prototypes};
 use super::costs::Costs;
 use super::denial::Denial;
 use super::description::Description;
-use super::finding::{self, Finding};
+use super::finding::{self, Finding, Group};
 use super::known::KnownFindings;
 use super::routes::{Gap, LongestPath};
 use super::{advice, refusals, slots};
 use crate::object::FunctionIndex;
+use crate::results::StoredFinding;
 
 /// A description lists each program's successors, so this bounds its size.
 const MOST_PAIRS: usize = 5_000_000;
@@ -31,6 +32,21 @@ pub struct Inspection {
 }
 
 impl Inspection {
+    /// The findings of a chain that a kernel has loaded, as its result keeps them. One that is too large has no list.
+    pub fn of_loaded(analysis: &Analysis, entry: FunctionIndex) -> Option<Vec<StoredFinding>> {
+        // Its programs have one type and one hook, whatever their sections say.
+        let overrides = Overrides { types: true, hooks: true };
+        let description =
+            Inspection { entry: Some(entry), overrides, ..Inspection::default() }.describe(analysis).ok()?;
+        let stored = |group: &Group| StoredFinding {
+            code: group.first().code.to_string(),
+            severity: group.first().severity.to_string(),
+            message: group.placed_message(),
+            remedy: group.first().remedy.to_owned(),
+        };
+        Some(Group::all(description.findings.iter().filter(|finding| finding.matters())).iter().map(stored).collect())
+    }
+
     pub fn describe(&self, analysis: &Analysis) -> Result<Description> {
         let (object, graph) = (&analysis.object, &analysis.graph);
         ensure!(

@@ -116,6 +116,12 @@ pub enum WarningCode {
 }
 
 impl WarningCode {
+    /// Whether it only says how the figures were taken, and casts no doubt on them.
+    pub fn is_remark(self) -> bool {
+        use WarningCode::*;
+        matches!(self, BusyRunsLeftOut | FreshPackets | OwnNamespace | Prints | FewerLoads | LinkHeaderAdded | WholeNs)
+    }
+
     /// Whether a proof in the same file gives the cause too, so that a table can point to it from the figure.
     pub fn is_about_form(self) -> bool {
         matches!(self, WarningCode::FormUnknown | WarningCode::FormIndirect)

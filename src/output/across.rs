@@ -43,8 +43,11 @@ fn inside(result: &ResultFile, is_alone: bool) -> String {
         let is_wanted = !part.breakdown.is_empty() || (is_alone && comparison.is_none() && part.tuning.is_none());
         let split = if is_wanted { profile::split(&part) } else { String::new() };
         let shifts = comparison.as_ref().map(super::builds::shifts_text).unwrap_or_default();
-        let tuning =
-            if is_alone { vec![tune::sites_text(&part), tune::advice_text(&part)] } else { vec![tune::brief(&part)] };
+        let tuning = if is_alone {
+            vec![tune::sites_text(&part), tune::conclusion_text(&part)]
+        } else {
+            vec![tune::brief(&part)]
+        };
         let text = join_blocks([vec![split, shifts], tuning].concat());
         blocks.extend(scenario.filter(|_| !text.is_empty()).map(|name| paragraph(&format!("Scenario: {name}"), WIDTH)));
         blocks.push(text);

@@ -45,15 +45,19 @@ fn state(result: &ResultFile) -> Option<String> {
     Some(format!("State of the maps: {name}{meaning}"))
 }
 
-fn share_and_cost(path: &PathTaken, unit: &Unit) -> String {
-    let percent = 100.0 * path.weight;
+/// A share of the runs, from 0 to 1, in words.
+pub fn share(weight: f64) -> String {
     // One decimal would show a rare path as never taken, and the other as always.
-    let rarest = path.weight.min(1.0 - path.weight);
-    let share = match path.weight {
-        weight if weight > 0.0 && weight < 0.001 => format!("1 in {:.0}", 1.0 / weight),
+    let rarest = weight.min(1.0 - weight);
+    match weight {
+        _ if weight > 0.0 && weight < 0.001 => format!("1 in {:.0}", 1.0 / weight),
         _ if rarest > 0.0 && rarest < 0.001 => "over 99.9%".to_owned(),
-        _ => format!("{percent:.1}%"),
-    };
+        _ => format!("{:.1}%", 100.0 * weight),
+    }
+}
+
+fn share_and_cost(path: &PathTaken, unit: &Unit) -> String {
+    let share = share(path.weight);
     match path.per_run {
         Some(cost) => format!(" ({share}, {} {unit})", number::value(cost, unit)),
         None => format!(" ({share})"),

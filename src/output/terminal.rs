@@ -30,7 +30,7 @@ pub fn result(result: &ResultFile, detail: Detail) -> String {
         }
         blocks.extend([summary(&part, detail), footnotes(&part)]);
         blocks.extend(BuildComparison::of(&part).map(|comparison| builds::text(&comparison)));
-        blocks.push(tune::advice_text(&part));
+        blocks.push(tune::conclusion_text(&part));
     }
     if !result.scenarios.is_empty() && has_figures {
         blocks.push(by_scenario(result));
@@ -119,7 +119,7 @@ fn footnotes(result: &ResultFile) -> String {
     paragraphs(&notes)
 }
 
-pub(super) fn sampling_note(method: &Method, clock: Clock) -> String {
+pub fn sampling_note(method: &Method, clock: Clock) -> String {
     let load = if clock == Clock::Replay { "placement" } else { "load" };
     let loads = if method.loads > 0 { format!("{} in ", counted(method.loads, load)) } else { String::new() };
     let cpu = method.cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();

@@ -6,7 +6,7 @@ use super::table::{Cell, Table};
 use super::{breakdown, profile};
 use crate::compare::gains::{self, Outcome};
 use crate::model::{Clock, Metric, Percent, RewriteKind, WarningCode};
-use crate::results::{ResultFile, TriedRewrite, TunedSite, Tuning};
+use crate::results::{IndexShare, ResultFile, TriedRewrite, TunedSite, Tuning};
 use crate::util::text::{counted, listed, printable, some_names};
 
 /// `--json` has more.
@@ -16,11 +16,12 @@ const MOST_INDEXES: usize = 16;
 const SMALL_HOP_SHARE: Percent = Percent(10.0);
 
 /// What a report shows of one site that runs reached.
-pub struct Section {
+pub struct Section<'a> {
     pub heading: String,
-    /// The text of its line.
-    pub source: Option<String>,
-    pub indexes: Table,
+    /// How often it is reached, and why it is not direct.
+    pub facts: String,
+    /// The best together have none.
+    pub site: Option<&'a TunedSite>,
     pub rewrites: Table,
     /// Why a rewrite has no figure.
     pub notes: Vec<String>,
@@ -69,21 +70,26 @@ fn rewrites_table(rewrites: &[&TriedRewrite], label: fn(&TriedRewrite) -> String
     table
 }
 
-fn indexes_table(site: &TunedSite) -> Table {
-    let mut table = Table::new(["index", "target", "share, %", ""]);
-    let mut row = |index: String, target: &str, weight: f64| {
-        let percent = 100.0 * weight;
-        let share = if percent < 0.05 { "<0.1".to_owned() } else { format!("{percent:.1}") };
-        table.row([Cell::figure(index), target.into(), Cell::figure(share), profile::bar(percent).into()]);
-    };
+/// The hottest indexes of a site, and then the rest as one: each with its target, and its share in percent.
+pub fn index_shares(site: &TunedSite) -> Vec<(Option<u32>, String, f64)> {
     let shown = &site.indexes[..site.indexes.len().min(MOST_INDEXES)];
     let no_target = if site.arrays.len() == 1 { "(falls through)" } else { "?" };
-    shown
-        .iter()
-        .for_each(|share| row(share.index.to_string(), share.target.as_deref().unwrap_or(no_target), share.weight));
+    let target = |share: &IndexShare| share.target.as_deref().unwrap_or(no_target).to_owned();
+    let mut shares: Vec<_> =
+        shown.iter().map(|share| (Some(share.index), target(share), 100.0 * share.weight)).collect();
     if site.index_count > shown.len() {
         let rest = 1.0 - shown.iter().map(|share| share.weight).sum::<f64>();
-        row("...".to_owned(), &format!("{} more", site.index_count - shown.len()), rest.max(0.0));
+        shares.push((None, format!("{} more", site.index_count - shown.len()), 100.0 * rest.max(0.0)));
+    }
+    shares
+}
+
+fn indexes_table(site: &TunedSite) -> Table {
+    let mut table = Table::new(["index", "target", "share, %", ""]);
+    for (index, target, percent) in index_shares(site) {
+        let index = index.map_or("...".to_owned(), |index| index.to_string());
+        let share = if percent < 0.05 { "<0.1".to_owned() } else { format!("{percent:.1}") };
+        table.row([Cell::figure(index), target.into(), Cell::figure(share), profile::bar(percent).into()]);
     }
     table
 }
@@ -104,10 +110,14 @@ fn reasons(rewrites: &[&TriedRewrite]) -> Vec<String> {
 /// A rewrite with its site, or all that it joins with theirs.
 fn in_full(rewrite: &TriedRewrite, tuning: &Tuning) -> String {
     let parts = tuning.rewrites.iter().filter(|part| part.finalist && rewrite.joins.contains(&part.site));
-    if rewrite.is_together() { listed(parts.map(label_with_site)) } else { label_with_site(rewrite) }
+    let placed = |part: &TriedRewrite| {
+        let is_near = tuning.sites.iter().any(|site| site.name == part.site && site.near);
+        format!("{} {} {}", label(part), if is_near { "near" } else { "at" }, part.site)
+    };
+    if rewrite.is_together() { listed(parts.map(placed)) } else { placed(rewrite) }
 }
 
-fn section(site: &TunedSite, tuning: &Tuning, result: &ResultFile) -> Section {
+fn section<'a>(site: &'a TunedSite, tuning: &Tuning, result: &ResultFile) -> Section<'a> {
     let is_own = |rewrite: &&TriedRewrite| rewrite.site == site.name;
     let rewrites: Vec<&TriedRewrite> = tuning.rewrites.iter().filter(is_own).collect();
     let mut timed = rewrites.iter().filter(|rewrite| rewrite.reason.is_none());
@@ -125,9 +135,9 @@ fn section(site: &TunedSite, tuning: &Tuning, result: &ResultFile) -> Section {
         notes.push("Every index was past the end of the array, where no site is direct.".to_owned());
     }
     Section {
-        heading: format!("Site {}: a tail call{through}, reached {reached}; {}", place(site), site.reason),
-        source: site.text.clone(),
-        indexes: indexes_table(site),
+        heading: format!("Site {}", place(site)),
+        facts: format!("a tail call{through}, reached {reached}; {}", site.reason),
+        site: Some(site),
         rewrites: rewrites_table(&rewrites, label, result),
         notes,
         code: best.map(|best| (format!("The {} in C, {}:", label(best), best.advice), best.code.clone())),
@@ -135,13 +145,13 @@ fn section(site: &TunedSite, tuning: &Tuning, result: &ResultFile) -> Section {
 }
 
 /// One for each site that was reached, and one for the best together.
-pub fn sections(result: &ResultFile) -> Vec<Section> {
+pub fn sections(result: &ResultFile) -> Vec<Section<'_>> {
     let Some(tuning) = &result.tuning else { return Vec::new() };
     let reached = tuning.sites.iter().filter(|site| site.per_run > 0.0);
     let together = tuning.rewrites.iter().filter(|rewrite| rewrite.is_together()).map(|together| Section {
         heading: format!("Together: {}", in_full(together, tuning)),
-        source: None,
-        indexes: Table::new([""]),
+        facts: String::new(),
+        site: None,
         rewrites: rewrites_table(&[together], label, result),
         notes: reasons(&[together]),
         code: None,
@@ -210,12 +220,18 @@ pub fn conclusion(result: &ResultFile) -> Option<String> {
 
 fn section_text(section: &Section) -> String {
     let indented = |lines: &[String]| lines.iter().map(|line| format!("    {}\n", printable(line))).collect::<String>();
-    let source = Vec::from_iter(section.source.iter().map(|text| shortened(text, WIDTH - 4)));
+    let source =
+        Vec::from_iter(section.site.and_then(|site| site.text.as_ref()).map(|text| shortened(text, WIDTH - 4)));
     let table = |table: &Table| if table.is_empty() { String::new() } else { table.text() };
+    let heading = if section.site.is_some() {
+        format!("{}: {}", section.heading, section.facts)
+    } else {
+        section.heading.clone()
+    };
     let code = section.code.as_ref().map(|(advice, lines)| paragraph(advice, WIDTH) + &indented(lines));
     join_blocks(vec![
-        paragraph(&section.heading, WIDTH) + &indented(&source),
-        table(&section.indexes),
+        paragraph(&heading, WIDTH) + &indented(&source),
+        section.site.map(|site| table(&indexes_table(site))).unwrap_or_default(),
         table(&section.rewrites) + &paragraphs(&section.notes),
         code.unwrap_or_default(),
     ])
@@ -249,29 +265,43 @@ pub fn brief(result: &ResultFile) -> String {
     table + &paragraphs(&reasons(&rewrites)) + &paragraph(&conclusion, WIDTH)
 }
 
-/// The conclusion, and what to do next.
-pub fn advice_text(result: &ResultFile) -> String {
-    let (Some(tuning), Some(conclusion)) = (&result.tuning, conclusion(result)) else { return String::new() };
-    let lines = result.stacks.as_ref().map(breakdown::dearest_lines).unwrap_or_default();
-    if tuning.rewrites.iter().any(|rewrite| rewrite.recommended) {
-        let check =
-            "Once it is written, `tailcost profile OLD.o --vs NEW.o` with the same set-up measures the real thing.";
-        return paragraph(&format!("{conclusion} {check}"), WIDTH);
-    }
+/// Whether the hops are so little of a run that its time is to be looked for elsewhere.
+fn is_time_elsewhere(result: &ResultFile) -> bool {
     let is_set_up = !result.warnings.iter().any(|warning| warning.is(WarningCode::NotSetUp));
-    let next = match hop_share(result) {
-        _ if !is_set_up || result.partial || result.environment.clock == Clock::Instructions => {
-            return paragraph(&conclusion, WIDTH);
+    let is_settled =
+        !result.partial && result.environment.clock != Clock::Instructions && gains::in_doubt(result).is_none();
+    is_set_up && is_settled && !is_recommended(result) && hop_share(result).is_none_or(|share| share < SMALL_HOP_SHARE)
+}
+
+fn is_recommended(result: &ResultFile) -> bool {
+    result.tuning.iter().flat_map(|tuning| &tuning.rewrites).any(|rewrite| rewrite.recommended)
+}
+
+/// The conclusion, with the dearest lines if those are where the time is.
+pub fn conclusion_text(result: &ResultFile) -> String {
+    let Some(conclusion) = conclusion(result) else { return String::new() };
+    let stacks = result.stacks.as_ref().filter(|_| is_time_elsewhere(result));
+    match stacks.map(breakdown::dearest_lines).filter(|lines| !lines.is_empty()) {
+        Some(lines) => {
+            join_blocks(vec![paragraph(&format!("{conclusion} Look at these lines instead:"), WIDTH), lines])
         }
-        _ if gains::in_doubt(result).is_some() => {
-            let more = if result.is_of_events() { "A longer command" } else { "More time, with --max-time," };
-            return paragraph(&format!("{conclusion} {more} may settle it."), WIDTH);
-        }
-        Some(share) if share >= SMALL_HOP_SHARE => {
-            return paragraph(&format!("{conclusion} `tailcost inspect --all` shows any that could be calls."), WIDTH);
-        }
-        _ if lines.is_empty() => "`tailcost profile --by function` shows where the rest goes.",
-        _ => "Look at these lines instead:",
+        None => paragraph(&conclusion, WIDTH),
+    }
+}
+
+pub fn next_step(result: &ResultFile) -> Option<String> {
+    let step = if is_recommended(result) {
+        "write it, and `tailcost profile OLD.o --vs NEW.o`, with the same set-up, measures the real thing."
+    } else if result.environment.clock == Clock::Instructions {
+        return None;
+    } else if is_time_elsewhere(result) {
+        "`tailcost profile --by function,map` shows where the rest of the time goes."
+    } else if gains::in_doubt(result).is_none() {
+        "`tailcost inspect --all` shows any hops that could be calls."
+    } else if result.is_of_events() {
+        "a longer command may settle it."
+    } else {
+        "more time, with --max-time, may settle it."
     };
-    join_blocks(vec![paragraph(&format!("{conclusion} {next}"), WIDTH), lines])
+    Some(step.to_owned())
 }

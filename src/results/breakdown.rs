@@ -100,6 +100,20 @@ impl Stacks {
         sums
     }
 
+    /// For each program, the time of its samples in one part of a hop: [`Frame::LEAVING`] or [`Frame::ARRIVING`].
+    pub fn times_in_hops(&self, part: &str) -> BTreeMap<&str, f64> {
+        let time_of_sample = self.total.value.max(0.0) / self.count() as f64;
+        let mut times = BTreeMap::new();
+        for (frames, count) in self.summed() {
+            if frames.iter().any(|frame| frame.kind == FrameKind::Hop && frame.name == part)
+                && let Some(program) = frames.iter().rfind(|frame| frame.kind == FrameKind::Program)
+            {
+                *times.entry(program.name.as_str()).or_default() += count as f64 * time_of_sample;
+            }
+        }
+        times
+    }
+
     pub fn hop_share(&self) -> Share {
         Share::of(&self.sums(is_in_hop), &self.sums(|_| true))
     }

@@ -145,22 +145,29 @@ pub(crate) fn read_all(path: &Path) -> Result<Vec<NamedResult>> {
     Ok(all)
 }
 
-/// Reads files and folders. Results that share a label get a suffix that tells them apart: the mitigation, or else the
-/// file's name, or else a number.
+/// Reads files and folders, and gives each result a label of its own.
 pub(crate) fn read_labelled(paths: &[PathBuf]) -> Result<Vec<ResultFile>> {
     let mut all = Vec::new();
     for path in paths {
         all.extend(read_all(path)?);
     }
+    Ok(labelled(all))
+}
+
+/// Results that share a label get a suffix that tells them apart: the first to do so of the mitigation, the file's
+/// name, its folder's and a number.
+pub(crate) fn labelled(all: Vec<NamedResult>) -> Vec<ResultFile> {
     let names: Vec<String> = all.iter().map(|named| named.name.clone()).collect();
     let mitigations: Vec<String> = all.iter().map(|named| named.result.environment.mitigation()).collect();
+    let folder = |named: &NamedResult| named.path.parent().map(files::name_of).unwrap_or_default();
+    let folders: Vec<String> = all.iter().map(folder).collect();
     let numbers: Vec<String> = (1..=all.len()).map(|number| number.to_string()).collect();
 
     let mut results: Vec<ResultFile> = all.into_iter().map(|named| named.result).collect();
-    for suffixes in [mitigations, names, numbers] {
+    for suffixes in [mitigations, names, folders, numbers] {
         add_suffixes_to_shared_labels(&mut results, &suffixes);
     }
-    Ok(results)
+    results
 }
 
 /// `suffixes` has one for each result. Results of one label get theirs, unless those are all the same too.

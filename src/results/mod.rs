@@ -3,6 +3,7 @@
 //! `docs/results.md` describes the format. A file that one release wrote opens in every later one.
 
 mod breakdown;
+mod chain;
 mod cycles;
 mod environment;
 mod evidence;
@@ -18,6 +19,8 @@ mod trace;
 mod tuning;
 
 pub(crate) use self::breakdown::{Breakdown, Part};
+pub use self::chain::HopTaken;
+pub(crate) use self::chain::StoredFinding;
 pub use self::cycles::Cycles;
 pub use self::environment::Environment;
 pub(crate) use self::environment::Setting;

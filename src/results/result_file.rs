@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::breakdown::Breakdown;
+use super::chain::{HopTaken, StoredFinding};
 use super::environment::Environment;
 use super::evidence::{ArrayContents, CoreRecord, Histogram, Method, PathTaken, Proof, Reference, Skipped, Warning};
 use super::measurement::Measurement;
@@ -53,6 +54,11 @@ pub struct ResultFile {
     pub(crate) proofs: Vec<Proof>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) paths: Vec<PathTaken>,
+    /// The hops of those paths, each with its form. One that two sites make in different forms is here twice.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hops: Vec<HopTaken>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) findings: Option<Vec<StoredFinding>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) outputs: Vec<Output>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

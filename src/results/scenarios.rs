@@ -21,6 +21,8 @@ impl ResultFile {
             measurements: Vec::new(),
             histograms: Vec::new(),
             paths: Vec::new(),
+            hops: Vec::new(),
+            findings: None,
             outputs: Vec::new(),
             breakdown: Default::default(),
             stacks: None,

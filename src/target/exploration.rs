@@ -190,6 +190,7 @@ impl<'a> Exploration<'a> {
     /// Adds the paths, the outputs, the proof, and their warnings.
     pub fn record(&self, result: &mut ResultFile) {
         result.paths = self.paths_taken();
+        result.hops = self.tracer.hops_taken(&self.unchanged);
         result.outputs = self.outputs.clone();
         let runs = self.tracer.counts().runs();
         result.proofs.push(Proof::of_object(vec![

@@ -15,6 +15,7 @@ mod fill;
 mod fixed_helpers;
 pub mod form_proof;
 pub mod guards;
+pub mod hop_forms;
 pub mod idle;
 pub mod index_counts;
 pub mod live;

@@ -9,6 +9,7 @@ use crate::bpf::map::MapShape;
 use crate::bpf::prog_type::BpfProgType;
 use crate::inspect::analysis::Analysis;
 use crate::inspect::graph::slotted;
+use crate::inspect::inspection::Inspection;
 use crate::model::{Arch, Memory, Param};
 use crate::object::join::ObjectFile;
 use crate::object::{FileIndex, FunctionIndex, MapDefinition, MapDefinitionIndex, Object, Variable};
@@ -265,6 +266,7 @@ impl Setup {
                 "the maps began with {entries} entries from the running {name}, which was only read"
             ));
         }
+        result.findings = Inspection::of_loaded(&self.analysis, self.entry);
         self.warnings.iter().for_each(|warning| result.add_warning(warning.clone()));
     }
 }

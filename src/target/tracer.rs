@@ -1,18 +1,23 @@
 //! Following runs through the logging copy, and keeping count of their paths.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Result, ensure};
 
 use super::feed::{Feed, Run};
+use super::hop_forms::hop_taken;
 use super::index_counts::IndexCounts;
-use super::logging::{CAPACITY, Event, LoggingCopy};
+use super::loader::LoadedObject;
+use super::logging::{CAPACITY, Event, LoggingCopy, SiteIndex};
 use super::packets::PacketIndex;
 use super::path::{self, Path};
 use super::path_counts::{PathCounts, PathIndex};
 use super::setup::Setup;
 use super::surroundings::Surroundings;
 use crate::model::Slot;
+use crate::object::FunctionIndex;
+use crate::results::HopTaken;
+use crate::util::text::distinct;
 
 /// A chain may return a hash, or ask for slots by one. Beyond this many paths, those that differ only so count as one.
 const MOST_PATHS: usize = 1000;
@@ -33,6 +38,8 @@ pub struct Tracer<'a> {
     surroundings: &'a Surroundings,
     pub logging: LoggingCopy,
     paths: Vec<Path>,
+    /// For each path, the sites that made its hops, with their targets.
+    jumps: Vec<BTreeSet<(SiteIndex, FunctionIndex)>>,
     by_events: HashMap<Vec<Event>, PathIndex>,
     by_path: HashMap<Path, PathIndex>,
     most_events: usize,
@@ -55,6 +62,7 @@ impl<'a> Tracer<'a> {
             surroundings,
             logging,
             paths: Vec::new(),
+            jumps: Vec::new(),
             by_events: HashMap::new(),
             by_path: HashMap::new(),
             most_events: 0,
@@ -72,6 +80,12 @@ impl<'a> Tracer<'a> {
 
     pub fn counts(&self) -> PathCounts {
         PathCounts::sum(&self.stretches)
+    }
+
+    /// The hops of the paths that are counted, in the forms that `load` has them in.
+    pub fn hops_taken(&self, load: &LoadedObject) -> Vec<HopTaken> {
+        let jumps = distinct(self.counts().shares().into_iter().flat_map(|(path, _)| &self.jumps[path.0]));
+        distinct(jumps.into_iter().map(|(site, to)| hop_taken(self.setup, load, self.logging.sites[site.0], *to)))
     }
 
     /// Starts counting anew, and gives the counts so far.
@@ -97,6 +111,12 @@ impl<'a> Tracer<'a> {
         let index = *self.by_path.entry(key).or_insert(PathIndex(self.paths.len()));
         if index.0 == self.paths.len() {
             self.paths.push(path);
+            self.jumps.push(BTreeSet::new());
+        }
+        for pair in events.windows(2) {
+            if let [Event::Reached(site, _), Event::Entered(to)] = *pair {
+                self.jumps[index.0].insert((site, to));
+            }
         }
         if self.by_events.len() < MOST_PATHS {
             self.by_events.insert(events.to_vec(), index);

@@ -13,6 +13,7 @@ pub fn pool(runs: &[ResultFile], pooled: &mut ResultFile) {
     let paths: Vec<&[PathTaken]> = traced.iter().map(|run| run.paths.as_slice()).collect();
     let outputs: Vec<&[Output]> = traced.iter().map(|run| run.outputs.as_slice()).collect();
     pooled.paths = pool_paths(&paths);
+    pooled.hops = distinct(runs.iter().flat_map(|run| run.hops.iter().cloned()));
     pooled.outputs = pool_outputs(&outputs);
     if differ_in_paths(&paths) && !pooled.warnings.iter().any(|warning| warning.is(WarningCode::PathVaries)) {
         pooled.warn(WarningCode::PathVaries, "the pooled runs took different paths, so the figures are of a mixture");

@@ -115,6 +115,7 @@ impl<'a> Build<'a> {
     pub fn record(&self, result: &mut ResultFile) {
         let setup = &self.agent.setup;
         result.paths = self.paths_taken();
+        result.hops = self.tracer.hops_taken(&self.loads[0]);
         setup.record(result);
         result.warnings.extend(not_set_up(&result.paths, setup.prog_type, None));
         if let Some(site) = self.paths().into_iter().find_map(|(path, _)| path.fell_through.first()) {

@@ -167,6 +167,8 @@ pub fn of_object<'a>(chain: &'a UserChain, options: &Options, venue: Venue<'a>) 
         ),
     ]));
     result.paths = exploration.paths_taken();
+    result.hops = exploration.tracer.hops_taken(&exploration.unchanged);
+    result.findings.clone_from(&test_run.findings);
     result.outputs.clone_from(&test_run.outputs);
     if result.paths.len() > 1 {
         result.warn(WarningCode::PathVaries, "the traffic takes several paths, so the figures are their mean");

@@ -5,14 +5,14 @@ use anyhow::{Context, Result, ensure};
 use super::cell::{Cell, ProfileReadings};
 use crate::bpf::prog_type::BpfProgType;
 use crate::inspect::sites::{Site, targets};
-use crate::jit;
 use crate::kernel::loaded_chain::LoadedChain;
 use crate::kernel::program::Program;
 use crate::measure::driver::test_run::{TestRunner, unless_signalled};
 use crate::measure::engine::Summary;
-use crate::model::{Arch, Clock, Form, Frame, LoadIndex};
+use crate::model::{Clock, Form, Frame, LoadIndex};
 use crate::stats;
 use crate::target::exploration::Exploration;
+use crate::target::hop_forms::Jumps;
 use crate::target::idle::{default_input, idle_program};
 use crate::target::path::{Hop, Path};
 use crate::util::text::distinct;
@@ -41,17 +41,6 @@ pub struct HopModels {
     idle: Vec<Program>,
 }
 
-/// Whether the JIT made a direct jump of a hop. It cannot be told if the kernel hides its images.
-fn is_compiled_direct(exploration: &Exploration, hop: &Hop) -> Result<Option<bool>> {
-    let programs = &exploration.unchanged.programs;
-    let (Some(caller), Some(target)) = (programs[&hop.from].code()?, programs[&hop.to].code()?) else {
-        return Ok(None);
-    };
-    let Some(sites) = jit::sites(Arch::host(), &caller) else { return Ok(None) };
-    let is_in_target = |address| target.iter().any(|function| function.range().contains(&address));
-    Ok(Some(sites.iter().any(|site| site.target.is_some_and(is_in_target))))
-}
-
 fn is_direct(exploration: &Exploration, hop: &Hop) -> Result<bool> {
     let analysis = &exploration.chain.setup.analysis;
     let is_direct_site = |site: &Site| {
@@ -59,7 +48,8 @@ fn is_direct(exploration: &Exploration, hop: &Hop) -> Result<bool> {
             && site.programs.contains(&hop.from)
             && targets(&analysis.object, &site.arguments).contains(&hop.to)
     };
-    Ok(is_compiled_direct(exploration, hop)?.unwrap_or_else(|| analysis.sites.iter().any(is_direct_site)))
+    let jumps = Jumps::between(&exploration.unchanged, hop.from, hop.to)?;
+    Ok(jumps.map_or_else(|| analysis.sites.iter().any(is_direct_site), |jumps| jumps.has_direct))
 }
 
 fn model_of(exploration: &Exploration, path: &Path) -> Result<ChainSpec> {

@@ -6,4 +6,4 @@ mod pair;
 
 pub use self::format::Format;
 pub use self::gate::gate;
-pub use self::pair::Detail;
+pub use self::pair::{Detail, doubt};

@@ -53,7 +53,7 @@ pub(super) fn blocks(comparison: &Comparison, format: Format, detail: Detail) ->
 }
 
 /// Why the costs cannot be judged, if they cannot. Changed behaviour decides the verdict all the same.
-pub(super) fn doubt(comparison: &Comparison) -> Option<&str> {
+pub fn doubt(comparison: &Comparison) -> Option<&str> {
     let has_doubtful_row = comparison.measurements.iter().any(|row| row.gates && row.verdict == Verdict::Inconclusive);
     let is_in_doubt = match comparison.verdict {
         Verdict::BehaviourChanged => has_doubtful_row,

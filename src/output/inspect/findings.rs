@@ -5,34 +5,11 @@ use crate::inspect::description::Description;
 use crate::inspect::finding::{Finding, Group};
 use crate::output::number;
 use crate::util::checkout::Checkout;
-use crate::util::text::{counted, listed, printable};
-
-/// A finding names at most this many of the functions that have its line.
-const MOST_FUNCTIONS: usize = 3;
+use crate::util::text::{counted, printable};
 
 /// The findings that matter, or else `all`.
 pub fn shown(description: &Description, all: bool) -> Vec<Group<'_>> {
     Group::all(description.findings.iter().filter(|finding| all || finding.matters()))
-}
-
-fn functions(group: &Group) -> Option<String> {
-    let mut names: Vec<String> = group.functions().into_iter().map(str::to_owned).collect();
-    if names.len() > MOST_FUNCTIONS {
-        let rest = names.split_off(MOST_FUNCTIONS - 1).len();
-        names.push(counted(rest, "more function"));
-    }
-    (!names.is_empty()).then(|| listed(names))
-}
-
-/// A group's message, after its line and its functions where it has them.
-pub fn placed_message(group: &Group) -> String {
-    let Finding { source, source_is_near, message, .. } = group.first();
-    let near = if *source_is_near { "near " } else { "" };
-    match (source, functions(group)) {
-        (Some(source), Some(functions)) => format!("{near}{source}, in {functions}: {message}"),
-        (None, Some(functions)) => format!("{functions}: {message}"),
-        (_, None) => message.clone(),
-    }
 }
 
 /// The remedy, and what it would save if that is known.
@@ -50,7 +27,7 @@ fn stake_sentence(Stake { saving, unit, hops }: &Stake) -> String {
 pub fn annotation(group: &Group) -> String {
     let finding = group.first();
     let near = if finding.source_is_near { ", near this line" } else { "" };
-    let place = functions(group).map(|functions| format!("In {functions}{near}: ")).unwrap_or_default();
+    let place = group.some_functions().map(|functions| format!("In {functions}{near}: ")).unwrap_or_default();
     let sentences = [format!("{place}{}.", finding.message)].into_iter().chain(advice(finding));
     printable(&Vec::from_iter(sentences).join(" "))
 }

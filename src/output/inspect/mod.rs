@@ -8,7 +8,7 @@ mod text;
 mod tree;
 
 pub use self::dot::dot;
-pub use self::findings::{Locator, placed_message};
+pub use self::findings::Locator;
 pub use self::github::github;
 pub use self::sarif::sarif;
 pub use self::text::text;

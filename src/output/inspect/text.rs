@@ -1,6 +1,6 @@
 //! A description for a terminal: what is to be mended comes first, and then the chain.
 
-use super::findings::{advice, placed_message, shown};
+use super::findings::{advice, shown};
 use super::tree::tree;
 use crate::inspect::description::{Description, Gap, MapEntry, ProgramEntry, SiteEntry};
 use crate::inspect::finding::{Finding, Group};
@@ -221,7 +221,7 @@ fn findings(groups: &[Group], most: usize) -> String {
         let alike = || shown.iter().filter(|group| group.first().remedy == remedy);
         for group in alike() {
             let known = if group.first().known { " (known)" } else { "" };
-            text += &paragraph(&format!("- {}{known}", placed_message(group)), WIDTH);
+            text += &paragraph(&format!("- {}{known}", group.placed_message()), WIDTH);
         }
         text.extend(
             distinct(alike().flat_map(|group| advice(group.first()))).iter().map(|line| paragraph(line, WIDTH)),

@@ -1,16 +1,22 @@
 //! Which charts a set of results gets.
 
-use super::chain_charts;
-use super::chart::{Chart, Point, Position, Series, Shape};
+use super::chain::Chain;
+use super::chart::{Chart, Point, Series, Shape, into_series};
+use super::length_charts;
+use super::names::{DEFAULT, Named, joined};
+use super::words::{self, Workloads};
 use crate::compare::explanation::Hop;
-use crate::model::{BenchmarkName, Clock, Metric, Param};
-use crate::output::{explain, select, tune};
-use crate::results::{Histogram, Measurement, ResultFile, TriedRewrite};
+use crate::model::{self, BenchmarkName, Clock, Metric, Param, Unit};
+use crate::output::{explain, replay};
+use crate::results::{Histogram, Measurement, Params};
 use crate::stats::Estimate;
-use crate::util::text::{distinct, printable};
+use crate::util::text::distinct;
 
 /// These figures get the first bar charts, in this order. Any other headline or unknown metric gets one after them.
-const BAR_CHARTS: [(BenchmarkName, Metric); 6] = [
+const BAR_CHARTS: [(BenchmarkName, Metric); 9] = [
+    (BenchmarkName::Chain, Metric::ShortChainHop),
+    (BenchmarkName::Chain, Metric::PerHop),
+    (BenchmarkName::Explain, Metric::PerHop),
     (BenchmarkName::Syscall, Metric::PerHop),
     (BenchmarkName::Syscall, Metric::Throughput),
     (BenchmarkName::Net, Metric::PerHop),
@@ -19,66 +25,155 @@ const BAR_CHARTS: [(BenchmarkName, Metric); 6] = [
     (BenchmarkName::Spread, Metric::Sd),
 ];
 
-/// The charts that have something to show, the main one first.
-pub fn charts(results: &[ResultFile]) -> Vec<Chart> {
-    let mut charts = Vec::new();
-    for results in select::by_clock(results) {
-        charts.extend(charts_of_one_clock(&results));
-    }
-    charts.retain(|chart| chart.points().next().is_some());
-    charts
+/// A figure, under the three names that can tell it from the others in its charts.
+pub(super) struct Placed<'a> {
+    pub named: Named<'a>,
+    pub figure: &'a Measurement,
+    pub workload: String,
 }
 
-fn charts_of_one_clock(results: &[&ResultFile]) -> Vec<Chart> {
-    let per_run = format!("{} {}", unit_of_runs(results), Metric::PerRun.label());
-    let mut charts = savings(results);
-    charts.push(gains(results));
-    charts.extend(chain_charts::charts(results, &per_run));
-    charts.push(histograms(results, &per_run));
-    for result in results {
-        charts.extend(shares(result));
-    }
-    for (benchmark, metric) in bar_subjects(results) {
-        charts.push(bars(results, benchmark, metric));
-    }
-
-    let machine = &results[0].environment;
-    if machine.clock.needs_naming() {
-        for chart in &mut charts {
-            chart.title += &format!(", by the {} clock", printable(machine.clock_name()));
+impl<'a> Placed<'a> {
+    /// The figures that are wanted, with the oldest kernel first if they are of a matrix. `workload` says what to name.
+    pub fn all(
+        results: &[Named<'a>],
+        is_wanted: impl Fn(&Measurement) -> bool,
+        workload: impl Fn(&Params) -> Params,
+    ) -> Vec<Placed<'a>> {
+        let with_figures =
+            results.iter().map(|named| named.result).filter(|result| result.measurements.iter().any(&is_wanted));
+        let mut results = Named::among(with_figures);
+        if results.iter().all(|named| named.result.environment.ending().is_some()) {
+            results.sort_by_key(|named| {
+                (model::Series::of(&named.result.environment.kernel), named.mitigation != DEFAULT)
+            });
         }
+        let mut figures = Vec::new();
+        for named in results {
+            let wanted = named.result.measurements.iter().filter(|figure| is_wanted(figure));
+            figures.extend(wanted.map(|figure| (named.clone(), figure, workload(&figure.params))));
+        }
+        let workloads = Workloads::among(figures.iter().map(|(.., params)| params));
+        figures
+            .into_iter()
+            .map(|(named, figure, params)| Placed { named, figure, workload: workloads.name(&params) })
+            .collect()
     }
+
+    /// Its panel, its category and its series. Only where all three names differ does each workload need a panel.
+    pub fn places(&self) -> [String; 3] {
+        let mut names = [&self.named.kernel, &self.named.mitigation, &self.workload].map(String::clone).to_vec();
+        names.retain(|name| !name.is_empty());
+        let mut names = names.into_iter();
+        let [category, series, panel] = [(); 3].map(|()| names.next().unwrap_or_default());
+        [panel, category, series]
+    }
+
+    /// Its series, and its bar.
+    pub fn bar(&self) -> (String, Point) {
+        let [_, category, series] = self.places();
+        let (result, figure) = (self.named.result, self.figure);
+        let mut remark = replay::mark(result, figure).to_owned();
+        if let Some(form) = figure.form.filter(|_| result.proof_of(figure).is_some_and(|proof| proof.cause.is_some())) {
+            remark += &format!(" (form: {form})");
+        }
+        if result.is_of_busy_core() {
+            remark += " (busy core)";
+        }
+        (series, Point { remark, ..Point::bar(category, figure.estimate()) })
+    }
+}
+
+/// The figures of each panel, under its name.
+pub(super) fn panels<'a, 'b>(
+    figures: &'b [Placed<'a>],
+    panel: impl Fn(&Placed) -> String,
+) -> Vec<(String, Vec<&'b Placed<'a>>)> {
+    crate::util::text::names_by_text(figures.iter().map(|placed| (placed, panel(placed))))
+}
+
+/// Makes the charts of each clock. Figures of two clocks never share a chart.
+fn by_clock(results: &[Named], charts_of: impl Fn(&[Named]) -> Vec<Chart>) -> Vec<Chart> {
+    let clocks = distinct(results.iter().map(|named| named.result.environment.clock_name()));
+    let mut all = Vec::new();
+    for &clock in &clocks {
+        let results: Vec<Named> =
+            results.iter().filter(|named| named.result.environment.clock_name() == clock).cloned().collect();
+        let suffix = match results[0].result.environment.clock {
+            Clock::Instructions if clocks.len() > 1 => ", in instructions".to_owned(),
+            Clock::Replay => ", replayed".to_owned(),
+            Clock::Unknown => format!(", by the {clock} clock"),
+            _ => String::new(),
+        };
+        all.extend(charts_of(&results).into_iter().map(|chart| Chart { title: chart.title + &suffix, ..chart }));
+    }
+    all.retain(|chart| chart.points().next().is_some());
+    all
+}
+
+/// The charts that set kernels, kinds or chains side by side. One bar compares nothing, so it gets no chart.
+pub fn overview(results: &[Named]) -> Vec<Chart> {
+    let mut charts = by_clock(results, |results| {
+        let (of_hops, others): (Vec<_>, Vec<_>) =
+            bar_subjects(results).into_iter().partition(|(benchmark, _)| benchmark.parse() == Ok(BenchmarkName::Chain));
+        let bars_of = |subjects: Vec<(&str, &str)>| -> Vec<Chart> {
+            subjects.into_iter().flat_map(|(benchmark, metric)| bars(results, benchmark, metric)).collect()
+        };
+        [bars_of(of_hops), length_charts::of_page(results), histograms(results), bars_of(others)]
+            .into_iter()
+            .flatten()
+            .collect()
+    });
+    charts.retain(|chart| matches!(chart.shape, Shape::Slider { .. }) || chart.points().count() > 1);
     charts
 }
 
-/// The unit of a run's cost. Under an unknown clock, only the figures can tell it.
-fn unit_of_runs(results: &[&ResultFile]) -> String {
-    let clock = results[0].environment.clock;
-    let mut figures = results.iter().flat_map(|result| &result.measurements);
-    if clock == Clock::Unknown
-        && let Some(figure) = figures.find(|figure| figure.is(Metric::PerRun) || figure.is(Metric::Mean))
-    {
-        return printable(&figure.unit.to_string());
-    }
-    clock.unit().to_string()
+/// The one chart that stands for the results.
+pub fn main_chart(results: &[Named]) -> Option<Chart> {
+    let chains = Chain::all(results);
+    let of_all = |charts_of: fn(&[Named]) -> Vec<Chart>| by_clock(results, charts_of);
+    let candidates = [
+        of_all(|results| {
+            explain::kinds(&Vec::from_iter(results.iter().map(|named| named.result)))
+                .iter()
+                .map(|kind| savings(results, kind))
+                .collect()
+        }),
+        chains.iter().map(Chain::gains).collect(),
+        of_all(length_charts::lines),
+        of_all(histograms),
+        chains.iter().map(Chain::shares).collect(),
+        of_all(|results| {
+            bar_subjects(results).into_iter().flat_map(|(benchmark, metric)| bars(results, benchmark, metric)).collect()
+        }),
+    ];
+    candidates.into_iter().flatten().find(|chart| chart.points().next().is_some())
 }
 
-fn histograms(results: &[&ResultFile], x_title: &str) -> Chart {
+fn histograms(results: &[Named]) -> Vec<Chart> {
+    let results = Named::among(results.iter().map(|named| named.result).filter(|result| !result.histograms.is_empty()));
+    let Some(first) = results.first() else { return Vec::new() };
+    let unit = first
+        .result
+        .figures(Metric::Mean)
+        .next()
+        .map_or(first.result.environment.clock.unit(), |mean| mean.unit.clone());
+    let workloads =
+        Workloads::among(results.iter().flat_map(|named| &named.result.histograms).map(|histogram| &histogram.params));
     let mut series = Vec::new();
-    for result in results {
-        for histogram in &result.histograms {
-            let workload = histogram.params.summary();
-            let name = if results.len() > 1 { format!("{}, {workload}", result.label) } else { workload };
-            series.push(Series { name: printable(&name), points: bins(histogram) });
+    for named in &results {
+        for histogram in &named.result.histograms {
+            series.push(Series {
+                name: joined([named.name(), workloads.name(&histogram.params)]),
+                points: bins(histogram),
+            });
         }
     }
-    Chart {
-        title: "The spread of single runs".to_owned(),
-        x_title: x_title.to_owned(),
+    vec![Chart {
+        x_title: format!("{unit} a run"),
         y_title: "% of runs".to_owned(),
         shape: Shape::Histogram,
-        series,
-    }
+        ..Chart::bars("The spread of single runs", &Unit::Percent, series)
+    }]
 }
 
 /// The middle of each bin, with its percentage of the runs that no interrupt hit.
@@ -88,120 +183,61 @@ fn bins(histogram: &Histogram) -> Vec<Point> {
     let mut points = Vec::new();
     for (index, &count) in histogram.counts.iter().enumerate() {
         let middle = histogram.start + (index as f64 + 0.5) * histogram.width;
-        points.push(Point { x: Position::Number(middle), y: Estimate::bare(100.0 * count as f64 / runs) });
+        points.push(Point::at(middle, Estimate::bare(100.0 * count as f64 / runs)));
     }
     points
 }
 
-/// Each chain as one bar, cut into its programs in the order that they run.
-fn shares(result: &ResultFile) -> Vec<Chart> {
-    let chain_of = |share: &Measurement| printable(&share.params.without(Param::Program).summary());
-    let mut charts = Vec::new();
-    for chain in distinct(result.figures(Metric::Share).map(chain_of)) {
-        let mut series = Vec::new();
-        for share in result.figures(Metric::Share).filter(|share| chain_of(share) == chain) {
-            series.push(Series {
-                name: printable(&share.params.get(Param::Program).unwrap_or_default()),
-                points: vec![Point { x: Position::Category(String::new()), y: share.estimate() }],
-            });
-        }
-        charts.push(Chart {
-            title: format!("Where the time goes: {chain} on {}", printable(&result.label)),
-            x_title: String::new(),
-            y_title: "% of the chain's time".to_owned(),
-            shape: Shape::Stacked,
-            series,
-        });
-    }
-    charts
-}
-
-/// For each kind that was explained, a series for each kernel: the whole hop, and what each edit saves of it.
-fn savings(results: &[&ResultFile]) -> Vec<Chart> {
-    let mut charts = Vec::new();
-    for kind in explain::kinds(results) {
-        let hops = Hop::all_of(results, &kind);
-        let mut series = Vec::new();
-        for &hop in &hops {
-            let bar = |name: &str, figure: &Measurement| Point {
-                x: Position::Category(printable(name)),
-                y: figure.estimate(),
-            };
-            let mut points = vec![bar("the whole hop", hop.cost)];
-            points.extend(hop.savings().map(|(name, saving)| bar(&explain::edit_label(&name), saving)));
-            series.push(Series { name: printable(&hop.result.label), points });
-        }
-        charts.push(Chart {
-            title: printable(&format!("What each edit saves of the {kind} hop")),
-            x_title: String::new(),
-            y_title: hops.first().map(|hop| printable(&hop.cost.unit.to_string())).unwrap_or_default(),
-            shape: Shape::Bars,
-            series,
-        });
-    }
-    charts
-}
-
-/// What each of `tune`'s rewrites saves, with a series for each result and scenario.
-fn gains(results: &[&ResultFile]) -> Chart {
+/// For a kind that was explained, a series for each kernel: the whole hop, and what each edit saves of it.
+pub fn savings(results: &[Named], kind: &str) -> Chart {
+    let hops = Hop::all_of(&Vec::from_iter(results.iter().map(|named| named.result)), kind);
     let mut series = Vec::new();
-    for (scenario, part) in results.iter().flat_map(|result| result.parts()) {
-        let bar = |rewrite: &TriedRewrite| {
-            let y = part.figure_of(rewrite, Metric::Saving)?.estimate();
-            Some(Point { x: Position::Category(printable(&tune::label_with_site(rewrite))), y })
-        };
-        let points: Vec<Point> = part.tuning.iter().flat_map(|tuning| &tuning.rewrites).filter_map(bar).collect();
-        let name = scenario.map_or(part.label.clone(), |scenario| format!("{}: {scenario}", part.label));
-        series.extend((!points.is_empty()).then(|| Series { name: printable(&name), points }));
+    for (hop, named) in hops.iter().zip(Named::among(hops.iter().map(|hop| hop.result))) {
+        let mut points = vec![Point::bar("the whole hop", hop.cost.estimate())];
+        points.extend(hop.savings().map(|(name, saving)| Point::bar(explain::edit_label(&name), saving.estimate())));
+        series.push(Series { name: named.name(), points });
     }
-    Chart {
-        title: "What each rewrite saves".to_owned(),
-        x_title: String::new(),
-        y_title: format!("{} saved in a run", unit_of_runs(results)),
-        shape: Shape::Bars,
-        series,
-    }
+    let unit = hops.first().map_or(&Unit::Nanoseconds, |hop| &hop.cost.unit);
+    Chart::bars(format!("What each edit saves of the {}", words::kind(kind)), unit, series)
 }
 
 /// The benchmark and the metric of each bar chart. They are text, since either may be unknown.
-fn bar_subjects<'a>(results: &[&'a ResultFile]) -> Vec<(&'a str, &'a str)> {
+fn bar_subjects<'a>(results: &[Named<'a>]) -> Vec<(&'a str, &'a str)> {
     let mut subjects = Vec::new();
     for (benchmark, metric) in BAR_CHARTS {
         subjects.push((benchmark.into(), metric.name()));
     }
-    for figure in results.iter().flat_map(|result| &result.measurements) {
-        let is_tuned = figure.known_benchmark() == Some(BenchmarkName::Tune);
-        let has_own_chart = figure.is(Metric::Share) || figure.is_explained() || is_tuned;
-        if (figure.is_headline() && !has_own_chart) || figure.known_metric().is_none() {
+    for figure in results.iter().flat_map(|named| &named.result.measurements) {
+        if (figure.is_headline() && !figure.is(Metric::Share)) || figure.known_metric().is_none() {
             subjects.push((figure.benchmark.as_str(), figure.metric.as_str()));
         }
     }
     distinct(subjects)
 }
 
-/// A series for each result, with a bar for each workload.
-fn bars(results: &[&ResultFile], benchmark: &str, metric: &str) -> Chart {
-    let mut unit = String::new();
-    let mut series = Vec::new();
-    for result in results {
-        let mut points = Vec::new();
-        for figure in result.figures_named(metric).filter(|figure| figure.benchmark == benchmark) {
-            unit = printable(&figure.unit.to_string());
-            points.push(Point { x: Position::Category(printable(&figure.params.summary())), y: figure.estimate() });
-        }
-        if !points.is_empty() {
-            series.push(Series { name: printable(&result.label), points });
-        }
-    }
-    let metric = match metric.parse::<Metric>() {
-        Ok(known) => known.name().replace('_', " "),
-        Err(_) => metric.to_owned(),
+fn bars(results: &[Named], benchmark: &str, metric: &str) -> Vec<Chart> {
+    let figures =
+        Placed::all(results, |figure| figure.benchmark == benchmark && figure.metric == metric, Params::clone);
+    let hops = match distinct(figures.iter().map(|placed| placed.figure.params.hops()))[..] {
+        [only] => only,
+        _ => None,
     };
-    Chart {
-        title: printable(&format!("{benchmark}: {metric}")),
-        x_title: String::new(),
-        y_title: unit,
-        shape: Shape::Bars,
-        series,
-    }
+    let like_real = if metric == Metric::ShortChainHop.name() { ", like most real ones" } else { "" };
+    let what = if metric.parse::<Metric>().is_ok() {
+        words::capitalised(&words::metric(metric))
+    } else {
+        words::metric(metric)
+    };
+    let title = format!("{what} {}", words::setting(benchmark, hops)).trim_end().to_owned() + like_real;
+    // A later release may write one metric in two units, which share no scale.
+    let has_several_units = distinct(figures.iter().map(|placed| &placed.figure.unit)).len() > 1;
+    let panel = |placed: &Placed| {
+        let [panel, ..] = placed.places();
+        if has_several_units { joined([panel, placed.figure.unit.to_string()]) } else { panel }
+    };
+    let chart = |(panel, figures): (String, Vec<&Placed>)| Chart {
+        panel,
+        ..Chart::bars(&title, &figures[0].figure.unit, into_series(figures.iter().map(|placed| placed.bar())))
+    };
+    panels(&figures, panel).into_iter().map(chart).collect()
 }

@@ -19,7 +19,12 @@ pub fn colour(series_index: usize) -> RGBColor {
     COLOURS[series_index % COLOURS.len()]
 }
 
-/// How often the colours ran out before this series. Dashes and patterns tell the rounds apart.
+/// How often the colours ran out before this series. Dashes tell the rounds apart.
 pub fn round(series_index: usize) -> usize {
     series_index / COLOURS.len()
+}
+
+pub fn in_css(series_index: usize) -> String {
+    let RGBColor(red, green, blue) = colour(series_index);
+    format!("#{red:02x}{green:02x}{blue:02x}")
 }

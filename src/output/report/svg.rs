@@ -7,10 +7,11 @@ use plotters::coord::Shift;
 use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 
-use super::chart::{Chart, Position, Series};
+use super::chart::{self, Chart, Point, Position};
 use super::colours;
+use super::names::joined;
 use crate::stats::Estimate;
-use crate::util::text::distinct;
+use crate::util::text::printable;
 
 // The sizes from here to the fonts are in pixels.
 const PLOT_WIDTH: u32 = 800;
@@ -19,6 +20,7 @@ const MARGIN: u32 = 15;
 const X_LABELS_HEIGHT: u32 = 45;
 const Y_LABELS_WIDTH: u32 = 80;
 const LINE_WIDTH: u32 = 2;
+const DOT_RADIUS: u32 = 4;
 const DASH_LENGTH: i32 = 8;
 /// The gaps between dashes widen by this much each time that the colours run out.
 const GAP_PER_ROUND: i32 = 4;
@@ -46,8 +48,6 @@ const X_LABELS: usize = 10;
 const BAR_GROUP_WIDTH: f64 = 0.8;
 /// The y axis reaches a little higher than the data, so that the top point is clear of the frame.
 const HEADROOM: f64 = 1.05;
-/// An axis reaches at least this far, so that it has a length even if all values are zero.
-const SHORTEST_AXIS: f64 = 1e-9;
 /// A tick that is this close to a whole number is on it, but for a rounding error.
 const TICK_TOLERANCE: f64 = 1e-6;
 const BAND_OPACITY: f64 = 0.2;
@@ -69,22 +69,16 @@ struct XAxis<'a> {
 
 impl XAxis<'_> {
     fn of(chart: &Chart) -> XAxis<'_> {
-        let mut categories = Vec::new();
-        for point in chart.points() {
-            if let Position::Category(name) = &point.x {
-                categories.push(name.as_str());
-            }
-        }
-        XAxis { categories: distinct(categories), bar_width: BAR_GROUP_WIDTH / chart.series.len() as f64 }
+        XAxis { categories: chart::categories(&chart.series), bar_width: BAR_GROUP_WIDTH / chart.series.len() as f64 }
     }
 
     fn has_categories(&self) -> bool {
         !self.categories.is_empty()
     }
 
-    fn place(&self, series_index: usize, series: &Series) -> Vec<PlacedPoint> {
+    fn place(&self, series_index: usize, unplaced: &[Point]) -> Vec<PlacedPoint> {
         let mut points = Vec::new();
-        for point in &series.points {
+        for point in unplaced {
             let x = match &point.x {
                 Position::Number(number) => *number,
                 Position::Category(name) => {
@@ -97,15 +91,8 @@ impl XAxis<'_> {
         points
     }
 
-    fn range(&self, series: &[Vec<PlacedPoint>]) -> Range<f64> {
-        if self.has_categories() {
-            return -0.5..self.categories.len() as f64 - 0.5;
-        }
-        let mut range = 0.0..SHORTEST_AXIS;
-        for point in series.iter().flatten() {
-            widen(&mut range, point.x);
-        }
-        range
+    fn range(&self, chart: &Chart) -> Range<f64> {
+        if self.has_categories() { -0.5..self.categories.len() as f64 - 0.5 } else { chart.x_range() }
     }
 
     fn label(&self, x: f64) -> String {
@@ -113,26 +100,10 @@ impl XAxis<'_> {
             return format!("{x:.0}");
         }
         match self.categories.get(x.round() as usize) {
-            Some(name) if (x - x.round()).abs() < TICK_TOLERANCE => name.to_string(),
+            Some(name) if (x - x.round()).abs() < TICK_TOLERANCE => printable(name),
             _ => String::new(),
         }
     }
-}
-
-fn widen(range: &mut Range<f64>, value: f64) {
-    range.start = range.start.min(value);
-    range.end = range.end.max(value);
-}
-
-/// The range that holds zero and every interval.
-fn y_range(chart: &Chart) -> Range<f64> {
-    let mut range = 0.0..SHORTEST_AXIS;
-    for point in chart.points() {
-        let (low, high) = point.y.bounds();
-        widen(&mut range, low);
-        widen(&mut range, high);
-    }
-    range.start..range.end * HEADROOM
 }
 
 pub fn svg(chart: &Chart) -> Result<String> {
@@ -147,33 +118,36 @@ pub fn svg(chart: &Chart) -> Result<String> {
 
 fn draw(chart: &Chart, area: Area) -> Result<()> {
     let x_axis = XAxis::of(chart);
-    let placed: Vec<Vec<PlacedPoint>> =
-        chart.series.iter().enumerate().map(|(index, series)| x_axis.place(index, series)).collect();
+    let y_range = chart::y_range(chart.points());
 
     area.fill(&WHITE)?;
     let (plot_area, legend) = area.split_horizontally(PLOT_WIDTH);
     let mut plot = ChartBuilder::on(&plot_area)
-        .caption(&chart.title, TITLE_FONT)
+        .caption(printable(&joined([&chart.title, &chart.panel])), TITLE_FONT)
         .margin(MARGIN)
         .x_label_area_size(X_LABELS_HEIGHT)
         .y_label_area_size(Y_LABELS_WIDTH)
-        .build_cartesian_2d(x_axis.range(&placed), y_range(chart))?;
+        .build_cartesian_2d(x_axis.range(chart), y_range.start..y_range.end * HEADROOM)?;
     plot.configure_mesh()
-        .x_desc(&chart.x_title)
-        .y_desc(&chart.y_title)
+        .x_desc(printable(&chart.x_title))
+        .y_desc(printable(&chart.y_title))
         .x_label_formatter(&|x| x_axis.label(*x))
         .x_labels(x_axis.categories.len().max(X_LABELS))
         .light_line_style(TRANSPARENT)
         .label_style(LABEL_FONT)
         .draw()?;
 
-    for (index, (series, points)) in chart.series.iter().zip(&placed).enumerate() {
+    for (index, series) in chart.series.iter().enumerate() {
         if x_axis.has_categories() {
-            draw_bars(&mut plot, index, points, x_axis.bar_width)?;
+            draw_bars(&mut plot, index, &x_axis.place(index, &series.points), x_axis.bar_width)?;
         } else {
-            draw_line(&mut plot, index, points)?;
+            for points in chart.stretches(series) {
+                draw_line(&mut plot, index, &x_axis.place(index, points))?;
+            }
         }
-        draw_legend_entry(&legend, index, &series.name)?;
+        if !series.name.is_empty() {
+            draw_legend_entry(&legend, index, &printable(&series.name))?;
+        }
     }
     area.present()?;
     Ok(())
@@ -188,8 +162,13 @@ fn dash_gap(series_index: usize) -> i32 {
     GAP_PER_ROUND * colours::round(series_index) as i32
 }
 
-/// Draws a line over its confidence band.
+/// Draws a line over its confidence band, or a dot for a point that stands alone.
 fn draw_line(plot: &mut Plot, series_index: usize, points: &[PlacedPoint]) -> Result<()> {
+    if let [PlacedPoint { x, y }] = *points {
+        plot.draw_series([Circle::new((x, y.value), DOT_RADIUS, colours::colour(series_index).filled())])?;
+        plot.draw_series([PathElement::new([(x, y.bounds().0), (x, y.bounds().1)], stroke(series_index))])?;
+        return Ok(());
+    }
     let mut outline = Vec::new();
     for point in points {
         let (_, high) = point.y.bounds();

@@ -108,8 +108,9 @@ pub fn run(selector: &Selector, options: &Options, monitor: &dyn Monitor) -> Res
     let names: BTreeMap<ProgramId, &str> = programs().map(|(id, name)| (id, name.as_str())).collect();
     let tallies: Vec<Tally> = slices.iter().map(|slice| slice.tally.clone()).collect();
     let total = || stats::plain_mean(&figures::cpu_times(&slices, &watch.collector, |_| true));
-    result.stacks =
-        structure::stacks(&watch, &names, &tallies)?.map(|stacks| stacks.with_total(total(), Unit::Percent));
+    let (stacks, hops) = structure::stacks(&watch, &names, &tallies)?;
+    result.stacks = stacks.map(|stacks| stacks.with_total(total(), Unit::Percent));
+    result.hops = hops;
     record_hop_share(&builder, &mut result);
     structure::record(&watch, &names, &mut result)?;
 

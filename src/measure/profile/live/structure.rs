@@ -6,24 +6,40 @@ use anyhow::Result;
 
 use super::watch::Watch;
 use crate::measure::stacks::{RunningProgram, Tally, of_running};
-use crate::model::{ProgramId, WarningCode};
-use crate::results::{ArrayContents, ResultFile, Stacks};
+use crate::model::{Form, ProgramId, WarningCode};
+use crate::results::{ArrayContents, HopTaken, ResultFile, Stacks};
 use crate::target::live::{Ways, map_names, sites_of};
 use crate::target::symbols::Routes;
 
-/// No run of a running chain is traced, so the outer frames are the ways that its code and its slots allow.
-pub fn stacks(watch: &Watch, names: &BTreeMap<ProgramId, &str>, tallies: &[Tally]) -> Result<Option<Stacks>> {
+/// Every hop that the chain's code and its slots allow.
+fn possible_hops(watch: &Watch) -> Result<BTreeSet<(ProgramId, ProgramId, Form)>> {
     let Watch { chain, collector, .. } = watch;
-    let mut ways: Vec<(ProgramId, ProgramId)> =
-        chain.extensions.iter().map(|extension| (extension.target, extension.program)).collect();
+    let mut hops = BTreeSet::new();
     for member in &chain.programs {
         let arrays: Vec<_> =
             member.program.map_ids()?.into_iter().filter(|map| chain.arrays.contains_key(map)).collect();
         let sites = sites_of(&member.program, &arrays)?;
         let Ways { programs, arrays } = Ways::of(&arrays, sites.as_deref(), &collector.addresses);
         let in_slots = arrays.into_iter().flat_map(|array| chain.slots_of(array).into_values());
-        ways.extend(programs.into_iter().chain(in_slots).map(|target| (member.id, target)));
+        let through_array = if sites.is_some() { Form::Indirect } else { Form::Unknown };
+        hops.extend(programs.into_iter().map(|target| (member.id, target, Form::Direct)));
+        hops.extend(in_slots.map(|target| (member.id, target, through_array)));
     }
+    Ok(hops)
+}
+
+/// Gives the stacks, and the hops between the programs that they have. No run of a running chain is traced, so the outer
+/// frames are the ways that its code and its slots allow.
+pub fn stacks(
+    watch: &Watch,
+    names: &BTreeMap<ProgramId, &str>,
+    tallies: &[Tally],
+) -> Result<(Option<Stacks>, Vec<HopTaken>)> {
+    let Watch { chain, collector, .. } = watch;
+    let mut ways: Vec<(ProgramId, ProgramId)> =
+        chain.extensions.iter().map(|extension| (extension.target, extension.program)).collect();
+    let hops = possible_hops(watch)?;
+    ways.extend(hops.iter().map(|(from, to, _)| (*from, *to)));
     let entry = chain.programs[0].id;
     let routes =
         Routes::new(names[&entry], ways.iter().filter_map(|(from, to)| Some((*names.get(from)?, *names.get(to)?))));
@@ -33,7 +49,14 @@ pub fn stacks(watch: &Watch, names: &BTreeMap<ProgramId, &str>, tallies: &[Tally
         let is_hop_target = if member.id == entry { is_entry_hopped_to } else { !extensions.contains(&member.id) };
         (member.id, RunningProgram { program: &member.program, name: names[&member.id], is_hop_target })
     });
-    of_running(&programs.collect(), tallies, collector, &routes)
+    let stacks = of_running(&programs.collect(), tallies, collector, &routes)?;
+    let frames = stacks.iter().flat_map(Stacks::iter).flat_map(|(frames, _)| frames);
+    let seen: BTreeSet<&str> = frames.map(|frame| frame.name.as_str()).collect();
+    let name = |id| names.get(&id).filter(|name| seen.contains(*name)).map(|name| (*name).to_owned());
+    let hops =
+        hops.into_iter().filter_map(|(from, to, form)| Some(HopTaken { from: name(from)?, to: name(to)?, form }));
+    let hops = hops.collect();
+    Ok((stacks, hops))
 }
 
 /// Adds the arrays with their slots, a warning for each that is empty, and the extensions.
