@@ -35,7 +35,8 @@ lint:
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	RUSTDOCFLAGS=-Dwarnings cargo doc --locked --no-deps --lib
-	shellcheck .ci/run $$(grep -l '^#!.*bash' scripts/* bench/*.sh) ansible/roles/*/files/*.sh
+	scripts/actionlint
+	shellcheck .ci/run action/* $$(grep -l '^#!.*bash' scripts/* bench/*.sh) ansible/roles/*/files/*.sh
 	clang-format --dry-run --Werror $$(find bench examples tests -name '*.[ch]')
 	mypy --strict --cache-dir $(BUILD)/mypy bench
 	cd ansible && ansible-lint --offline --strict </dev/null 2>&1

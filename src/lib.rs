@@ -1,15 +1,23 @@
 //! Measures what eBPF tail calls cost, with proof of what ran and an interval on every figure.
 //!
-//! The library offers the main benchmark, [`chain`], and the [`results`] that every benchmark writes. The other
-//! benchmarks are reached through the `tailcost` command and its `--json` output.
+//! | Function | Does | Needs root |
+//! |---|---|---|
+//! | [`inspect()`] | Finds a chain's sites, their forms, and what is wrong with them | no |
+//! | [`profile()`] | Proves the paths that packets take through it, and times it | yes |
+//! | [`compare()`] | Says whether a new result is slower than an old one, or behaves differently | no |
+//! | [`chain::run`] | Times built-in chains on this kernel | yes |
+//!
+//! They print nothing. [`results`] has what every benchmark writes, and [`error`] the kinds of error. The other benchmarks
+//! are reached through the `tailcost` command and its `--json` output. `examples/assert_chain.rs` has tests to copy.
 //!
 //! ```no_run
-//! use tailcost::chain::{self, Kind, Options};
+//! use tailcost::error::PermissionDenied;
+//! use tailcost::{ProfileOptions, Setup};
 //!
-//! let mut options = Options::default();
-//! options.kinds = vec![Kind::Direct];
-//! for figure in chain::run(&options)?.headlines() {
-//!     println!("{} {} a hop", figure.value, figure.unit);
+//! match tailcost::profile(&Setup::of_object("pipeline.o"), &ProfileOptions::default()) {
+//!     Ok(result) => assert_eq!(result.paths[0].programs, ["ingress", "ipv4", "udp", "reflect"]),
+//!     Err(error) if error.is::<PermissionDenied>() => eprintln!("not run: {error}"),
+//!     Err(error) => return Err(error),
 //! }
 //! # Ok::<(), tailcost::Error>(())
 //! ```
@@ -44,6 +52,8 @@ mod bisect;
 
 mod output;
 
+mod api;
+
 #[doc(hidden)]
 pub mod cli;
 
@@ -52,6 +62,12 @@ mod fuzz;
 
 /// Every failure, with its cause and remedy as text. Print it with `{:#}` to see the whole chain of causes.
 pub use anyhow::Error;
+
+pub use self::api::{CompareOptions, Comparison, Finding, Inspection, ProfileOptions, Setup, Site};
+pub use self::api::{compare, inspect, profile};
+pub use self::compare::change::Verdict;
+pub use self::inspect::finding::Severity;
+pub use self::util::error;
 
 /// Chains of tail calls, and their alternatives, under `BPF_PROG_TEST_RUN`.
 pub mod chain {

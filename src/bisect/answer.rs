@@ -16,6 +16,7 @@ use crate::stats::{self, Estimate};
 
 /// The mean figure of one kernel or commit.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Level {
     pub label: String,
     /// The estimate over the kernel's boots, if any gave a figure.
@@ -25,6 +26,7 @@ pub struct Level {
 }
 
 #[derive(Clone, Copy, Display, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum StepSide {
@@ -59,14 +61,17 @@ impl Serialize for StepNote {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Step {
     #[serde(flatten)]
     pub level: Level,
     pub side: StepSide,
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
     pub note: Option<StepNote>,
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Answer {
     pub finding: Finding,
     pub first_changed: Option<String>,

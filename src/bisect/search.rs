@@ -11,6 +11,7 @@ use crate::util::monitor::Monitor;
 use crate::util::text::counted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Finding {
     Found,

@@ -8,11 +8,11 @@ use super::common::{self, FrameArgs, Kinds, Lengths, OutputArgs, SamplingArgs};
 use super::console::Console;
 use super::exit::Exit;
 use crate::bpf::prog_type::ProgType;
-use crate::kernel::privilege;
 use crate::kernel::replay;
 use crate::measure::chain::{self, FixedProtocol, Options, self_check};
 use crate::model::Hops;
-use crate::output::terminal::{self, Detail};
+use crate::output::terminal::Detail;
+use crate::util::error::PermissionDenied;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
@@ -67,7 +67,7 @@ pub struct ChainArgs {
 
 /// `chain` is what plain `tailcost` runs, so it is where someone with no root first fails.
 fn with_pointer_to_explain(error: anyhow::Error) -> anyhow::Error {
-    if error.is::<privilege::Lacking>() && replay::AVAILABLE {
+    if error.downcast_ref::<PermissionDenied>().is_some_and(|denied| denied.needs_sudo) && replay::AVAILABLE {
         return anyhow!(
             "{error:#}\nWith no root, this times the hops of two kernels on your CPU:\n    tailcost explain"
         );
@@ -120,7 +120,7 @@ impl ChainArgs {
             ChainClock::Replay => self_check::run(&options, console),
         };
         let result = result.map_err(with_pointer_to_explain)?;
-        let detail = Detail { every_length: self.every_length, code: self.show_jit };
-        delivery.finish(result, |result| terminal::result(result, detail))
+        let detail = Detail { every_length: self.every_length, code: self.show_jit, ..Detail::default() };
+        delivery.finish_in_detail(result, detail)
     }
 }

@@ -12,6 +12,9 @@ use crate::compare::change::Threshold;
 use crate::kernel::host;
 use crate::measure::sampling::Sampling;
 use crate::model::{CpuId, Frame, Hops, Kind, Percent};
+use crate::output::next_step;
+use crate::output::prose::{WIDTH, paragraph};
+use crate::output::terminal::{self, Detail};
 use crate::results::ResultFile;
 use crate::util::files::Destination;
 use crate::util::text::did_you_mean;
@@ -132,6 +135,9 @@ pub struct OutputArgs {
     /// Print the result file in place of the table
     #[arg(long)]
     pub json: bool,
+    /// Add the small print: the estimator, the loads, and why sampling ended
+    #[arg(short, long)]
+    pub verbose: bool,
     /// Save the result file too
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
@@ -160,8 +166,22 @@ pub struct Delivery<'a> {
 }
 
 impl Delivery<'_> {
-    /// Saves and prints a result. `render` gives its text, for when `--json` is not asked for.
-    pub fn finish(self, mut result: ResultFile, render: impl FnOnce(&ResultFile) -> String) -> Result<Exit> {
+    /// Saves and prints a result, and ends with the step that is worth taking next.
+    pub fn finish(self, result: ResultFile) -> Result<Exit> {
+        self.finish_in_detail(result, Detail::default())
+    }
+
+    pub fn finish_in_detail(self, result: ResultFile, detail: Detail) -> Result<Exit> {
+        let detail = Detail { small_print: self.args.verbose, ..detail };
+        let next_step = next_step::of(&result).filter(|_| !self.args.json);
+        let exit = self.finish_as(result, |result| terminal::result(result, detail))?;
+        // It follows the warnings, so that it is the last line on a terminal.
+        next_step.iter().try_for_each(|step| console::print(&format!("\n{}", paragraph(step, WIDTH))))?;
+        Ok(exit)
+    }
+
+    /// `render` gives the result's text, for when `--json` is not asked for.
+    pub fn finish_as(self, mut result: ResultFile, render: impl FnOnce(&ResultFile) -> String) -> Result<Exit> {
         if let Some(label) = &self.args.label {
             result.label.clone_from(label);
         }

@@ -1,6 +1,6 @@
 //! What `matrix`, `bisect` and `fleet` share: the inner command, the flags for guests, and the final table.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -12,7 +12,8 @@ use super::console::{self, Console};
 use super::exit::Exit;
 use crate::compare::builds;
 use crate::model::{Arch, BenchmarkName};
-use crate::output::across;
+use crate::output::prose::{WIDTH, paragraph};
+use crate::output::{across, next_step};
 use crate::remote::bundle::Binary;
 use crate::remote::cmdline::{Cmdline, Mitigations};
 use crate::remote::guest::options::{ClockChoice, Options};
@@ -189,7 +190,7 @@ impl GuestArgs {
 }
 
 /// Prints the results of many machines, then the failures. If there are none, the worst verdict is the exit status.
-pub fn conclude(outcomes: Vec<Outcome>, json: bool, console: &Console) -> Result<Exit> {
+pub fn conclude(outcomes: Vec<Outcome>, kept_in: Option<&Path>, json: bool, console: &Console) -> Result<Exit> {
     let mut results = Vec::new();
     let mut failures = Vec::new();
     for outcome in outcomes {
@@ -208,6 +209,9 @@ pub fn conclude(outcomes: Vec<Outcome>, json: bool, console: &Console) -> Result
     }
     if !failures.is_empty() {
         return Ok(Exit::Error);
+    }
+    if let Some(folder) = kept_in.filter(|_| !json && results.len() > 1) {
+        console::print(&format!("\n{}", paragraph(&next_step::after_machines(folder), WIDTH)))?;
     }
     Ok(results.iter().map(builds::verdict).max().map_or(Exit::Done, Exit::from))
 }

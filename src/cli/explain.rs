@@ -67,6 +67,9 @@ pub struct ExplainArgs {
     /// Print the result file in place of the tables; for several kernels, an array of them
     #[arg(long, help_heading = "Output")]
     json: bool,
+    /// Add the small print: the estimator, the placements, and why sampling ended
+    #[arg(short, long, help_heading = "Output")]
+    verbose: bool,
     /// Save that too
     #[arg(short, long, value_name = "FILE", help_heading = "Output")]
     output: Option<PathBuf>,
@@ -235,10 +238,10 @@ impl ExplainArgs {
             &results,
             destination,
             &json,
-            (!self.json).then(|| text::text(&results.iter().collect::<Vec<_>>(), extent)),
+            (!self.json).then(|| text::text(&results.iter().collect::<Vec<_>>(), extent, self.verbose)),
         )?;
         if self.kernel.is_empty() && self.tried.is_none() && !self.json && !subjects::may_read_running_kernel() {
-            console::print("With sudo, the running kernel is added.\n")?;
+            console::print("Next: with sudo, it adds the running kernel.\n")?;
         }
         Ok(exit)
     }

@@ -84,6 +84,6 @@ impl FleetArgs {
             },
         };
         console.catch_interrupts()?;
-        elsewhere::conclude(fleet.run(&self.out, console)?, self.json, console)
+        elsewhere::conclude(fleet.run(&self.out, console)?, Some(&self.out), self.json, console)
     }
 }

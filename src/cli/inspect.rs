@@ -8,7 +8,6 @@ use clap::{ArgGroup, Args, ValueEnum};
 use super::console;
 use super::exit::Exit;
 use super::live::LiveArgs;
-use super::object::request_for;
 use super::setup_file::SetupFileArgs;
 use crate::bpf::prog_type::BpfProgType;
 use crate::inspect::analysis::Analysis;
@@ -22,6 +21,8 @@ use crate::inspect::known::KnownFindings;
 use crate::kernel::btf;
 use crate::model::{Arch, Kind, Series};
 use crate::output::inspect::{self, Locator};
+use crate::output::next_step;
+use crate::output::prose::{join_blocks, paragraphs};
 use crate::results::ResultFile;
 use crate::results::file::to_json;
 use crate::target::form_proof::HIDDEN_IMAGE;
@@ -120,7 +121,8 @@ impl InspectArgs {
     }
 
     fn analyse_file(&self) -> Result<(Analysis, Request)> {
-        let flags = Request { slots: self.slot.clone(), prog_type: self.prog_type, ..request_for(&self.objects) };
+        let flags =
+            Request { slots: self.slot.clone(), prog_type: self.prog_type, ..Request::of_objects(&self.objects) };
         let plan = self.setup.plan(flags)?;
         let scenario = match &self.setup.scenario[..] {
             [] => &Request::default(),
@@ -162,7 +164,10 @@ impl InspectArgs {
         };
         Ok(match self.format {
             _ if self.json => to_json(description),
-            Format::Text => inspect::text(description, self.all),
+            Format::Text => {
+                let next_step = first_object.and_then(|_| next_step::after_inspection(description));
+                join_blocks(vec![inspect::text(description, self.all), paragraphs(next_step.as_slice())])
+            }
             Format::Dot => inspect::dot(description),
             Format::Sarif => inspect::sarif(description, self.all, &locator()?),
             Format::Github => inspect::github(description, self.all, &locator()?),

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use serde::Serialize;
 
 use super::console::{self, Console};
 use super::elsewhere::{self, CmdlineArgs, GuestArgs, ParseInner};
@@ -53,6 +54,14 @@ pub struct MatrixArgs {
     guests: GuestArgs,
 }
 
+#[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct ListedKernel {
+    /// What `--kernel` calls it.
+    kernel: String,
+    release: String,
+}
+
 impl MatrixArgs {
     pub fn run(&self, console: &Console, parse: ParseInner) -> Result<Exit> {
         let guests = self.guests.options()?;
@@ -71,22 +80,19 @@ impl MatrixArgs {
         };
         console.catch_interrupts()?;
         if let Some(folder) = &self.out {
-            return elsewhere::conclude(matrix.run(folder, console)?, self.json, console);
+            return elsewhere::conclude(matrix.run(folder, console)?, Some(folder), self.json, console);
         }
         // Without --out nothing is resumed, so the folder is kept only if an error names a log in it.
         let mut scratch = files::scratch_folder("matrix")?;
-        let exit = elsewhere::conclude(matrix.run(scratch.path(), console)?, self.json, console)?;
+        let exit = elsewhere::conclude(matrix.run(scratch.path(), console)?, None, self.json, console)?;
         scratch.disable_cleanup(exit == Exit::Error);
         Ok(exit)
     }
 
     fn print_offers(&self, offers: &[Offer]) -> Result<()> {
         if self.json {
-            let mut objects = Vec::new();
-            for offer in offers {
-                objects.push(serde_json::json!({ "kernel": offer.kernel_name(), "release": offer.release }));
-            }
-            return console::print(&to_json(&objects));
+            let listed = |offer: &Offer| ListedKernel { kernel: offer.kernel_name(), release: offer.release.clone() };
+            return console::print(&to_json(&Vec::from_iter(offers.iter().map(listed))));
         }
         let mut table = Table::new(["--kernel", "release"]);
         for offer in offers {

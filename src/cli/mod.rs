@@ -12,6 +12,7 @@ mod doctor;
 mod elsewhere;
 mod emitted;
 mod entry;
+mod example;
 mod exit;
 mod explain;
 mod export;
@@ -25,7 +26,10 @@ mod matrix;
 mod net;
 mod object;
 mod other_build;
+mod overview;
 mod profile;
+#[cfg(test)]
+mod reference;
 mod report;
 mod setup_file;
 mod spread;
@@ -44,14 +48,14 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 use clap::error::{ContextKind, ContextValue};
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::console::Console;
 use self::elsewhere::InnerCommand;
 use self::exit::Exit;
 use crate::remote::guest::init;
 use crate::remote::job::Job;
-use crate::target::no_figure::NoFigure;
+use crate::util::error::NoFigure;
 use crate::util::monitor::Monitor;
 use crate::util::{files, text};
 
@@ -64,6 +68,7 @@ use crate::util::{files, text};
     after_help = "Examples:
   sudo tailcost
   tailcost explain
+  sudo tailcost profile pipeline.o
 
 Exit status: 0 done, 1 a regression or a denied finding, 2 an error, 3 inconclusive, 130 interrupted."
 )]
@@ -108,6 +113,8 @@ enum Command {
     Top(top::TopArgs),
     /// Say what this machine can measure, and how to mend what it cannot
     Doctor(doctor::DoctorArgs),
+    /// Print the source of an example chain, to try the other commands on
+    Example(example::ExampleArgs),
     /// Print a script that completes tailcost's arguments in a shell
     Completions(manual::CompletionsArgs),
     /// Write the manual pages
@@ -151,6 +158,7 @@ impl Command {
             Command::Fleet(args) => args.run(console, parse_inner),
             Command::Bisect(args) => args.run(console, parse_inner),
             Command::Doctor(args) => args.run(),
+            Command::Example(args) => args.run(),
             Command::Completions(args) => args.run(Cli::command()),
             Command::Man(args) => args.run(Cli::command()),
             Command::InGuest(args) => args.run(console, parse_inner),
@@ -235,6 +243,10 @@ fn parse_inner(words: &[String]) -> Result<InnerCommand> {
     Ok(InnerCommand { job: cli.command.job(words)?, output: cli.command.output().cloned() })
 }
 
+fn parse(words: &[OsString]) -> Result<Cli, clap::Error> {
+    Cli::from_arg_matches(&overview::grouped(Cli::command()).try_get_matches_from(words)?)
+}
+
 /// The process's arguments. If they name no command, `chain` is put in.
 fn arguments() -> Vec<OsString> {
     let mut words: Vec<OsString> = std::env::args_os().collect();
@@ -256,7 +268,7 @@ pub fn main() -> ExitCode {
         init::run();
     }
     let words = arguments();
-    let mut cli = match Cli::try_parse_from(&words).map_err(with_did_you_mean) {
+    let mut cli = match parse(&words).map_err(with_did_you_mean) {
         Ok(cli) => cli,
         // git would take the usual status for a verdict on the commit.
         Err(error) if error.use_stderr() && words.get(1..3).is_some_and(|command| command == ["bisect", "step"]) => {
@@ -280,6 +292,18 @@ pub fn main() -> ExitCode {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_command_is_under_one_question() {
+        let mut root = Cli::command();
+        root.build();
+        let mut shown: Vec<&str> =
+            root.get_subcommands().filter(|command| !command.is_hide_set()).map(clap::Command::get_name).collect();
+        let mut grouped = overview::QUESTIONS.map(|(_, names)| names).concat();
+        shown.sort_unstable();
+        grouped.sort_unstable();
+        assert_eq!(grouped, shown);
+    }
 
     #[test]
     fn the_stored_command_loses_the_folders_of_paths_and_nothing_else() {

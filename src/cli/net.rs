@@ -18,7 +18,6 @@ use crate::measure::driver::traffic::{Flow, Protocol};
 use crate::measure::net::{self, BuiltInOptions, MODULES, Options};
 use crate::measure::sampling::fresh_seed;
 use crate::model::Kind;
-use crate::output::terminal::{self, Detail};
 use crate::remote::job::Job;
 use crate::results::ResultFile;
 use crate::target::settings::request::Request;
@@ -117,6 +116,6 @@ impl NetArgs {
     pub fn run(&self, console: &Console) -> Result<Exit> {
         let delivery = self.output.prepare(console)?;
         let result = self.measure(console)?;
-        delivery.finish(result, |result| terminal::result(result, Detail::default()))
+        delivery.finish(result)
     }
 }

@@ -82,11 +82,6 @@ pub fn own_chain(built_in: &'static [&'static str]) -> ArgGroup {
     ArgGroup::new("own_chain").args(["objects", "setup"]).multiple(true).conflicts_with_all(built_in)
 }
 
-/// A request for these objects, if there are any.
-pub fn request_for(objects: &[PathBuf]) -> Request {
-    Request { objects: (!objects.is_empty()).then(|| Place::Argument.holds(objects.to_vec())), ..Request::default() }
-}
-
 impl SetupArgs {
     /// What the flags ask for.
     pub fn request(&self, objects: &[PathBuf], input: &InputArgs) -> Result<Request> {
@@ -100,7 +95,7 @@ impl SetupArgs {
             skip_link_header: input.skip_link_header.then_some(true),
             expected_return: input.expect_return.as_deref().map(|verdict| typed("--expect-return", verdict)),
             state: input.state,
-            ..request_for(objects)
+            ..Request::of_objects(objects)
         })
     }
 

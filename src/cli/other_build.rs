@@ -7,9 +7,9 @@ use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args};
 
 use super::common;
-use super::setup_file::{Plan, scenario};
 use crate::compare::builds;
 use crate::compare::change::Threshold;
+use crate::measure::plan::{Plan, scenario};
 use crate::model::WarningCode;
 use crate::object::elf;
 use crate::results::ResultFile;

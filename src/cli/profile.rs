@@ -13,14 +13,14 @@ use super::exit::Exit;
 use super::live::LiveArgs;
 use super::object::{InputArgs, SetupArgs};
 use super::other_build::OtherBuildArgs;
-use super::setup_file::{Plan, with_named_files};
+use super::setup_file::with_named_files;
 use super::trace::TraceArgs;
 use crate::compare::builds;
 use crate::measure::agent;
 use crate::measure::driver::command::UsersCommand;
+use crate::measure::plan::Plan;
 use crate::measure::profile::{self, live};
 use crate::model::Dimension;
-use crate::output::terminal::{self, Detail};
 use crate::remote::job::Job;
 use crate::results::ResultFile;
 use crate::target::agent::Agent;
@@ -225,7 +225,7 @@ impl ProfileArgs {
         let delivery = self.output.prepare(console)?;
         let result = self.measure(console)?;
         let verdict = builds::verdict(&result);
-        let exit = delivery.finish(result, |result| terminal::result(result, Detail::default()))?;
+        let exit = delivery.finish(result)?;
         Ok(if exit == Exit::Done { verdict.into() } else { exit })
     }
 }

@@ -13,7 +13,6 @@ use super::setup_file::with_named_files;
 use crate::bpf::prog_type::ProgType;
 use crate::measure::spread::{self, BuiltInOptions};
 use crate::model::{Hops, Kind, Percent};
-use crate::output::terminal::{self, Detail};
 use crate::remote::job::Job;
 use crate::results::ResultFile;
 use crate::target::settings::request::Request;
@@ -96,6 +95,6 @@ impl SpreadArgs {
     pub fn run(&self, console: &Console) -> Result<Exit> {
         let delivery = self.output.prepare(console)?;
         let result = self.measure(console)?;
-        delivery.finish(result, |result| terminal::result(result, Detail::default()))
+        delivery.finish(result)
     }
 }

@@ -19,7 +19,6 @@ use crate::measure::syscall::seconds::{self, Interval};
 use crate::measure::syscall::{self, Options};
 use crate::model::{CpuId, Hops, Kind};
 use crate::output::syscall::{bench_interval, bench_summary};
-use crate::output::terminal::{self, Detail};
 use crate::remote::job::Job;
 use crate::results::ResultFile;
 use crate::target::agent::Agent;
@@ -162,11 +161,11 @@ impl SyscallArgs {
             Format::Text => {
                 let result =
                     if has_agent { self.measure_agent(&options, &console) } else { syscall::run(&options, &console) }?;
-                delivery.finish(result, |result| terminal::result(result, Detail::default()))
+                delivery.finish(result)
             }
             Format::Bench => {
                 let result = seconds::run(&options, &console, |interval| self.print_interval(interval))?;
-                delivery.finish(result, |result| bench_summary(result, self.producers.into()))
+                delivery.finish_as(result, |result| bench_summary(result, self.producers.into()))
             }
         }
     }

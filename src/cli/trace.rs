@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::console;
-use super::setup_file::Plan;
 use crate::kernel::environment;
+use crate::measure::plan::Plan;
 use crate::model::WarningCode;
 use crate::results::{Proof, ResultFile};
 use crate::target::setup::Setup;

@@ -14,7 +14,6 @@ use super::setup_file::with_named_files;
 use crate::compare::change::Threshold;
 use crate::measure::tune::{self, OnEvents, OnPackets};
 use crate::model::BenchmarkName;
-use crate::output::terminal::{self, Detail};
 use crate::remote::job::Job;
 use crate::results::ResultFile;
 use crate::target::agent::Agent;
@@ -96,6 +95,6 @@ impl TuneArgs {
 
     pub fn run(&self, console: &Console) -> Result<Exit> {
         let delivery = self.output.prepare(console)?;
-        delivery.finish(self.measure(console)?, |result| terminal::result(result, Detail::default()))
+        delivery.finish(self.measure(console)?)
     }
 }

@@ -101,14 +101,22 @@ impl Threshold {
 /// What a change amounts to. The verdicts are in order of how much each should worry the reader, so the verdict on
 /// several changes is the greatest of theirs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, EnumString, IntoStaticStr)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Verdict {
+    /// The change's interval holds zero, and rules out a regression.
     NoChange,
+    /// It is surely faster, by no more than the threshold.
     FasterUnderThreshold,
+    /// It is surely slower, by no more than the threshold.
     SlowerUnderThreshold,
+    /// It is surely faster, by more than the threshold.
     Faster,
+    /// The interval holds both zero and a regression, or the two runs are not alike.
     Inconclusive,
+    /// It is surely slower, by more than the threshold.
     Slower,
     /// A user's chain returns something else, or leaves other packets. No single measurement has this verdict.
     BehaviourChanged,
@@ -116,7 +124,7 @@ pub enum Verdict {
 
 impl Verdict {
     /// The name in JSON.
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         self.into()
     }
 }
@@ -137,6 +145,7 @@ impl fmt::Display for Verdict {
 
 /// What a verdict rests on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Basis {
     /// Both sides have replicates, which Yuen's test compares.

@@ -6,6 +6,7 @@ use similar::Algorithm;
 use crate::results::ResultFile;
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct CodeChange {
     pub kind: String,
     /// The listing of one hop, each line led by a space, `-` or `+`.

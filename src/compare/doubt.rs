@@ -38,7 +38,7 @@ fn allow_for_busy_core(old: &ResultFile, new: &ResultFile, rows: &mut [Row]) -> 
     (new.is_of_busy_core() && withdraw_within(size, &[Verdict::Slower], rows)).then(|| {
         format!(
             "the new figures are of a busy core, which can alone make them up to {size} slower than the old ones; \
-             measure again, with a longer --max-time"
+             measure again, and allow more time"
         )
     })
 }

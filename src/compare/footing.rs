@@ -32,7 +32,7 @@ impl Footing {
             let busy_side = if old_state == CoreState::Busy { "old" } else { "new" };
             return Footing::UnlikeCores(format!(
                 "the old figures are of a {old_state} core and the new ones of a {new_state} core; measure the \
-                 {busy_side} side again, with a longer --max-time"
+                 {busy_side} side again, and allow more time"
             ));
         }
         let is_mixed = |result: &ResultFile| {
@@ -40,8 +40,8 @@ impl Footing {
         };
         if is_mixed(old) || is_mixed(new) {
             return Footing::UnlikeCores(
-                "the core was busy for only part of a run, so its figures are of neither state; measure again, with a \
-                 longer --max-time"
+                "the core was busy for only part of a run, so its figures are of neither state; measure again, and \
+                 allow more time"
                     .to_owned(),
             );
         }
@@ -54,7 +54,7 @@ impl Footing {
         match records.and_then(|(old, new)| level_gap(old, new)) {
             Some(gap) if gap > LIKE_LEVELS && !are_quiet => Footing::UnlikeCores(format!(
                 "other work slowed the core more in one run than in the other (a probe of it differed by {gap}); \
-                 measure both again, with a longer --max-time"
+                 measure both again, and allow more time"
             )),
             None if !are_known => Footing::Unproven,
             _ => Footing::LikeCores { clock_ratio: records.map_or(1.0, |(old, new)| new.ghz.0 / old.ghz.0) },

@@ -16,6 +16,7 @@ use crate::util::files;
 
 /// All that `compare` found.
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Gate {
     pub verdict: Verdict,
     pub comparisons: Vec<Comparison>,

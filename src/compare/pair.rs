@@ -20,6 +20,7 @@ use crate::util::text::{counted, distinct};
 
 /// A fact about the machine or the tool that is not the same on both sides.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Difference {
     pub name: String,
     pub old: String,
@@ -27,6 +28,7 @@ pub struct Difference {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Comparison {
     /// What the new result was paired by. Among hosts, that is the host.
     #[serde(skip)]
@@ -275,7 +277,7 @@ fn differences(old: &ResultFile, new: &ResultFile) -> Vec<Difference> {
 /// only fell short. Otherwise it says which option would give them a measurement to decide on.
 fn check_same_workload(old: &ResultFile, new: &ResultFile, deciding: &Deciding, options: &Options) -> Result<()> {
     let refusal = format!("{} and {} have nothing in common to decide on", old.label, new.label);
-    ensure!(!old.measurements.is_empty(), "{refusal}: the first has no figures; measure it again, without any --trace");
+    ensure!(!old.measurements.is_empty(), "{refusal}: the first has no figures; measure it again, and not as a trace");
     if deciding.figures.is_empty() && !options.metrics.is_empty() {
         bail!("{refusal}: {} has no {}; `--all` shows what it has", old.label, options.metrics.join(" or "));
     }

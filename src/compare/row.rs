@@ -52,6 +52,7 @@ impl Options {
 
 /// One measurement on both sides, and the verdict on its change.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Row {
     pub name: String,
     pub benchmark: String,
@@ -75,6 +76,7 @@ pub struct Row {
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct InCycles {
     pub old: Estimate,
     pub new: Estimate,

@@ -15,6 +15,7 @@ const MOST_SAMPLED: usize = 5;
 
 /// How much more time one part takes on the new side.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Shift {
     pub by: &'static str,
     pub name: String,

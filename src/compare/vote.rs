@@ -17,6 +17,7 @@ const FEWEST_VOTERS: usize = 5;
 
 /// One measurement on all hosts that are alike.
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Group {
     pub cpu: String,
     /// The facts that tell these hosts from others of their CPU model.
@@ -34,6 +35,7 @@ pub struct Group {
 
 /// A host that went over the threshold where its group did not, or the reverse.
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Outlier {
     pub host: String,
     /// The measurement's name.

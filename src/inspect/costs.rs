@@ -15,6 +15,7 @@ const PRICED_KINDS: [Kind; 3] = [Kind::Direct, Kind::Indirect, Kind::Global];
 
 /// What a change would save on each hop. It is negative if the change would cost.
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Stake {
     #[serde(flatten)]
     pub saving: Estimate,

@@ -15,6 +15,7 @@ use crate::object::{Function, FunctionIndex, MapDefinition, Object, Origin, Sour
 pub use super::routes::Gap;
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ProgramEntry {
     pub name: String,
     pub id: Option<ProgramId>,
@@ -35,6 +36,7 @@ pub struct ProgramEntry {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct SlotEntry {
     pub index: Slot,
     pub program: String,
@@ -42,6 +44,7 @@ pub struct SlotEntry {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct MapEntry {
     pub name: String,
     pub id: Option<MapId>,
@@ -50,6 +53,7 @@ pub struct MapEntry {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct SiteEntry {
     pub function: String,
     pub insn: usize,
@@ -67,6 +71,7 @@ pub struct SiteEntry {
 
 /// A running freplace program, and the function of another program that it stands in for.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ExtensionEntry {
     pub program: String,
     pub target: String,
@@ -74,6 +79,7 @@ pub struct ExtensionEntry {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Description {
     pub arch: String,
     pub target_kernel: Option<String>,

@@ -20,6 +20,7 @@ const MOST_FUNCTIONS: usize = 3;
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Display, EnumString, VariantArray, VariantNames,
 )]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum Code {
@@ -37,15 +38,18 @@ pub enum Code {
     ReplaceableHop,
 }
 
-/// The gravest comes first.
+/// How grave a finding is. The gravest comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Display, EnumString, VariantNames)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+#[non_exhaustive]
 pub enum Severity {
     /// A kernel refuses it, or it can never work.
     Error,
     /// It can fall through, or is slower than it need be.
     Warning,
+    /// It is worth knowing.
     Note,
 }
 
@@ -77,6 +81,7 @@ impl Code {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Finding {
     pub code: Code,
     pub severity: Severity,
@@ -88,6 +93,8 @@ pub struct Finding {
     pub subject: String,
     pub message: String,
     pub remedy: &'static str,
+    /// The series of the kernels that refuse it.
+    #[cfg_attr(test, schemars(with = "Option<Vec<String>>"))]
     pub refused_by: Option<Kernels>,
     pub at_stake: Option<Stake>,
     /// Whether `--known-findings` has it.

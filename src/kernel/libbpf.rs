@@ -64,7 +64,7 @@ fn last_error() -> Error {
     let messages = messages().clone();
     let Some((before, log)) = messages.split_once("-- BEGIN PROG LOAD LOG --") else {
         let remedy = if messages.contains("not found in kernel or module BTFs") {
-            "\nIf a module has it, load that first: with modprobe, or with --module in a guest"
+            "\nIf a module has it, load that first: with modprobe, or in a guest with `tailcost matrix --module`"
         } else {
             ""
         };

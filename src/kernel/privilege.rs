@@ -1,10 +1,11 @@
 //! What this process may do, and its resource limits.
 
-use anyhow::{Error, Result, anyhow, bail};
+use anyhow::{Error, Result, bail};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
 
 use super::program::Program;
 use crate::bpf::prog_type::BpfProgType;
+use crate::util::error::PermissionDenied;
 use crate::workload::spec::ProgramSpec;
 
 /// The most descriptors that `fs.nr_open` allows by default. Every load holds a few until its run ends.
@@ -24,29 +25,21 @@ pub fn has(capability: Capability) -> bool {
     bits.is_some_and(|bits| bits & (1 << capability as u32 | 1 << Capability::SysAdmin as u32) != 0)
 }
 
-/// An error that sudo would mend.
-#[derive(Debug)]
-pub struct Lacking(String);
-
-impl std::fmt::Display for Lacking {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
 /// The error for work that needs `capabilities`, with the line that would run this command with them.
 pub fn lacking(work: &str, capabilities: &str) -> Error {
     if has(Capability::SysAdmin) {
-        return anyhow!(
+        let message = format!(
             "{work} needs {capabilities} in the host's own user namespace, and the kernel refused although this \
              process is root; a container, seccomp or a security module is in the way. Run it on the host, in a \
              privileged container, or in a guest with `tailcost matrix`"
         );
+        return PermissionDenied { message, needs_sudo: false }.into();
     }
     let program = std::env::current_exe().map_or("tailcost".into(), |path| path.to_string_lossy().into_owned());
     let words =
         std::iter::once(program).chain(std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()));
-    Error::msg(Lacking(format!("{work} needs {capabilities}. Run:\n    sudo {}", crate::util::text::shell_line(words))))
+    let message = format!("{work} needs {capabilities}. Run:\n    sudo {}", crate::util::text::shell_line(words));
+    PermissionDenied { message, needs_sudo: true }.into()
 }
 
 /// Raises the limits that many live programs run into.

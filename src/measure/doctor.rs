@@ -22,6 +22,7 @@ use crate::target::idle::{default_input, idle_program};
 const INDIRECT_EFFECT: &str = "Constant indexes get the slower, indirect form.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, IntoStaticStr)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Status {
@@ -41,6 +42,7 @@ impl Status {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Check {
     pub name: String,
     pub status: Status,

@@ -11,6 +11,7 @@ pub mod explain;
 pub mod net;
 mod object;
 mod per_hop;
+pub mod plan;
 pub mod profile;
 pub mod replay;
 pub mod sampling;

@@ -17,6 +17,12 @@ pub struct Sampling {
     pub max_time: Option<Duration>,
 }
 
+impl Default for Sampling {
+    fn default() -> Sampling {
+        Sampling { cpu: None, seed: None, precision: DEFAULT_PRECISION, max_time: None }
+    }
+}
+
 impl Sampling {
     pub fn seed(&self) -> u64 {
         self.seed.unwrap_or_else(fresh_seed)

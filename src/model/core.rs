@@ -29,6 +29,7 @@ pub(crate) enum CoreType {
 
 /// A core's clock, which is also its cycles in a nanosecond.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Gigahertz(pub f64);
 
 impl fmt::Display for Gigahertz {
@@ -39,6 +40,7 @@ impl fmt::Display for Gigahertz {
 
 /// The cycles that one instruction of the state probe takes. A quiet core has the lowest level, which is its floor.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Level(pub f64);
 
 impl Level {

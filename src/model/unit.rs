@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// The unit of a figure.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum Unit {
     /// `ns`

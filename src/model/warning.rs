@@ -4,6 +4,7 @@ use strum::{Display, EnumString};
 
 /// A reason to doubt a result's figures. The result file has these names in kebab case, and they never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
+#[cfg_attr(test, derive(strum::EnumMessage, strum::VariantArray))]
 #[strum(serialize_all = "kebab-case")]
 pub enum WarningCode {
     /// The run was interrupted.

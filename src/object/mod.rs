@@ -77,6 +77,7 @@ pub enum Link {
 
 /// A line of source code.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Source {
     pub file: String,
     pub line: u32,
@@ -193,6 +194,7 @@ impl Function {
 
 /// How it is known that a slot holds a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Origin {
     Initialiser,

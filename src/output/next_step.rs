@@ -1,11 +1,16 @@
 //! The one thing that is worth doing after a result.
 
+use std::path::Path;
+
 use super::hop_costs::HopCost;
 use super::{replay, tune};
 use crate::compare::builds;
 use crate::compare::change::Verdict;
+use crate::inspect::description::Description;
+use crate::inspect::finding::{Code, Severity};
 use crate::model::{Arch, BenchmarkName, Clock, Form, Metric, Percent, Target, WarningCode};
 use crate::results::ResultFile;
+use crate::util::text::shell_line;
 
 /// An indirect hop that takes less of a chain's time than this cannot gain enough to be worth a patch.
 const SMALL_HOP: Percent = Percent(5.0);
@@ -66,4 +71,17 @@ pub fn of(result: &ResultFile) -> Option<String> {
         let scenario = scenario.filter(|_| has_several).map(|name| format!(", for the scenario {name}"));
         Some(format!("Next{}: {}", scenario.unwrap_or_default(), after_part(&part)?))
     })
+}
+
+/// There is none while the objects have an error, since its remedy comes first.
+pub fn after_inspection(description: &Description) -> Option<String> {
+    let news = || description.findings.iter().filter(|finding| finding.matters());
+    let is_tunable = news().any(|finding| finding.code == Code::IndirectSite);
+    let step = "Next: `sudo tailcost tune`, with the same objects, measures whether an indirect site is worth a patch.";
+    (is_tunable && news().all(|finding| finding.severity != Severity::Error)).then(|| step.to_owned())
+}
+
+/// After several machines, whose results are in `folder`.
+pub fn after_machines(folder: &Path) -> String {
+    format!("Next: `{}` draws them on one page.", shell_line(["tailcost", "report", &folder.to_string_lossy()]))
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::explain::{self, Extent};
 use super::terminal::{self, Detail};
-use super::{across, bisect, syscall};
+use super::{across, bisect, next_step, syscall};
 use crate::bisect::Finding;
 use crate::bisect::answer::{Answer, Level, Step, StepNote, StepSide};
 use crate::compare::builds;
@@ -28,14 +28,16 @@ fn every_result_has_its_summary() {
     for entry in std::fs::read_dir(format!("{ROOT}/tests/fixtures/results")).unwrap() {
         let path = entry.unwrap().path();
         let name = path.file_stem().unwrap().to_str().unwrap();
-        assert_snapshot(&format!("terminal-{name}"), &terminal::result(&fixture(name), Detail::default()));
+        let result = fixture(name);
+        let next_step = next_step::of(&result).map(|step| format!("\n{step}\n")).unwrap_or_default();
+        assert_snapshot(&format!("terminal-{name}"), &(terminal::result(&result, Detail::default()) + &next_step));
     }
 }
 
 #[test]
 fn every_length_replaces_the_plot() {
     for name in ["chain", "chain-all", "counted-6.12"] {
-        let text = terminal::result(&fixture(name), Detail { every_length: true, code: false });
+        let text = terminal::result(&fixture(name), Detail { every_length: true, small_print: true, code: false });
         assert_snapshot(&format!("every-length-{name}"), &text);
     }
 }
@@ -43,7 +45,7 @@ fn every_length_replaces_the_plot() {
 #[test]
 fn machine_code_follows_the_summary() {
     for name in ["chain-all", "counted-6.1"] {
-        let text = terminal::result(&fixture(name), Detail { every_length: false, code: true });
+        let text = terminal::result(&fixture(name), Detail { code: true, ..Detail::default() });
         assert_snapshot(&format!("code-{name}"), &text);
     }
 }
@@ -216,7 +218,7 @@ fn a_bisection_says_that_its_result_is_unconfirmed() {
 }
 
 fn explained(results: &[ResultFile], extent: Extent) -> String {
-    explain::text(&results.iter().collect::<Vec<_>>(), extent)
+    explain::text(&results.iter().collect::<Vec<_>>(), extent, false)
 }
 
 #[test]

@@ -15,6 +15,8 @@ pub struct Detail {
     pub every_length: bool,
     /// The jited code of one hop of each kind.
     pub code: bool,
+    /// The estimator, and how sampling went.
+    pub small_print: bool,
 }
 
 pub fn result(result: &ResultFile, detail: Detail) -> String {
@@ -28,7 +30,7 @@ pub fn result(result: &ResultFile, detail: Detail) -> String {
             blocks.push(trace::text(&part));
             continue;
         }
-        blocks.extend([summary(&part, detail), footnotes(&part)]);
+        blocks.extend([summary(&part, detail), footnotes(&part, detail)]);
         blocks.extend(BuildComparison::of(&part).map(|comparison| builds::text(&comparison)));
         blocks.push(tune::conclusion_text(&part));
     }
@@ -64,8 +66,10 @@ fn machine(result: &ResultFile) -> String {
         machine.cpu,
         machine.mitigation()
     );
+    let has_intervals = result.measurements.iter().any(|figure| figure.low < figure.high);
+    let key = if has_intervals { ". ± is a 95% interval." } else { "" };
     let thunks = (machine.clock == Clock::Replay).then(|| format!(". Thunks: {}", replay::thunks(machine)));
-    paragraph(&(line + &thunks.unwrap_or_default()), WIDTH)
+    paragraph(&(line + &thunks.unwrap_or_default() + key), WIDTH)
 }
 
 fn summary(result: &ResultFile, detail: Detail) -> String {
@@ -101,7 +105,7 @@ fn every_figure(result: &ResultFile) -> String {
     table.text()
 }
 
-fn footnotes(result: &ResultFile) -> String {
+fn footnotes(result: &ResultFile, detail: Detail) -> String {
     let mut notes = Vec::new();
     for skipped in &result.skipped {
         notes.push(format!("Skipped {}: {}", skipped.kind, skipped.reason));
@@ -112,18 +116,23 @@ fn footnotes(result: &ResultFile) -> String {
         } else {
             notes.extend(replay::notes(&[result]));
             notes.extend(core::notes(result));
-            notes.push(format!("Estimator: {}; ± is a 95% interval.", method.estimator));
-            notes.push(sampling_note(method, result.environment.clock));
+            if detail.small_print {
+                notes.extend(small_print(method, result.environment.clock));
+            }
         }
     }
     paragraphs(&notes)
 }
 
-pub fn sampling_note(method: &Method, clock: Clock) -> String {
+/// The estimator, and how sampling went.
+pub fn small_print(method: &Method, clock: Clock) -> [String; 2] {
     let load = if clock == Clock::Replay { "placement" } else { "load" };
     let loads = if method.loads > 0 { format!("{} in ", counted(method.loads, load)) } else { String::new() };
     let cpu = method.cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
-    format!("Sampled {loads}{:.1} s{cpu}; {}.", method.seconds, method.stopped)
+    [
+        format!("Estimator: {}.", method.estimator),
+        format!("Sampled {loads}{:.1} s{cpu}; {}.", method.seconds, method.stopped),
+    ]
 }
 
 fn machine_code(proof: &Proof) -> String {

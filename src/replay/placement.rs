@@ -39,7 +39,10 @@ pub struct Region(Range<u64>);
 impl Region {
     fn take(&mut self, bytes: u64, alignment: u64) -> Result<u64> {
         let start = self.0.start.next_multiple_of(alignment);
-        ensure!(start + bytes <= self.0.end, "the code is too large to replay; ask for fewer kinds, or less --work");
+        ensure!(
+            start + bytes <= self.0.end,
+            "the code is too large to replay; ask for fewer kinds, or smaller programs"
+        );
         self.0.start = start + bytes;
         Ok(start)
     }

@@ -12,6 +12,7 @@ use crate::stats::share::Share;
 /// The time that one program, function, line, helper or map takes. A program, a function and a line have that of the
 /// helpers that they call, and not that of the user's other functions.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct Part {
     pub name: String,
@@ -32,6 +33,7 @@ pub(crate) struct Part {
 
 /// The parts of one dimension, from the dearest down. Those of helpers and of maps leave the rest of the time out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Breakdown {
     /// The unit of the times.
     pub unit: Unit,

@@ -6,6 +6,7 @@ use crate::model::Form;
 
 /// A hop that runs took from one program to another.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct HopTaken {
     /// The program that holds the site.
@@ -18,6 +19,7 @@ pub struct HopTaken {
 
 /// What `inspect` finds in the chain that was measured. Findings that say the same of one line are one here.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct StoredFinding {
     pub code: String,

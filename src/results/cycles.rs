@@ -8,6 +8,7 @@ use crate::stats::{self, Estimate};
 
 /// A time in the core's cycles, which stay the same when its clock wanders.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Cycles {
     /// The estimate.

@@ -12,6 +12,7 @@ const HARDENED_FOR_EVERYONE: &str = "2";
 
 /// The machine that a result comes from. Empty text means unknown.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(from = "Stored", into = "Stored")]
 #[non_exhaustive]
 pub struct Environment {
@@ -33,6 +34,7 @@ pub struct Environment {
 
 /// An [`Environment`] as the file has it.
 #[derive(Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, expecting = "struct Environment")]
 struct Stored {
     kernel: String,

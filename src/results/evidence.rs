@@ -11,6 +11,7 @@ use crate::util::text::{counted, distinct};
 
 /// A doubt about the figures.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Warning {
     /// A stable name.
@@ -36,6 +37,7 @@ impl Warning {
 
 /// A kind that the kernel refused.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Skipped {
     /// Its name.
@@ -46,6 +48,7 @@ pub struct Skipped {
 
 /// How the figures were taken.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct Method {
     pub estimator: String,
@@ -77,6 +80,7 @@ impl Method {
 
 /// What the probes showed of the core.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct CoreRecord {
     /// The mean clock of the batches behind the figures. Every figure in ns is given at this clock.
@@ -116,6 +120,7 @@ impl CoreRecord {
 
 /// The speed of the machine itself: the time of a fixed loop in user space.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct Reference {
     /// Only readings of one loop compare.
@@ -141,6 +146,7 @@ impl Reference {
 
 /// One of a running chain's prog arrays, as it was at the end.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct ArrayContents {
     pub name: String,
@@ -151,34 +157,40 @@ pub(crate) struct ArrayContents {
 
 /// What shows that a kind, or an object, ran as claimed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
-pub(crate) struct Proof {
+#[non_exhaustive]
+pub struct Proof {
+    /// The name of a built-in kind, or `object`.
     pub kind: String,
+    /// The form of a built-in kind's sites, as the JIT image shows it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub form: Option<Form>,
     /// How its indirect sites jump.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub ending: Option<Ending>,
+    pub(crate) ending: Option<Ending>,
     /// Why the form is not the one that the kind is written to have.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<String>,
+    /// What was checked, in words, which may change from release to release.
     pub checks: Vec<String>,
     /// The machine code of one hop, without addresses.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub code: Vec<String>,
     /// From `explain`, the instructions that a hop runs.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub hop: Vec<HopLine>,
+    pub(crate) hop: Vec<HopLine>,
     /// From `explain --try`, the lines in which the user's version differs, each after `-` or `+`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub tried: Vec<String>,
+    pub(crate) tried: Vec<String>,
     /// For a replayed kind, how many percent replay was from the kernel when it last checked itself on that CPU.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub replay_error: Option<f64>,
+    pub(crate) replay_error: Option<f64>,
 }
 
 /// One instruction of a hop, and what it is for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct HopLine {
     pub instruction: String,
@@ -187,9 +199,9 @@ pub(crate) struct HopLine {
 
 impl Proof {
     /// A kind whose replay is further than this from the kernel is marked.
-    pub const LARGEST_REPLAY_ERROR: Percent = Percent(15.0);
+    pub(crate) const LARGEST_REPLAY_ERROR: Percent = Percent(15.0);
 
-    pub fn is_replayed_badly(&self) -> bool {
+    pub(crate) fn is_replayed_badly(&self) -> bool {
         self.replay_error.is_some_and(|error| error.abs() > Proof::LARGEST_REPLAY_ERROR.0)
     }
 
@@ -204,25 +216,31 @@ impl Proof {
         })
     }
 
-    pub fn of_object(checks: Vec<String>) -> Proof {
+    pub(crate) fn of_object(checks: Vec<String>) -> Proof {
         Proof { kind: Param::OBJECT_KIND.to_owned(), checks, ..Proof::default() }
     }
 }
 
 /// One way through a user's chain.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
-pub(crate) struct PathTaken {
+#[non_exhaustive]
+pub struct PathTaken {
+    /// The entry, and then each program that a hop led to.
     pub programs: Vec<String>,
     /// For each hop, the place in `programs` of the one that made it. It is empty if that is always the one before.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub hops_from: Vec<usize>,
+    pub(crate) hops_from: Vec<usize>,
     /// Sites that were reached and did not jump.
     pub fell_through: Vec<String>,
+    /// The return value.
     pub returned: u32,
+    /// The same with its name, such as `XDP_TX (3)`.
     pub verdict: String,
     /// The share of runs, from 0 to 1.
     pub weight: f64,
+    /// The cost of a run that takes it, where there are several paths and they were timed apart.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub per_run: Option<f64>,
 }
@@ -230,7 +248,7 @@ pub(crate) struct PathTaken {
 impl PathTaken {
     /// The programs in the order that they ran. A cycle is named once, with a count. Where a target has
     /// returned to a function, the route starts again from the program that makes the next hop.
-    pub fn route(&self) -> String {
+    pub(crate) fn route(&self) -> String {
         let leg_from = |visit: usize| Vec::from_iter(self.programs.get(visit).map(String::as_str));
         let mut legs = vec![leg_from(0)];
         for (before, program) in self.programs.iter().skip(1).enumerate() {
@@ -261,6 +279,7 @@ fn leg_text(mut rest: &[&str]) -> String {
 
 /// The distribution of single runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct Histogram {
     pub params: Params,

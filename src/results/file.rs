@@ -17,7 +17,7 @@ impl ResultFile {
     pub fn read(path: impl AsRef<Path>) -> Result<Vec<ResultFile>> {
         let path = path.as_ref();
         let text = files::read_text(path)?;
-        ResultFile::parse(&text).with_context(|| format!("cannot read {}", path.display()))
+        ResultFile::parse(&text).with_context(|| files::unreadable(path))
     }
 
     /// Writes the file whole or not at all.

@@ -17,6 +17,7 @@ const FEWEST_BUSY_LOADS: usize = 5;
 
 /// One figure. `benchmark`, `metric` and `params` together identify it across files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Measurement {
     /// The subcommand that measured it.

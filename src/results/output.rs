@@ -15,6 +15,7 @@ const LONGEST_OUTPUT: usize = 1 << 17;
 
 /// One value that a chain returned.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct ReturnCount {
     pub returned: u32,
@@ -25,6 +26,7 @@ pub(crate) struct ReturnCount {
 
 /// The verdicts and the output packets for one packet, or for several that follow one another.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct Output {
     /// The input packets, by their places among the different ones.
@@ -76,6 +78,7 @@ impl Output {
 
 /// The build that `profile --vs` names, and the terms on which it is judged. Its figures are measurements.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct OtherBuild {
     /// `--threshold`, if it was given.

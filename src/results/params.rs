@@ -10,6 +10,7 @@ use crate::model::{Frame, Kind, Param, Target};
 
 /// Named options of a workload, such as `kind` and `hops`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct Params(BTreeMap<String, Value>);
 

@@ -24,6 +24,7 @@ const OBJECT_DIGEST_CHECK: &str = "the object's digest is ";
 
 /// One run of one benchmark on one machine.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ResultFile {
     pub(crate) format: u32,
@@ -50,10 +51,13 @@ pub struct ResultFile {
     pub(crate) reference: Option<Reference>,
     /// The figures.
     pub measurements: Vec<Measurement>,
+    /// What shows that each kind, or an object, ran as claimed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) proofs: Vec<Proof>,
+    pub proofs: Vec<Proof>,
+    /// The ways that runs took through an object, with the commonest first. Several [scenarios](Self::scenarios) each
+    /// have their own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) paths: Vec<PathTaken>,
+    pub paths: Vec<PathTaken>,
     /// The hops of those paths, each with its form. One that two sites make in different forms is here twice.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hops: Vec<HopTaken>,
@@ -97,6 +101,7 @@ pub struct ResultFile {
 
 /// One of several scenarios that a command measured.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Scenario {
     pub name: String,
     /// Its measurements and histograms are among those of the whole.

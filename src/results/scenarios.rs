@@ -48,6 +48,11 @@ impl ResultFile {
         whole
     }
 
+    /// Each scenario of a set-up file as a result of its own, under its name. There are none if the run had no scenario.
+    pub fn scenarios(&self) -> Vec<(String, ResultFile)> {
+        self.parts().into_iter().filter_map(|(name, part)| Some((name?, part))).collect()
+    }
+
     /// Each scenario as a result of its own, with its name. A result that has none is its own only part.
     pub(crate) fn parts(&self) -> Vec<(Option<String>, ResultFile)> {
         if self.scenarios.is_empty() {

@@ -14,6 +14,7 @@ use crate::util::text::distinct;
 const MOST_FRAMES: usize = 1000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum FrameKind {
     /// A program's main function. All but the last of a stack's are the way that hops took to that one.
@@ -32,6 +33,7 @@ pub(crate) enum FrameKind {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct Frame {
     pub kind: FrameKind,
@@ -77,6 +79,7 @@ impl Frame {
 
 /// A value, and its 95% interval where it has one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Interval {
     pub value: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -100,12 +103,14 @@ impl From<Estimate> for Interval {
 
 /// The most points by which any line's share, and any function's, changes if every sample moves by one instruction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Skid {
     pub line: f64,
     pub function: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 struct Stack {
     /// Places in [`Stacks::frames`], from the outermost in.
     frames: Vec<usize>,
@@ -115,6 +120,7 @@ struct Stack {
 
 /// The samples that fell in one chain.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub(crate) struct Stacks {
     /// What perf calls the event that took the samples.
     pub event: String,

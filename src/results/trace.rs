@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// One run's way through a user's chain.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct TracedRun {
     /// Which run it is.
@@ -12,6 +13,7 @@ pub(crate) struct TracedRun {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct TraceStep {
     pub program: String,

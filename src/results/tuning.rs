@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct Tuning {
     /// The sites that may be indirect, with the most reached first.
@@ -18,6 +19,7 @@ pub(crate) struct Tuning {
 
 /// One site in the source. The compiler may have inlined it in several places.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct TunedSite {
     /// `FILE:LINE`, or with no lines `FUNCTION+INSTRUCTION`.
@@ -39,6 +41,7 @@ pub(crate) struct TunedSite {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct IndexShare {
     pub index: u32,
@@ -50,6 +53,7 @@ pub(crate) struct IndexShare {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub(crate) struct TriedRewrite {
     /// These two are the parameters of its figures.

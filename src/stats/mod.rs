@@ -37,6 +37,22 @@ impl Serialize for Estimate {
     }
 }
 
+#[cfg(test)]
+impl schemars::JsonSchema for Estimate {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Estimate".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({
+            "description": "A value, and the ends of its 95% interval where it has one.",
+            "type": "object",
+            "properties": { "value": { "type": "number" }, "low": { "type": "number" }, "high": { "type": "number" } },
+            "required": ["value"],
+        })
+    }
+}
+
 impl Estimate {
     /// A value that has no confidence interval.
     pub fn bare(value: f64) -> Estimate {

@@ -35,10 +35,10 @@ impl Agent {
             bail!("{name} is a {prog_type} program, which a process's events do not run; {remedy}");
         }
         let for_test_runs = [
-            (request.packet.is_some(), "--packet"),
+            (request.packet.is_some(), "a packet"),
             (request.context.iter().any(|setting| !setting.place.is_in_file()), "--ctx"),
-            (request.expected_return.is_some(), "--expect-return"),
-            (request.state == Some(MapState::Fresh), "--state fresh"),
+            (request.expected_return.is_some(), "an expected return value"),
+            (request.state == Some(MapState::Fresh), "the fresh state"),
         ];
         for (is_given, setting) in for_test_runs {
             ensure!(!is_given, "{setting} is for test runs, and here {name} runs on real events; leave it out");

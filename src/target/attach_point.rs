@@ -119,7 +119,9 @@ impl AttachPoint {
                 ensure!((1..=MOST_HERTZ).contains(&hertz), "perf_event/HZ takes a rate from 1 to {MOST_HERTZ}");
                 AttachPoint::PerfEvent { hertz }
             }
-            _ => bail!("tailcost cannot attach {kind} programs; load it with its own loader, then use --name"),
+            _ => bail!(
+                "tailcost cannot attach {kind} programs; load it with its own loader, then use `tailcost profile --name`"
+            ),
         })
     }
 

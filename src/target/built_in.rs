@@ -189,7 +189,11 @@ impl BuiltInChain {
         let load = match self.spare.take() {
             Some(load) => load,
             None => LoadedChain::new(&self.spec).with_context(|| {
-                format!("cannot make load {} of {}; lower --max-time or --rounds", self.loads.len() + 1, self.kind)
+                format!(
+                    "cannot make load {} of {}; ask for fewer loads, with a lower --max-time",
+                    self.loads.len() + 1,
+                    self.kind
+                )
             })?,
         };
         load.check_slots(&self.spec).with_context(|| format!("no figure for {}", self.kind))?;

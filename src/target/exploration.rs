@@ -21,6 +21,7 @@ use crate::bpf::verdict::verdict_name;
 use crate::kernel::{features, privilege, resources};
 use crate::model::{MapState, Memory, WarningCode};
 use crate::results::{Output, PathTaken, Proof, ResultFile};
+use crate::util::error::UnexpectedReturn;
 use crate::util::monitor::Monitor;
 
 /// Under `--state fresh`, this many runs on maps that are not put back show where later runs go.
@@ -165,12 +166,12 @@ impl<'a> Exploration<'a> {
             return Ok(());
         };
         let taken = other.taken(&self.chain.setup, 0.0);
-        bail!(
+        bail!(UnexpectedReturn(format!(
             "the chain returned {}, not {}, by the path {}; empty maps often lead there, and {SET_UP_REMEDY}",
             taken.verdict,
             verdict_name(self.chain.prog_type(), expected),
             taken.route()
-        )
+        )))
     }
 
     pub fn hops_per_run(&self) -> f64 {
@@ -234,6 +235,10 @@ impl<'a> Exploration<'a> {
             MapState::Steady => ("the first runs take another path than later ones", MapState::Fresh),
             MapState::Fresh => ("later runs take another path than the first ones", MapState::Steady),
         };
-        Some(format!("{which}: {}, returning {}; --state {state} times that", taken.route(), taken.verdict))
+        Some(format!(
+            "{which}: {}, returning {}; `tailcost profile --state {state}` times that",
+            taken.route(),
+            taken.verdict
+        ))
     }
 }

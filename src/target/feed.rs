@@ -63,12 +63,12 @@ pub fn readers_of(maps: &SharedMaps) -> Result<Vec<Reader>> {
 
 fn refusal(chain: &UserChain, packet: PacketIndex, input: &TestInput, error: &std::io::Error) -> String {
     if let Some(names) = too_new::among(context::features(chain.prog_type(), &input.context)) {
-        return format!("this kernel's test runs cannot be given all of --ctx; it lacks {names}");
+        return format!("this kernel's test runs cannot be given all of this context; it lacks {names}");
     }
     let hint = if input.context.is_empty() {
         "it may be too long for this kernel, or shorter than its headers say"
     } else {
-        "it may not take this --ctx: an interface must exist, and a queue needs its ingress_ifindex"
+        "it may not take this context: an interface must exist, and a queue needs its ingress_ifindex"
     };
     let number = chain.packets.get(packet).number;
     // The kernel has one answer for every packet and context that it does not like.

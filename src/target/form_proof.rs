@@ -69,9 +69,9 @@ pub fn prove(kind: Kind, spec: &ChainSpec, load: &LoadedChain) -> Result<Proof> 
             proof.cause = Some(if proof.code.is_empty() {
                 why_no_image(load.program(spec.hop_programs[0]))?.to_owned()
             } else if sites.is_some() {
-                "this JIT writes tail calls in a way that tailcost does not know; read them with --show-jit".to_owned()
+                "this JIT writes tail calls in a way that tailcost does not know; `tailcost chain --show-jit` prints them".to_owned()
             } else {
-                format!("there is no decoder for {}; --show-jit gives the bytes", Arch::host())
+                format!("there is no decoder for {}; `tailcost chain --show-jit` gives the bytes", Arch::host())
             });
         }
     }

@@ -22,7 +22,6 @@ pub mod live;
 pub mod loadable;
 pub mod loader;
 pub mod logging;
-pub mod no_figure;
 pub mod outputs;
 pub mod packets;
 pub mod path;

@@ -118,8 +118,8 @@ impl Path {
     }
 }
 
-pub const SET_UP_REMEDY: &str =
-    "`tailcost profile --trace` shows what the chain looked for, and --write-setup FILE starts a set-up file with it";
+pub const SET_UP_REMEDY: &str = "`tailcost profile --trace` shows what the chain looked for, \
+    and `tailcost profile --write-setup FILE` starts a set-up file with it";
 
 /// The warning for a chain that takes no hop or drops all its packets, unless that is what it is `expected` to return.
 pub fn not_set_up(paths: &[PathTaken], prog_type: BpfProgType, expected: Option<u32>) -> Option<Warning> {

@@ -11,12 +11,12 @@ use anyhow::{Context, Result, bail};
 use libbpf_sys as bpf;
 
 use super::loader::SharedMaps;
-use super::no_figure::NoFigure;
 use super::packets::PacketIndex;
 use crate::kernel::host;
 use crate::kernel::map::Map;
 use crate::kernel::map_contents::{Contents, Key};
 use crate::model::Clock;
+use crate::util::error::NoFigure;
 
 /// A map with up to this many entries is quick to read, so it is watched whether or not it was seen to change.
 const SMALL_MAP: u32 = 4096;
@@ -110,8 +110,8 @@ impl Saved {
         self.undo = Undo::Whole;
         if host::clock() == Clock::Hardware && self.reading_time(maps)? > LONGEST_READING {
             bail!(NoFigure(format!(
-                "one packet changes the map {0} under other keys from run to run, so --state fresh must read it \
-                 through after each, which would empty the caches; build with a smaller {0}, or use --state steady",
+                "one packet changes the map {0} under other keys from run to run, so the fresh state must read it \
+                 through after each, which would empty the caches; build with a smaller {0}, or time it in the steady state",
                 self.name
             )));
         }
@@ -123,7 +123,7 @@ impl Snapshot {
     /// No program may have run on `maps` yet.
     pub fn of(maps: &Arc<SharedMaps>) -> Result<Snapshot> {
         if let Some((name, _)) = maps.iter().find(|(_, map)| IRREVERSIBLE.contains(&map.shape.map_type)) {
-            bail!(NoFigure(format!("no call can put the map {name} back as it was; use --state steady")));
+            bail!(NoFigure(format!("no call can put the map {name} back as it was; time it in the steady state")));
         }
         // Programs keep state in these. They only read the others, or write what a reader takes away.
         Snapshot::of_chosen(maps, |map| map.shape.holds_plain_data() || map.is_queue())
@@ -196,7 +196,7 @@ impl Snapshot {
                 && host::clock() == Clock::Hardware
             {
                 bail!(NoFigure(format!(
-                    "--state fresh would take {} s to learn what each packet changes in the maps; give fewer packets, \
+                    "the fresh state would take {} s to learn what each packet changes in the maps; give fewer packets, \
                      or build with smaller maps",
                     in_all.as_secs()
                 )));

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Error, anyhow};
+use anyhow::Error;
 
 use super::setup::Setup;
 use crate::bpf::history::{self, Feature};
@@ -14,6 +14,7 @@ use crate::kernel::host;
 use crate::kernel::libbpf::VerifierRefusal;
 use crate::model::{Arch, Series};
 use crate::object::{Function, Link, placement};
+use crate::util::error::Refused;
 use crate::util::text::some_names;
 
 fn of_function(function: &Function) -> Vec<Feature> {
@@ -64,9 +65,11 @@ fn of_refused_field(refusal: &str, prog_type: BpfProgType) -> Option<Feature> {
 /// Names what is too new, in place of a refusal that gives only a number. The verifier's own words are kept.
 pub fn explain(refusal: Error, setup: &Setup) -> Error {
     let field = of_refused_field(&refusal.to_string(), setup.prog_type);
-    let Some(names) = among(of_chain(setup).into_iter().chain(field)) else { return refusal };
+    let Some(names) = among(of_chain(setup).into_iter().chain(field)) else {
+        return Refused(format!("{refusal:#}")).into();
+    };
     let cause = format!("Linux {} refused the chain, which uses what came later: {names}", host::release());
-    if refusal.is::<VerifierRefusal>() { anyhow!("{cause}\n{refusal:#}") } else { anyhow!(cause) }
+    Refused(if refusal.is::<VerifierRefusal>() { format!("{cause}\n{refusal:#}") } else { cause }).into()
 }
 
 #[cfg(test)]

@@ -94,7 +94,7 @@ impl UserChain {
         let skip_link_header = request.skip_link_header.unwrap_or(false);
         ensure!(
             prog_type == BpfProgType::SOCKET || !skip_link_header,
-            "--skip-link-header is for socket filters, and this is of type {prog_type}"
+            "skipping the link header is for socket filters, and this is of type {prog_type}"
         );
         let context = Context::new(prog_type, &request.context, &Enumerators::of(&setup.files))?;
         let packets = match &request.packet {

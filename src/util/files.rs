@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::{NamedTempFile, TempDir};
 
 use super::encoding;
+use super::error::InvalidInput;
 use super::monitor::Monitor;
 
 /// The largest input, in bytes.
@@ -36,8 +37,12 @@ pub fn is_json(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
 }
 
+pub fn unreadable(path: &Path) -> InvalidInput {
+    InvalidInput(format!("cannot read {}", path.display()))
+}
+
 pub fn read(path: &Path) -> Result<Vec<u8>> {
-    read_within_limit(path).with_context(|| format!("cannot read {}", path.display()))
+    read_within_limit(path).with_context(|| unreadable(path))
 }
 
 fn read_within_limit(path: &Path) -> Result<Vec<u8>> {
@@ -69,7 +74,7 @@ pub fn gzipped(bytes: &[u8]) -> Vec<u8> {
 
 /// Reads a text file in any encoding that [`encoding::decode`] takes.
 pub fn read_text(path: &Path) -> Result<String> {
-    encoding::decode(&read(path)?).with_context(|| format!("cannot read {}", path.display()))
+    encoding::decode(&read(path)?).with_context(|| unreadable(path))
 }
 
 /// A file that is known to be writable, and that appears only when it is complete.

@@ -4,6 +4,7 @@ pub mod checkout;
 pub mod compression;
 pub mod digest;
 pub mod encoding;
+pub mod error;
 pub mod files;
 pub mod monitor;
 pub mod ranges;

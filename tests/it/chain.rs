@@ -8,7 +8,8 @@ fn the_default_run_has_every_length_with_its_proof_and_fits_a_screen() {
     need_root();
     let sandbox = Sandbox::new();
     let run = sandbox.run(&format!("tailcost {QUICK} -o result.json --label mine"));
-    assert!(run.exits(0).says("Estimator").stdout.lines().count() <= 24);
+    assert!(run.exits(0).says("95% interval").stdout.lines().count() <= 24);
+    assert!(!run.stdout.contains("Estimator"), "the small print is behind --verbose");
     let result = sandbox.json("result.json");
     assert_eq!(figures(&result, "per_run").len(), 3 * 34);
     assert_eq!(result["label"], "mine");

@@ -247,6 +247,7 @@ fn what_ships_is_what_debians_kernels_write_and_one_capture_serves_every_command
     let answer = sandbox
         .run(&format!("tailcost bisect {kernels} {search} {cached} --json -- chain --kind direct --hops 32 {QUICK}"));
     let answer = answer.exits(3).json();
+    crate::schemas::assert_fit("bisect", std::slice::from_ref(&answer));
     assert!(answer["clock"] == "replay" && answer["unit"] == "ns" && answer["after"]["boots"] == 2, "{answer}");
 }
 

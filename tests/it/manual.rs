@@ -179,7 +179,7 @@ impl Example {
             }
             "net" | "top" => set_flag(&mut words, &["--duration", "-d"], "0.1"),
             "inspect" if !is_live => set_flag(&mut words, &["--arch"], "x86_64"),
-            "inspect" | "compare" | "report" | "export" | "import" | "doctor" | "completions" | "man" => {}
+            "inspect" | "compare" | "report" | "export" | "import" | "doctor" | "example" | "completions" | "man" => {}
             _ if self.is_remote() => {}
             _ => panic!("this test does not know how to run `{}`", self.line),
         }

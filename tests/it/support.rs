@@ -34,6 +34,7 @@ pub const COMMANDS: &[&str] = &[
     "tune",
     "top",
     "doctor",
+    "example",
     "completions",
     "man",
 ];
@@ -137,7 +138,9 @@ impl Sandbox {
     }
 
     pub fn run(&self, line: &str) -> Run {
-        Run::of(&mut self.command(line))
+        let run = Run::of(&mut self.command(line));
+        crate::flags::assert_named_flags_exist(line, &run.stderr);
+        run
     }
 
     pub fn start(&self, line: &str) -> Child {

@@ -59,6 +59,7 @@ fn certainty(result: &ResultFile) -> Certainty {
 
 /// How the new build's work differs from the old one's.
 #[derive(Clone, Debug, Default, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Changes {
     pub verdicts: Vec<VerdictChange>,
     pub packets: Vec<PacketChange>,

@@ -12,6 +12,7 @@ use crate::util::text::distinct;
 
 /// Packets that leave the chain with other contents.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct PacketChange {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scenario: Option<String>,

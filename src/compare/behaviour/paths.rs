@@ -22,6 +22,7 @@ pub enum Certainty {
 
 /// A path that more or fewer of the runs take.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct PathChange {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scenario: Option<String>,

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 /// Packets that got some verdicts, and now get others.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct VerdictChange {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scenario: Option<String>,

@@ -23,8 +23,8 @@ pub fn replicates(runs: &[ResultFile]) -> Vec<ResultFile> {
 pub(super) fn warn_of_runs_left_out(count: usize, pooled: &mut ResultFile) {
     if count > 0 {
         let message = format!(
-            "the figures leave out {} that found the core busy; for more replicates, measure again with a \
-             longer --max-time",
+            "the figures leave out {} that found the core busy; for more replicates, measure again, and \
+             allow more time",
             counted(count, "run")
         );
         pooled.warn(WarningCode::BusyRunsLeftOut, message);

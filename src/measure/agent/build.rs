@@ -16,11 +16,11 @@ use crate::target::exploration::Venue;
 use crate::target::feed::readers_of;
 use crate::target::loader::{self, LoadedObject};
 use crate::target::logging::LoggingCopy;
-use crate::target::no_figure::NoFigure;
 use crate::target::path::{Path, not_set_up};
 use crate::target::rewrite::Rewrite;
 use crate::target::too_new;
 use crate::target::tracer::Tracer;
+use crate::util::error::NoFigure;
 
 /// A guest that counts has one CPU, and each waking of ours is an interrupt that a timed event may take.
 const COUNTED_PERIOD: Duration = Duration::from_millis(2);
@@ -104,7 +104,7 @@ impl<'a> Build<'a> {
         if self.paths().iter().any(is_cut) {
             anyhow::bail!(NoFigure(
                 "the chain takes all 33 hops, and the program that times it needs one, which cut it short; load it with \
-                 its own loader, then use --name"
+                 its own loader, then use `tailcost profile --name`"
                     .to_owned()
             ));
         }

@@ -23,8 +23,8 @@ use crate::stats;
 use crate::target::agent::Agent;
 use crate::target::exploration::Venue;
 use crate::target::loader::LoadedObject;
-use crate::target::no_figure::NoFigure;
 use crate::target::rewrite::Rivals;
+use crate::util::error::NoFigure;
 use crate::util::text::counted;
 use crate::workload::gate::{Counter, FIRST_LOGGING_SLOT, SLOW_NS, Sum, TIMED_SLOTS};
 

@@ -47,7 +47,7 @@ impl Gate {
     pub fn put(&self, slot: Slot, entry: &Program) -> Result<()> {
         self.maps[JUMPS.0].set_slot(slot, entry).context(
             "the kernel does not let a tail call enter this program, as it does not one that sleeps or overrides a return; \
-             load it with its own loader, then use --name",
+             load it with its own loader, then use `tailcost profile --name`",
         )
     }
 

@@ -20,8 +20,8 @@ use crate::model::{BenchmarkName, Clock, LoadIndex, Metric, Param, Percent, Slot
 use crate::results::{MeasurementBuilder, Proof, ResultFile};
 use crate::target::agent::Agent;
 use crate::target::exploration::Venue;
-use crate::target::no_figure::NoFigure;
 use crate::target::path_counts::PathCounts;
+use crate::util::error::NoFigure;
 use crate::workload::gate::{Control, FIRST_LOGGING_SLOT};
 
 const LOADS: usize = 12;

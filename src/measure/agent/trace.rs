@@ -10,9 +10,9 @@ use crate::model::Slot;
 use crate::target::agent::Agent;
 use crate::target::exploration::Venue;
 use crate::target::feed::readers_of;
-use crate::target::no_figure::NoFigure;
 use crate::target::trace::copy::TracingCopy;
 use crate::target::trace::steps::Traces;
+use crate::util::error::NoFigure;
 use crate::workload::gate::FIRST_LOGGING_SLOT;
 
 /// This many events are followed on each CPU, which gets a program past its start.

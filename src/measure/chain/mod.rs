@@ -20,11 +20,12 @@ use crate::model::{BenchmarkName, Hops};
 use crate::results::{MeasurementBuilder, Params, ResultFile};
 use crate::target::built_in::{COMPLETE_RUNS, ChainId};
 use crate::target::loadable::Loadable;
+use crate::util::error::InvalidInput;
 use crate::util::monitor::Monitor;
 
 pub(crate) fn run(options: &Options, monitor: &dyn Monitor) -> Result<ResultFile> {
-    ensure!(!options.kinds.is_empty(), "no kind was asked for");
-    options.frame().check()?;
+    ensure!(!options.kinds.is_empty(), InvalidInput("no kind was asked for".to_owned()));
+    options.frame().check().map_err(InvalidInput::of)?;
     let pinned = Pinned::to(options.sampling().cpu)?;
     let prog_type = options.prog_type.into();
     let mut batches = ChainBatches::new(&options.kinds, &options.hops, prog_type, options.frame())?;

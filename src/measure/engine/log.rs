@@ -113,7 +113,7 @@ impl SamplingLog {
             && let Some(drift) = result.reference.as_ref().map(Reference::range)
             && drift > Reference::DRIFT_LIMIT
         {
-            let remedy = "stop other work, choose an idle core with --cpu, or run it again";
+            let remedy = "stop other work, choose an idle core, or run it again";
             result.warn(
                 WarningCode::MachineDrift,
                 format!("the machine changed speed during the run (a reference loop moved by {drift}); {remedy}"),

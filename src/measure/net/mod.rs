@@ -28,11 +28,11 @@ use crate::model::{Hops, Metric, Param, Target, WarningCode};
 use crate::results::{Params, PathTaken, Proof, ResultFile};
 use crate::target::built_in::{BuiltInChains, ChainId};
 use crate::target::exploration::{Exploration, Venue};
-use crate::target::no_figure::NoFigure;
 use crate::target::path_counts::PathCounts;
 use crate::target::rewrite::Rivals;
 use crate::target::user_chain::UserChain;
 use crate::target::wrapped::{self, Destination, WrappedChain};
+use crate::util::error::NoFigure;
 use crate::util::monitor::Monitor;
 use crate::workload::chain::Chain;
 

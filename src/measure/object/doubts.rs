@@ -9,8 +9,8 @@ use super::unevenness::are_distinct;
 use crate::bpf::verdict::verdict_name;
 use crate::object::FunctionIndex;
 use crate::stats;
-use crate::target::no_figure::NoFigure;
 use crate::target::path_counts::PathCounts;
+use crate::util::error::NoFigure;
 
 /// A chain that is still changing after this many measurements has no steady state within reach.
 const MOST_ATTEMPTS: usize = 3;
@@ -34,7 +34,7 @@ pub fn until_beyond_doubt<T>(mut attempt: impl FnMut() -> Result<(T, Option<Doub
         }
     }
     bail!(NoFigure(format!(
-        "{reason}, in each of {MOST_ATTEMPTS} measurements; set its state with --map or --set, or use --state fresh"
+        "{reason}, in each of {MOST_ATTEMPTS} measurements; set its state with --map or --set, or time it in the fresh state"
     )))
 }
 
@@ -55,7 +55,7 @@ impl Driver<'_> {
             if !paths().any(|path| path.hops == first.hops) {
                 return Some(format!(
                     "the very first run took the path {}, and no run has since the maps were put back; so the chain \
-                     has state that cannot be put back, such as a timer, and only --state steady can time it",
+                     has state that cannot be put back, such as a timer, and it can be timed only in the steady state",
                     first.taken(setup, 0.0).route()
                 ));
             }

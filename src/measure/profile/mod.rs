@@ -134,7 +134,9 @@ fn split(
         match builds.iter_mut().map(|build| ProgramCounts::of(build, readings)).collect() {
             Ok(exact) => counts = exact,
             Err(reason) if by.is_empty() => {
-                let message = format!("instructions are not counted by program: {reason}; --by program samples them");
+                let message = format!(
+                    "instructions are not counted by program: {reason}; `tailcost profile --by program` samples them"
+                );
                 result.warn(WarningCode::NotCounted, message);
             }
             Err(reason) => {

@@ -9,6 +9,7 @@ use crate::results::Interval;
 use crate::target::live::SiteCounts;
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ProgramUse {
     pub id: ProgramId,
     pub name: String,
@@ -22,6 +23,7 @@ pub struct ProgramUse {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct ChainUse {
     pub id: ProgramId,
     pub entry: String,
@@ -43,6 +45,7 @@ impl ChainUse {
 
 /// What `top` itself costs, in percent.
 #[derive(Clone, Copy, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Overhead {
     /// How much the samples slow a busy CPU.
     pub sampling: f64,
@@ -51,6 +54,7 @@ pub struct Overhead {
 }
 
 #[derive(Clone, Debug, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Overview {
     /// The time that the figures are of.
     pub seconds: f64,

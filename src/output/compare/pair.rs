@@ -14,8 +14,7 @@ use crate::util::text::{counted, distinct};
 /// A sweep of lengths can leave dozens of figures unmatched, so only this many are named without `--all`.
 const MOST_UNMATCHED_NAMES: usize = 4;
 
-const TOO_WIDE: &str =
-    "an interval is too wide to rule out a regression; measure for longer (--max-time), or raise --threshold";
+const TOO_WIDE: &str = "an interval is too wide to rule out a regression; measure for longer, or raise --threshold";
 
 /// How much of a comparison is shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -60,7 +60,7 @@ pub fn sections(results: &[&ResultFile], extent: Extent) -> Vec<Section> {
     kinds.map(|(nth, kind)| section(&Hop::all_of(results, &kind), &kind, extent, nth == 0)).collect()
 }
 
-fn notes(results: &[&ResultFile]) -> Vec<String> {
+fn notes(results: &[&ResultFile], has_small_print: bool) -> Vec<String> {
     let mut notes = Vec::new();
     for result in results {
         notes.extend(
@@ -79,16 +79,14 @@ fn notes(results: &[&ResultFile]) -> Vec<String> {
     let first = &results[0];
     let has_plain_state = first.environment.core_state() == Some(CoreState::Quiet);
     let state = core::notes(first).into_iter().next().filter(|_| !has_plain_state);
-    notes.extend(
-        state
-            .into_iter()
-            .chain(first.method.as_ref().map(|method| terminal::sampling_note(method, first.environment.clock))),
-    );
+    notes.extend(state);
+    let method = first.method.as_ref().filter(|_| has_small_print);
+    notes.extend(method.into_iter().flat_map(|method| terminal::small_print(method, first.environment.clock)));
     notes
 }
 
 /// `results` are those of one run, and there is at least one.
-pub fn text(results: &[&ResultFile], extent: Extent) -> String {
+pub fn text(results: &[&ResultFile], extent: Extent, has_small_print: bool) -> String {
     let first = &results[0];
     let clock = first.core().map(|core| format!(" at {}", core.ghz)).unwrap_or_default();
     let mut blocks =
@@ -97,6 +95,6 @@ pub fn text(results: &[&ResultFile], extent: Extent) -> String {
         blocks.extend(section.listings.iter().map(Table::text));
         blocks.push(section.savings.text() + &paragraphs(&section.findings));
     }
-    blocks.push(paragraphs(&notes(results)));
+    blocks.push(paragraphs(&notes(results, has_small_print)));
     join_blocks(blocks)
 }

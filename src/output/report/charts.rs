@@ -6,7 +6,7 @@ use super::length_charts;
 use super::names::{DEFAULT, Named, joined};
 use super::words::{self, Workloads};
 use crate::compare::explanation::Hop;
-use crate::model::{self, BenchmarkName, Clock, Metric, Param, Unit};
+use crate::model::{self, BenchmarkName, Clock, Metric, Unit};
 use crate::output::{explain, replay};
 use crate::results::{Histogram, Measurement, Params};
 use crate::stats::Estimate;

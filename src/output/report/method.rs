@@ -130,8 +130,7 @@ fn method(result: &ResultFile) -> Vec<String> {
     }
     if let Some(method) = &result.method {
         notes.extend(core::notes(result));
-        notes.push(format!("Estimator: {}.", method.estimator));
-        notes.push(terminal::sampling_note(method, result.environment.clock));
+        notes.extend(terminal::small_print(method, result.environment.clock));
     }
     notes.extend(result.proofs.iter().flat_map(|proof| &proof.checks).map(|check| format!("Proof: {check}.")));
     notes.extend(

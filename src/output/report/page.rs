@@ -101,7 +101,7 @@ pub fn page(results: &[Named], gate: Option<Result<Gate>>) -> String {
     let chains = Chain::all(results);
     let (gate, not_compared) = match gate.transpose() {
         Ok(gate) => (gate, String::new()),
-        Err(error) => (None, format!("The two sides get no verdict: {error:#}.")),
+        Err(error) => (None, format!("These two get no verdict. tailcost compare says: {error:#}.")),
     };
     let differences: Vec<(String, Difference)> = match &gate {
         Some(gate) => gate.comparisons.iter().map(|pair| (pair.name.clone(), Difference::of_runs(pair))).collect(),

@@ -133,7 +133,7 @@ impl Kernel {
         let image = Image::parse(image)?;
         ensure!(
             arch.is_none_or(|arch| arch == image.arch),
-            "it is a kernel for {}, which is not what --arch says",
+            "it is a kernel for {}, which is not the architecture that was asked for",
             image.arch
         );
         Ok(Kernel { image, modules })

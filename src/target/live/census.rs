@@ -31,6 +31,7 @@ pub struct Counted {
 }
 
 #[derive(Clone, Copy, Debug, Default, serde::Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct SiteCounts {
     pub all: usize,
     pub indirect: usize,

@@ -108,7 +108,7 @@ fn open_only_user(array: &Map) -> Result<Program> {
     }
     let ids: Vec<String> = entries.iter().map(ProgramId::to_string).collect();
     let ids = some_names(ids.iter().map(String::as_str));
-    bail!("{} is a program array, and no one program enters it; choose one with --id. Those that do: {ids}", array.name)
+    bail!("{} is a program array, and no one program enters it; choose one by its id. Those that do: {ids}", array.name)
 }
 
 /// Explains why a program or a map could not be opened. `failure` says what went wrong, unless privileges did.
@@ -123,7 +123,7 @@ pub(super) fn open_error(error: io::Error, failure: &str) -> Error {
 fn open_pinned(path: &Path) -> Result<Program> {
     if statfs(path).is_ok_and(|found| found.filesystem_type() != BPF_FS_MAGIC) {
         bail!(
-            "{} is not in a BPF file system, so nothing is pinned there; give a file without --pinned",
+            "{} is not in a BPF file system, so nothing is pinned there; give a pinned path, or an object as FILE",
             path.display()
         );
     }
@@ -166,10 +166,7 @@ fn open_named(name: &str) -> Result<Program> {
             bail!("no running program is named {name:?}{hint}; `bpftool prog` lists them")
         }
         Some(_) if ids.len() > 1 => {
-            bail!(
-                "several programs are named {name:?}; choose one with --id, or give --maps-from its id: {}",
-                ids.join(", ")
-            )
+            bail!("several programs are named {name:?}; choose one by its id: {}", ids.join(", "))
         }
         Some(program) => Ok(program),
     }

@@ -163,7 +163,7 @@ fn check_can_share_arrays(setup: &Setup, request: &Request) -> Result<()> {
         return Ok(());
     };
     let otherwise = if request.prog_type.is_none() {
-        "; if your loader sets one type for all, say which with --prog-type"
+        "; if your loader sets one type for all, say which, as `prog_type` in a set-up file"
     } else {
         ""
     };

@@ -114,6 +114,14 @@ pub struct Request {
 }
 
 impl Request {
+    /// A request for these objects, if there are any.
+    pub fn of_objects(objects: &[PathBuf]) -> Request {
+        Request {
+            objects: (!objects.is_empty()).then(|| Place::Argument.holds(objects.to_vec())),
+            ..Request::default()
+        }
+    }
+
     /// What it says of all programs, whatever their sections say.
     pub fn overrides(&self) -> Overrides {
         Overrides { types: self.prog_type.is_some(), hooks: self.attach_to.is_some() }
