@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::setup::Setup;
 use crate::measure::profile;
 use crate::measure::sampling::Sampling;
+use crate::model::WarningCode;
 use crate::results::ResultFile;
 use crate::target::budget::Budget;
 use crate::target::exploration::Venue;
@@ -35,7 +36,13 @@ fn measure(setup: &Setup, options: &ProfileOptions) -> Result<ResultFile> {
     plan.measure(&Silent, read, |chain| {
         let budget = Budget::for_chains(&[&chain.setup], None)?;
         let venue = Venue { surroundings: &Surroundings::enter(&[&chain], None)?, budget: &budget, monitor: &Silent };
-        profile::run(&chain, None, &[], &sampling, venue)
+        let mut result = profile::run(&chain, None, &[], &sampling, venue)?;
+        if cfg!(unoptimised) {
+            let message = "tailcost was built with no optimisation, so times can read a quarter high; add \
+                           `[profile.dev.package.tailcost]` with `opt-level = 1` to Cargo.toml";
+            result.warn(WarningCode::Unoptimised, message);
+        }
+        Ok(result)
     })
 }
 

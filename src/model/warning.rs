@@ -21,6 +21,8 @@ pub enum WarningCode {
     StatsEnabled,
     /// The JIT was off.
     Interpreter,
+    /// The library was built with no optimisation, and its own code between runs slows them.
+    Unoptimised,
     /// Runs could be timed only in whole nanoseconds.
     WholeNs,
 

@@ -70,6 +70,13 @@ fn whole_chain(result: &ResultFile, params: &Params) -> Table {
     table
 }
 
+/// What is left of a run beside its programs' times, without the unit. Only a packet runs in a loop that takes time.
+pub fn empty_run(result: &ResultFile) -> Option<String> {
+    let per_run = result.figures(Metric::PerRun).next().filter(|figure| figure.params.get(Param::Packet).is_some())?;
+    let in_programs = result.figures(Metric::SelfTime).map(|time| time.value).reduce(|sum, time| sum + time)?;
+    Some(number::value(per_run.value - in_programs, &per_run.unit))
+}
+
 fn each_program(result: &ResultFile, params: &Params) -> Table {
     let target = params.target();
     let time_metric = if target == Target::Live { Metric::CpuTime } else { Metric::SelfTime };
@@ -85,13 +92,7 @@ fn each_program(result: &ResultFile, params: &Params) -> Table {
             bar(share.value).into(),
         ]);
     }
-    // Only a packet runs in a loop.
-    if params.get(Param::Packet).is_some()
-        && !table.is_empty()
-        && let Some(per_run) = result.figures(Metric::PerRun).next()
-    {
-        let in_programs: f64 = result.figures(time_metric).map(|time| time.value).sum();
-        let rest = number::value(per_run.value - in_programs, &per_run.unit);
+    if let Some(rest) = empty_run(result).filter(|_| !table.is_empty()) {
         table.row(["(a run of an empty program)".into(), Cell::missing(), Cell::figure(rest), "".into()]);
     }
     table

@@ -1,4 +1,4 @@
-//! The library's public surface, as release 0.1.0 has it. Most of the checks are that this file compiles.
+//! The library's public surface, as releases have it. Most of the checks are that this file compiles.
 //!
 //! Add to this file when the surface grows. A line that has to change is a break for the library's users.
 
@@ -15,11 +15,14 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tailcost::chain::{self, Hops, Kind, Options, ProgType};
+use tailcost::error::{InvalidInput, NoFigure, PermissionDenied, Refused, UnexpectedReturn};
 use tailcost::results::{
     Clock, CoreState, Cycles, Environment, Form, Measurement, Params, ResultFile, Skipped, Unit, Warning,
 };
+use tailcost::results::{HopTaken, PathTaken, Proof};
+use tailcost::{CompareOptions, Comparison, Finding, Inspection, ProfileOptions, Setup, Severity, Site, Verdict};
 
-use crate::support::{ROOT, Sandbox};
+use crate::support::{ROOT, Run, Sandbox, need_root};
 
 /// Compiles only if the type has all of the traits, and those that every public type has.
 macro_rules! assert_traits {
@@ -49,6 +52,23 @@ fn every_type_has_its_traits() {
     assert_traits!(Skipped: Eq + Serialize + DeserializeOwned);
     assert_traits!(Clock: Copy + Default + Ord + Display + Serialize + DeserializeOwned);
     assert_traits!(Form: Copy + Ord + Display + Serialize + DeserializeOwned);
+    assert_traits!(Setup: Default);
+    assert_traits!(ProfileOptions: Default);
+    assert_traits!(CompareOptions: Default);
+    assert_traits!(Inspection: Eq);
+    assert_traits!(Site: Eq);
+    assert_traits!(Finding: Eq);
+    assert_traits!(Comparison: Eq + Display);
+    assert_traits!(Severity: Copy + Ord + Display);
+    assert_traits!(Verdict: Copy + Ord + Display);
+    assert_traits!(PathTaken: PartialEq + Serialize + DeserializeOwned);
+    assert_traits!(HopTaken: Ord + Serialize + DeserializeOwned);
+    assert_traits!(Proof: PartialEq + Serialize + DeserializeOwned);
+    assert_traits!(InvalidInput: std::error::Error);
+    assert_traits!(PermissionDenied: std::error::Error);
+    assert_traits!(Refused: std::error::Error);
+    assert_traits!(UnexpectedReturn: std::error::Error);
+    assert_traits!(NoFigure: std::error::Error);
     assert_traits!(Unit: Ord + Display + Serialize + DeserializeOwned);
 }
 
@@ -56,6 +76,10 @@ fn every_type_has_its_traits() {
 fn every_function_has_its_signature() {
     let _: fn() -> ExitCode = tailcost::cli::main;
     let _: fn(&Options) -> Result<ResultFile, tailcost::Error> = chain::run;
+    let _: fn(&Setup) -> Result<Inspection, tailcost::Error> = tailcost::inspect;
+    let _: fn(&Setup, &ProfileOptions) -> Result<ResultFile, tailcost::Error> = tailcost::profile;
+    let _: fn(&ResultFile, &ResultFile, &CompareOptions) -> Result<Comparison, tailcost::Error> = tailcost::compare;
+    let _: fn(&ResultFile) -> Vec<(String, ResultFile)> = ResultFile::scenarios;
     let _: fn(u32) -> Result<Hops, tailcost::Error> = Hops::new;
     let _: fn(Hops) -> u32 = Hops::get;
     let _: fn(&Environment) -> Option<CoreState> = Environment::core_state;
@@ -94,7 +118,7 @@ fn run_refuses_bad_options() {
     let mut options = Options::default();
     options.stack_bytes = 513;
     let error = chain::run(&options).unwrap_err();
-    assert!(format!("{error:#}").contains("512"), "{error:#}");
+    assert!(format!("{error:#}").contains("512") && error.is::<InvalidInput>(), "{error:#}");
 }
 
 #[test]
@@ -275,7 +299,7 @@ fn a_result_is_read_and_written_at_any_kind_of_path() {
     written.unwrap();
     results[0].write(path.to_str().unwrap()).unwrap();
     assert_eq!(ResultFile::read(Path::new(&path)).unwrap(), results);
-    assert!(ResultFile::read(sandbox.path("absent.json")).is_err());
+    assert!(ResultFile::read(sandbox.path("absent.json")).unwrap_err().is::<InvalidInput>());
 }
 
 #[test]
@@ -295,5 +319,116 @@ fn each_benchmark_has_its_headlines() {
         for headline in headlines {
             assert_eq!(headline.metric, metric, "{name}");
         }
+    }
+}
+
+fn saved(name: &str) -> ResultFile {
+    ResultFile::read(format!("{ROOT}/tests/fixtures/results/{name}.json")).unwrap().remove(0)
+}
+
+fn quick_profile(setup: &Setup) -> Result<ResultFile, tailcost::Error> {
+    let mut options = ProfileOptions::default();
+    options.max_time = Some(Duration::from_millis(10));
+    tailcost::profile(setup, &options)
+}
+
+#[test]
+fn an_inspection_has_its_fields() {
+    let mut setup = Setup::of_object(format!("{ROOT}/tests/fixtures/objects/pipeline.o"));
+    let Inspection { sites, findings, longest_path, .. } = tailcost::inspect(&setup).unwrap();
+    assert_eq!(longest_path.unwrap(), ["ingress", "ipv4", "udp", "reflect"]);
+    let Site { function, form, target, .. } = sites.into_iter().find(|site| site.target.is_none()).unwrap();
+    assert_eq!((function.as_str(), form, target), ("ipv4", Form::Indirect, None));
+    if cfg!(target_arch = "x86_64") {
+        let [Finding { code, severity, functions, message, remedy, .. }] = &findings[..] else {
+            panic!("{findings:?}")
+        };
+        assert_eq!(
+            (code.as_str(), *severity, &functions[..]),
+            ("indirect-site", Severity::Warning, &["ipv4".to_owned()][..])
+        );
+        assert!(message.starts_with("pipeline.c:103") && remedy.contains("hot index"));
+    }
+    setup.entry = Some("absent".to_owned());
+    for wrong in [setup, Setup::default(), Setup::of_file("absent.toml"), Setup::of_object(format!("{ROOT}/README.md"))]
+    {
+        assert!(tailcost::inspect(&wrong).unwrap_err().is::<InvalidInput>());
+        assert!(quick_profile(&wrong).unwrap_err().is::<InvalidInput>());
+    }
+}
+
+#[test]
+fn a_comparison_has_its_verdict_and_its_terms() {
+    let (old, new) = (saved("counted-6.1"), saved("counted-6.12"));
+    let mut options = CompareOptions::default();
+    let comparison = tailcost::compare(&old, &new, &options).unwrap();
+    assert!(comparison.verdict == Verdict::Slower && comparison.to_string().ends_with("Verdict: regression.\n"));
+    (options.threshold_percent, options.allow_changed_verdict) = (Some(100.0), true);
+    assert_eq!(tailcost::compare(&old, &new, &options).unwrap().verdict, Verdict::SlowerUnderThreshold);
+    assert!(tailcost::compare(&old, &saved("chain"), &options).unwrap_err().is::<InvalidInput>());
+    options.threshold_percent = Some(f64::NAN);
+    assert!(tailcost::compare(&old, &new, &options).unwrap_err().is::<InvalidInput>());
+}
+
+#[test]
+fn a_result_has_its_proofs_paths_and_hops() {
+    let result = saved("pipeline");
+    let PathTaken { programs, fell_through, returned, verdict, weight, per_run, .. } = result.paths[0].clone();
+    assert_eq!(programs, ["ingress", "ipv4", "udp", "reflect"]);
+    assert_eq!((fell_through.len(), returned, verdict.as_str(), weight), (0, 3u32, "XDP_TX (3)", 1.0));
+    assert!(per_run.is_some_and(|ns: f64| ns > 0.0));
+    let HopTaken { from, to, form, .. } = &result.hops[result.hops.iter().position(|hop| hop.from == "ipv4").unwrap()];
+    assert_eq!((from.as_str(), to.as_str(), *form), ("ipv4", "udp", Form::Indirect));
+    let Proof { kind, form, cause, checks, code, .. } = saved("chain").proofs.remove(0);
+    assert_eq!((kind.as_str(), form, cause), ("direct", Some(Form::Direct), None::<String>));
+    assert!(checks.iter().any(|check| check.contains("JIT image")) && !code.is_empty());
+}
+
+#[test]
+#[ignore = "needs root"]
+fn profile_tells_its_errors_apart_and_leaves_its_caller_as_it_was() {
+    need_root();
+    let sandbox = Sandbox::with_objects(&["pipeline"]);
+    let of_file = |text: &str| quick_profile(&Setup::of_file(sandbox.write("s.toml", text).path("s.toml")));
+    let place = || {
+        (
+            std::fs::read_link("/proc/thread-self/ns/net").unwrap(),
+            nix::sched::sched_getaffinity(nix::unistd::Pid::from_raw(0)),
+        )
+    };
+    let before = place();
+    let scenarios = "objects = ['pipeline.o']\n[[scenarios]]\nname = 'a'\n[[scenarios]]\nname = 'b'\nentry = 'udp'";
+    let paths =
+        of_file(scenarios).unwrap().scenarios().into_iter().map(|(name, part)| (name, part.paths[0].programs.len()));
+    assert_eq!(Vec::from_iter(paths), [("a".to_owned(), 4), ("b".to_owned(), 2)]);
+    assert_eq!(place(), before);
+
+    assert!(of_file("objects = ['pipeline.o']\nexpect_return = 'XDP_DROP'").unwrap_err().is::<UnexpectedReturn>());
+    sandbox.write("bad.c", "__attribute__((section(\"xdp\"))) int bad(int *ctx) { return ctx[100]; }");
+    sandbox.run("clang -O2 -g -target bpf -c bad.c").exits(0);
+    assert!(of_file("objects = ['bad.o']").unwrap_err().is::<Refused>());
+}
+
+/// It runs itself again without capabilities, and with nothing between the library and the terminal.
+#[test]
+#[ignore = "needs root"]
+fn the_library_prints_nothing_and_says_when_it_lacks_privileges() {
+    const NAME: &str = "api::the_library_prints_nothing_and_says_when_it_lacks_privileges";
+    if let Ok(may_load) = std::env::var("MAY_LOAD") {
+        print!("[");
+        let outcome = quick_profile(&Setup::of_object(format!("{ROOT}/tests/fixtures/objects/pipeline.o")));
+        print!("]");
+        match outcome {
+            Ok(result) => assert!(may_load == "yes" && !result.warnings.is_empty()),
+            Err(error) => assert!(may_load == "no" && error.is::<PermissionDenied>(), "{error:#}"),
+        }
+        return;
+    }
+    need_root();
+    let test = format!("'{}' {NAME} --exact --ignored --nocapture", std::env::current_exe().unwrap().display());
+    for (may_load, wrapper) in [("yes", "env"), ("no", "setpriv --bounding-set -all --inh-caps -all")] {
+        let sandbox = Sandbox::new();
+        let run = Run::of(sandbox.command(&format!("{wrapper} {test}")).env("MAY_LOAD", may_load));
+        assert!(run.exits(0).stdout.contains("[]") && run.stderr.is_empty(), "{run:?}");
     }
 }

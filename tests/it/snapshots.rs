@@ -344,29 +344,17 @@ fn import_a_table_and_a_playbook_file() {
     assert_together(&sandbox, "import", "warnings-and-refusals", &lines);
 }
 
-/// The page without the plotly.js bundle in its head, and with line breaks that keep a diff readable.
+/// The page without its style and its script, which are the same in all.
 fn readable_page(page: &str) -> String {
-    let bundle_start = page.find("</style>").unwrap() + "</style>".len();
-    let bundle_end = page.rfind("</head>").unwrap();
-    assert!(page[bundle_start..bundle_end].contains("plotly.js"));
-    let mut page = format!("{}[plotly.js]{}", &page[..bundle_start], &page[bundle_end..]);
-    for opening in ["<li>", "<tr>", "<h2>", "<script>", "{\"x\":", "{\"name\":", "\"layout\":", "{\"label\":"] {
-        page = page.replace(opening, &format!("\n{opening}"));
-    }
-    page
+    let (head, rest) = page.split_once("<style>").unwrap();
+    let (_, rest) = rest.split_once("</style>").unwrap();
+    head.to_owned() + rest.split_once("<script>").unwrap().0
 }
 
 #[test]
 fn report_as_a_page() {
     let sandbox = with_fixtures();
-    for (name, files) in [
-        ("chain", "chain.json chain-forced-indirect.json"),
-        ("alternatives", "chain-all.json"),
-        ("counted", "counted-6.1.json counted-6.1-hardened.json counted-6.12.json"),
-        ("spread", "spread-mixture.json spread-object.json"),
-        ("real-load", "syscall.json syscall-bench.json net.json net-object.json"),
-        ("profile", "profile-paths.json profile-vs.json profile-live-stats.json profile-live-idle.json"),
-    ] {
+    for (name, files) in crate::report::PAGES {
         let run = transcript(&sandbox, &format!("report {files} -o {name}.html"));
         let page = readable_page(&sandbox.read(&format!("{name}.html")));
         assert_snapshot("report", &format!("{name}-html"), &format!("{run}--- file {name}.html\n{page}"));

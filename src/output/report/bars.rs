@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::chart::{self, Chart, Point, Series, Shape, along};
+use super::chart::{self, Chart, Look, Point, Series, Shape, along};
 use super::{colours, html};
 use crate::model::Unit;
 
@@ -24,16 +24,18 @@ fn row(name: &str, colour: usize, point: &Point, range: &Range<f64>, unit: &Unit
 }
 
 /// With several series, each category heads a group that has a bar for each.
-fn rows(series: &[Series], range: &Range<f64>, unit: &Unit) -> String {
+fn rows(all: &[Series], look: &Look, unit: &Unit) -> String {
+    let range = look.y_range(unit);
+    let is_grouped = all.iter().any(|series| !series.name.is_empty());
     let mut rows = String::new();
-    for category in chart::categories(series) {
-        let is_group = series.iter().any(|series| !series.name.is_empty());
-        if is_group && !category.is_empty() {
+    for category in chart::categories(all) {
+        if is_grouped && !category.is_empty() {
             rows += &format!("<b>{}</b>\n", html::escape(category));
         }
-        for (colour, Series { name, points }) in series.iter().enumerate() {
-            for point in points.iter().filter(|point| point.category() == Some(category)) {
-                rows += &row(if is_group { name } else { category }, colour, point, range, unit);
+        for series in all {
+            for point in series.points.iter().filter(|point| point.category() == Some(category)) {
+                rows +=
+                    &row(if is_grouped { &series.name } else { category }, look.colour(series), point, &range, unit);
             }
         }
     }
@@ -41,21 +43,21 @@ fn rows(series: &[Series], range: &Range<f64>, unit: &Unit) -> String {
 }
 
 /// Every step of a slider is in the page, on one scale, and all but one are hidden.
-pub fn html(chart: &Chart) -> String {
+pub fn among_others(chart: &Chart, look: &Look) -> String {
     let Shape::Slider { steps, active } = &chart.shape else {
-        return format!(
-            "<div class=bars>\n{}</div>\n",
-            rows(&chart.series, &chart::y_range(chart.points()), &chart.unit)
-        );
+        return format!("<div class=bars>\n{}</div>\n", rows(&chart.series, look, &chart.unit));
     };
-    let range = chart::y_range(steps.iter().flat_map(|step| chart::points_of(&step.series)));
     let mut html = String::new();
     for (index, step) in steps.iter().enumerate() {
         let hidden = if index == *active { "" } else { " hidden" };
         html +=
-            &format!("<div class=bars data-step={index}{hidden}>\n{}</div>\n", rows(&step.series, &range, &chart.unit));
+            &format!("<div class=bars data-step={index}{hidden}>\n{}</div>\n", rows(&step.series, look, &chart.unit));
     }
     html
+}
+
+pub fn html(chart: &Chart) -> String {
+    among_others(chart, &Look::of(std::slice::from_ref(chart)))
 }
 
 /// The control that moves all the sliders of a section. They have the same steps.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::model::Unit;
 use crate::output::number;
 use crate::stats::Estimate;
-use crate::util::text::distinct;
+use crate::util::text::{distinct, names_by_text};
 
 /// An axis reaches at least this far, so that it has a length even if all values are zero.
 const SHORTEST_AXIS: f64 = 1e-9;
@@ -90,6 +90,7 @@ pub struct Chart {
     /// The unit of the values.
     pub unit: Unit,
     pub shape: Shape,
+    /// With a slider, they have the points of all its steps.
     pub series: Vec<Series>,
 }
 
@@ -131,6 +132,28 @@ impl Chart {
     }
 }
 
+/// What the charts of one section share, so that a length and a colour mean the same in each.
+pub struct Look<'a> {
+    charts: &'a [Chart],
+    series_names: Vec<&'a str>,
+}
+
+impl Look<'_> {
+    pub fn of(charts: &[Chart]) -> Look<'_> {
+        let series = charts.iter().flat_map(|chart| &chart.series);
+        Look { charts, series_names: distinct(series.map(|series| series.name.as_str())) }
+    }
+
+    /// The place of a series' colour.
+    pub fn colour(&self, series: &Series) -> usize {
+        self.series_names.iter().position(|name| *name == series.name).unwrap_or(0)
+    }
+
+    pub fn y_range(&self, unit: &Unit) -> Range<f64> {
+        y_range(self.charts.iter().filter(|chart| chart.unit == *unit).flat_map(Chart::points))
+    }
+}
+
 pub fn points_of(series: &[Series]) -> impl Iterator<Item = &Point> {
     series.iter().flat_map(|series| &series.points)
 }
@@ -156,6 +179,6 @@ pub fn along(range: &Range<f64>, value: f64) -> f64 {
 
 /// Groups points into series by name. Both keep their order.
 pub fn into_series(points: impl IntoIterator<Item = (String, Point)>) -> Vec<Series> {
-    let groups = crate::util::text::names_by_text(points.into_iter().map(|(name, point)| (point, name)));
+    let groups = names_by_text(points.into_iter().map(|(name, point)| (point, name)));
     groups.into_iter().map(|(name, points)| Series { name, points }).collect()
 }

@@ -10,7 +10,7 @@ use crate::model::{self, BenchmarkName, Clock, Metric, Unit};
 use crate::output::{explain, replay};
 use crate::results::{Histogram, Measurement, Params};
 use crate::stats::Estimate;
-use crate::util::text::distinct;
+use crate::util::text::{distinct, names_by_text};
 
 /// These figures get the first bar charts, in this order. Any other headline or unknown metric gets one after them.
 const BAR_CHARTS: [(BenchmarkName, Metric); 9] = [
@@ -42,7 +42,9 @@ impl<'a> Placed<'a> {
         let with_figures =
             results.iter().map(|named| named.result).filter(|result| result.measurements.iter().any(&is_wanted));
         let mut results = Named::among(with_figures);
-        if results.iter().all(|named| named.result.environment.ending().is_some()) {
+        if results.iter().all(|named| named.result.environment.ending().is_some())
+            || results.iter().any(|named| named.mitigation == DEFAULT)
+        {
             results.sort_by_key(|named| {
                 (model::Series::of(&named.result.environment.kernel), named.mitigation != DEFAULT)
             });
@@ -88,7 +90,7 @@ pub(super) fn panels<'a, 'b>(
     figures: &'b [Placed<'a>],
     panel: impl Fn(&Placed) -> String,
 ) -> Vec<(String, Vec<&'b Placed<'a>>)> {
-    crate::util::text::names_by_text(figures.iter().map(|placed| (placed, panel(placed))))
+    names_by_text(figures.iter().map(|placed| (placed, panel(placed))))
 }
 
 /// Makes the charts of each clock. Figures of two clocks never share a chart.

@@ -77,10 +77,9 @@ fn sentences(costs: &[Cost]) -> Vec<String> {
     let subjects =
         names_by_text(costs.iter().map(|cost| (*cost, workloads.subject(&cost.figure.metric, &cost.figure.params))));
     if subjects.len() < costs.len() {
-        return subjects
-            .into_iter()
-            .map(|(subject, costs)| sentence(format!("{subject} costs {}", range(costs))))
-            .collect();
+        let ranges = subjects.into_iter().map(|(subject, costs)| format!("{subject} costs {}", range(costs)));
+        let said = |(nth, range)| if nth == 0 { sentence(range) } else { capitalised(&format!("{range}.")) };
+        return ranges.enumerate().map(said).collect();
     }
     let is_one_result = costs.iter().all(|cost| std::ptr::eq(cost.named, first.named));
     let clause = |(nth, (subject, costs)): (usize, &(String, Vec<Cost>))| {
@@ -88,6 +87,22 @@ fn sentences(costs: &[Cost]) -> Vec<String> {
         format!("{subject} {}{value}", if nth == 0 { "costs " } else { "" })
     };
     vec![sentence(listed(subjects.iter().take(MOST_LISTED).enumerate().map(clause)))]
+}
+
+/// What there is to add to the costs of one result: how slow its slow runs are, or what its whole run takes.
+fn second_sentence(costs: &[Cost]) -> Option<String> {
+    let Cost { named, figure } = costs.first()?;
+    let like = |metric| named.result.figures(metric).find(|other| other.params == figure.params).map(figure_with_unit);
+    let of_first = if costs.len() > 1 { " of the first" } else { "" };
+    match figure.known_metric()? {
+        _ if costs.iter().any(|cost| !std::ptr::eq(cost.named, *named)) => None,
+        Metric::Mean => Some(format!("One run in a hundred{of_first} takes over {}.", like(Metric::P99)?)),
+        Metric::PerHop => {
+            let mut wholes = [(Metric::PerRun, "run"), (Metric::PerSyscall, "system call")].into_iter();
+            wholes.find_map(|(metric, whole)| Some(format!("A whole {whole}{of_first} takes {}.", like(metric)?)))
+        }
+        _ => None,
+    }
 }
 
 /// What the main figures are, in up to three sentences.
@@ -101,12 +116,17 @@ pub fn answer(results: &[Named]) -> Vec<String> {
         }
         costs.extend(figures.into_iter().map(|figure| Cost { named, figure }));
     }
-    let settings = names_by_text(costs.iter().map(|cost| (*cost, format!("{} {}", cost.setting(), cost.figure.unit))));
+    let settings = names_by_text(
+        costs.iter().map(|cost| (*cost, format!("{} {} {}", cost.figure.benchmark, cost.setting(), cost.figure.unit))),
+    );
     let mut answer = Vec::new();
     if let [(_, costs)] = &settings[..] {
         let short = sentences(&Vec::from_iter(costs.iter().filter_map(|cost| cost.in_short_chain())));
         answer.extend(sentences(costs).into_iter().take(MOST_SENTENCES - short.len().min(1)));
         answer.extend(short);
+        if answer.len() == 1 {
+            answer.extend(second_sentence(costs));
+        }
     } else {
         answer.extend(settings.iter().filter_map(|(_, costs)| sentences(costs).into_iter().next()));
     }

@@ -8,7 +8,7 @@ use crate::model::{Form, Metric, Param, Unit};
 use crate::output::breakdown::time_heading;
 use crate::output::hop_costs::HopCost;
 use crate::output::table::{Cell, Table};
-use crate::output::{number, paths};
+use crate::output::{number, paths, profile};
 use crate::results::{Measurement, ResultFile};
 use crate::util::text::{counted, distinct};
 
@@ -122,6 +122,12 @@ pub fn html(chain: &Chain, all_hops: &[HopCost]) -> String {
     let mut notes = Vec::new();
     if diagram.arrows < all_hops.len() {
         notes.push(format!("It leaves out {}.", counted(all_hops.len() - diagram.arrows, "rarer hop")));
+    }
+    if let Some(rest) = profile::empty_run(&chain.result) {
+        notes.push(format!(
+            "A run has {rest} {} more, which an empty program takes too.",
+            chain.result.environment.clock.unit()
+        ));
     }
     if hops.iter().any(|hop| hop.time.is_some()) {
         notes.push(

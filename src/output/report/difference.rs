@@ -8,7 +8,7 @@ use super::words::{self, Workloads, capitalised};
 use super::{bars, html, method};
 use crate::compare::behaviour::Changes;
 use crate::compare::builds::BuildComparison;
-use crate::compare::change::{Basis, Verdict};
+use crate::compare::change::{self, Basis, Verdict};
 use crate::compare::code::CodeChange;
 use crate::compare::gate::Gate;
 use crate::compare::pair::Comparison;
@@ -19,6 +19,7 @@ use crate::output::breakdown::time_heading;
 use crate::output::compare::doubt;
 use crate::output::table::{Cell, Table};
 use crate::output::{behaviour, number};
+use crate::results::Setting;
 use crate::stats::Estimate;
 use crate::util::text::{counted, distinct};
 
@@ -89,7 +90,7 @@ impl Difference {
         let [old, new] = [Metric::PerRun, Metric::VsPerRun].map(|metric| chain.result.figures(metric).next());
         let (old, new) = (old?, new?);
         let subject = Workloads::among([]).subject(&old.metric, &old.params);
-        let cost_verdict = crate::compare::change::judge(change, Basis::Samples, old, &threshold);
+        let cost_verdict = change::judge(change, Basis::Samples, old, &threshold);
         let (old, new, percent, threshold) =
             (old.estimate(), new.estimate(), Some(change_percent), threshold.to_string());
         let too_wide = "the interval is too wide to rule out a slow-down; measure for longer";
@@ -119,7 +120,7 @@ impl Difference {
         if rows.iter().any(|row| row.basis == Basis::ThresholdOnly) {
             notes.push("Figures with no samples are judged by the threshold alone.".to_owned());
         }
-        let moved = comparison.environment.iter().filter(|fact| fact.name != crate::results::Setting::Cmdline.name());
+        let moved = comparison.environment.iter().filter(|fact| fact.name != Setting::Cmdline.name());
         notes.extend(moved.map(|fact| format!("{}: {} → {}", method::fact_name(&fact.name), fact.old, fact.new)));
         notes.extend_from_slice(&comparison.notes);
         Difference {
@@ -191,8 +192,10 @@ impl Difference {
             [] => {}
             [only] => {
                 let (size, unit) = (number::signed(only.change, &only.unit), time_heading(&only.unit));
-                body +=
-                    &html::paragraph(&format!("Only the {} differs beyond doubt, by {size} {unit}.", shift_name(only)));
+                body += &html::paragraph(&format!(
+                    "The only difference beyond doubt is in the {}: {size} {unit}.",
+                    shift_name(only)
+                ));
             }
             [first, ..] => {
                 let parts = self.shifts.iter().map(|shift| (shift_name(shift), shift.change));
@@ -219,7 +222,12 @@ impl Difference {
 }
 
 fn shift_name(shift: &Shift) -> String {
-    joined([&format!("{} {}", shift.by, shift.name), shift.scenario.as_deref().unwrap_or_default()])
+    // A name in brackets is of no part of the source, as that of the hops is.
+    let nameless = shift.name.strip_prefix('(').and_then(|name| name.strip_suffix(')'));
+    joined([
+        &nameless.map_or_else(|| format!("{} {}", shift.by, shift.name), str::to_owned),
+        shift.scenario.as_deref().unwrap_or_default(),
+    ])
 }
 
 /// Takes each difference with what tells it from the others. `subject` is the chain, if all are of one.

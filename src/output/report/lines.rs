@@ -5,7 +5,7 @@ use std::ops::Range;
 use plotters::coord::ranged1d::Ranged;
 use plotters::coord::types::RangedCoordf64;
 
-use super::chart::{self, Chart, Point, Series, Shape, along};
+use super::chart::{Chart, Look, Point, Series, Shape, along};
 use super::{colours, html};
 
 const MOST_TICKS: usize = 8;
@@ -69,12 +69,12 @@ fn ticks(range: &Range<f64>, class: &str, side: &str) -> String {
     RangedCoordf64::from(range.clone()).key_points(MOST_TICKS).into_iter().map(tick).collect()
 }
 
-pub fn html(chart: &Chart) -> String {
-    let scale = Scale { x: chart.x_range(), y: chart::y_range(chart.points()) };
+pub fn html(chart: &Chart, look: &Look) -> String {
+    let scale = Scale { x: chart.x_range(), y: look.y_range(&chart.unit) };
     let (mut drawn, mut legend) = (String::new(), String::new());
     for (index, series) in chart.series.iter().enumerate() {
-        let dashes = DASHES[colours::round(index) % DASHES.len()];
-        let style = format!("style=\"color:{};stroke-dasharray:{dashes}\"", colours::in_css(index));
+        let dashes = DASHES[colours::round(look.colour(series)) % DASHES.len()];
+        let style = format!("style=\"color:{};stroke-dasharray:{dashes}\"", colours::in_css(look.colour(series)));
         let shapes = match chart.shape {
             Shape::Histogram => histogram(series, &scale),
             _ => line(chart, series, &scale),

@@ -74,7 +74,10 @@ impl<'a> Named<'a> {
     }
 
     pub fn name(&self) -> String {
-        joined([&self.kernel, &self.mitigation])
+        match (self.kernel.is_empty(), self.mitigation.is_empty()) {
+            (false, false) => format!("{} · {}", self.kernel, self.mitigation),
+            _ => self.kernel.clone() + &self.mitigation,
+        }
     }
 }
 
@@ -100,7 +103,7 @@ mod tests {
         assert_eq!(names(&["7.3 (before)", "7.3 (after)"]), ["before", "after"]);
         assert_eq!(names(&["debian:6.1", "debian:6.1 harden"]), ["default", "harden"]);
         assert_eq!(names(&["debian:6.1 off", "debian:6.12 off"]), ["debian:6.1", "debian:6.12"]);
-        assert_eq!(names(&["debian:6.1", "debian:6.12 off"]), ["debian:6.1, default", "debian:6.12, off"]);
+        assert_eq!(names(&["debian:6.1", "debian:6.12 off"]), ["debian:6.1 · default", "debian:6.12 · off"]);
         assert_eq!(names(&["run 1", "run 2"]), ["run 1", "run 2"]);
         assert_eq!(names(&["web", "web 2"]), ["web", "web 2"]);
     }

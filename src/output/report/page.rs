@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::chain::Chain;
-use super::chart::{Chart, Shape};
+use super::chart::{Chart, Look, Shape};
 use super::difference::{self, Difference};
 use super::names::Named;
 use super::{bars, charts, costs, html, lines, method, profile, words};
@@ -33,15 +33,16 @@ fn answer_html(verdict: Option<Verdict>, answer: &[String]) -> String {
 
 /// Charts of one title share a section.
 fn chart_sections(charts: &[Chart]) -> String {
-    let panel = |chart: &Chart| {
+    let panel = |chart: &Chart, look: &Look| {
         let drawn = match chart.shape {
-            Shape::Lengths | Shape::Histogram => lines::html(chart),
-            Shape::Bars | Shape::Slider { .. } => bars::html(chart),
+            Shape::Lengths | Shape::Histogram => lines::html(chart, look),
+            Shape::Bars | Shape::Slider { .. } => bars::among_others(chart, look),
         };
         format!("<div>{}{drawn}</div>\n", html::subheading(&chart.panel))
     };
     let section = |charts: &[Chart]| {
-        let panels: String = charts.iter().map(panel).collect();
+        let look = Look::of(charts);
+        let panels: String = charts.iter().map(|chart| panel(chart, &look)).collect();
         html::section(&charts[0].title, &format!("{}<div class=panels>{panels}</div>", bars::slider(&charts[0])))
     };
     charts.chunk_by(|a, b| a.title == b.title).map(section).collect()
@@ -49,16 +50,21 @@ fn chart_sections(charts: &[Chart]) -> String {
 
 /// The findings, the savings and the annotated code of each hop that was explained.
 fn explanations(results: &[Named]) -> String {
+    let all = Vec::from_iter(results.iter().map(|named| named.result));
     let mut page = String::new();
-    for section in explain::sections(&Vec::from_iter(results.iter().map(|named| named.result)), Extent::Full) {
+    for (section, brief) in explain::sections(&all, Extent::Full).iter().zip(explain::sections(&all, Extent::Brief)) {
         let chart = charts::savings(results, &section.kind);
-        let mut body = html::list(&section.findings);
+        let mut body: String = brief.findings.iter().map(|finding| html::paragraph(finding)).collect();
         // The table is the clearer of the two for several kernels.
         if chart.series.len() == 1 && chart.points().count() > 1 {
             body += &(html::subheading(&chart.title) + &bars::html(&chart));
         }
         body += &(html::table(&section.savings) + &html::note(explain::KEY));
+        body += &html::subheading("Its machine code, and what each instruction is for");
         body.extend(section.listings.iter().map(html::listing));
+        let others =
+            Vec::from_iter(section.findings.iter().filter(|finding| !brief.findings.contains(finding)).cloned());
+        body += &html::folded("Each kernel, and each pair", &html::list(&others));
         page += &html::section(&format!("Where the time of the {} goes", words::kind(&section.kind)), &body);
     }
     page

@@ -21,20 +21,37 @@ const MOST_PARTS: usize = 10;
 const MOST_FINDINGS: usize = 20;
 
 /// What a run costs, or for a running chain what it takes of a CPU.
-fn cost_sentence(chain: &Chain) -> Option<String> {
+fn cost_sentences(chain: &Chain) -> Vec<String> {
     let result = &chain.result;
     let alone = Named::among([result].into_iter());
-    let Some(cost) = costs::answer(&alone).into_iter().next() else {
+    let mut sentences = costs::answer(&alone);
+    if sentences.is_empty() {
         let time: f64 = result.figures(Metric::CpuTime).map(|time| time.value).sum();
-        return (time > 0.0)
-            .then(|| format!("The chain that starts at {} takes {time:.1}% of one CPU.", chain.entry()));
+        sentences.extend(
+            (time > 0.0).then(|| format!("The chain that starts at {} takes {time:.1}% of one CPU.", chain.entry())),
+        );
+    }
+    if let (Some(first), Some(in_hops)) = (sentences.first_mut(), time_in_hops(result)) {
+        *first = format!("{}, and the hops take {in_hops}.", first.trim_end_matches('.'));
+    }
+    sentences
+}
+
+/// Chains of the same shape give one estimate, and the samples another. Both are said where they disagree.
+fn time_in_hops(result: &ResultFile) -> Option<String> {
+    let Some(modelled) = result.figures(Metric::TailCallTime).next() else {
+        return Some(format!("{}% of that", number::figure(result.figures(Metric::HopShare).next()?)));
     };
-    let in_hops = match (result.figures(Metric::TailCallTime).next(), result.figures(Metric::HopShare).next()) {
-        (Some(time), _) => format!(", and the hops take an estimated {} of that", figure_with_unit(time)),
-        (None, Some(share)) => format!(", and the hops take {}% of that", number::figure(share)),
-        (None, None) => String::new(),
+    let estimate = format!("an estimated {} of that", figure_with_unit(modelled));
+    let Some(stacks) = result.stacks.as_ref().filter(|stacks| stacks.unit == modelled.unit) else {
+        return Some(estimate);
     };
-    Some(format!("{}{in_hops}.", cost.trim_end_matches('.')))
+    let sampled = stacks.hop_share().estimate.scaled(stacks.total.value / 100.0);
+    let ((low, high), (sampled_low, sampled_high)) = (modelled.estimate().bounds(), sampled.bounds());
+    if sampled_low <= high && low <= sampled_high {
+        return Some(estimate);
+    }
+    Some(format!("{estimate}, or by the samples {}", rough_time((sampled.value, sampled.value), &stacks.unit)))
 }
 
 fn dearest_sentence(result: &ResultFile) -> Option<String> {
@@ -61,7 +78,7 @@ fn gain_sentence(chain: &Chain) -> Option<String> {
 pub fn answer(chain: &Chain) -> Vec<String> {
     // The conclusion of `tune` has two sentences.
     let dearest = dearest_sentence(&chain.result).filter(|_| chain.tuned.is_none());
-    [cost_sentence(chain), dearest, gain_sentence(chain)].into_iter().flatten().collect()
+    cost_sentences(chain).into_iter().chain(dearest).chain(gain_sentence(chain)).collect()
 }
 
 pub fn lead(chain: &Chain) -> Lead {

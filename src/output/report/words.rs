@@ -21,7 +21,7 @@ fn step(kind: &str) -> String {
         Kind::Indirect => "an indirect hop",
         Kind::IndirectRandom => "a hop to a random target",
         Kind::Subprog => "a hop from a function",
-        Kind::Mixed => "a hop from a program or a function in turn",
+        Kind::Mixed => "a hop from a function in every other run",
         Kind::Inline => "an inlined step",
         Kind::Call => "a call to a static function",
         Kind::Global => "a call to a global function",
@@ -90,7 +90,13 @@ pub struct Workloads(BTreeSet<String>);
 impl Workloads {
     pub fn among<'a>(all: impl IntoIterator<Item = &'a Params>) -> Workloads {
         let all: Vec<&Params> = all.into_iter().collect();
-        let differs = |name: &&str| distinct(all.iter().map(|params| params.text(name))).len() > 1;
+        // System calls with nothing attached have no type and no shape, which sets no other workload apart.
+        let has_say = |params: &&&Params, name: &str| {
+            name == Param::Kind.name() || params.get(Param::Kind).as_deref() != Some(Param::NO_KIND)
+        };
+        let differs = |name: &&str| {
+            distinct(all.iter().filter(|params| has_say(params, name)).map(|params| params.text(name))).len() > 1
+        };
         let names = distinct(all.iter().flat_map(|params| params.iter().map(|(name, _)| name)));
         let by_all = Workloads(names.into_iter().filter(differs).map(str::to_owned).collect());
         let by_words = Workloads(by_all.0.iter().filter(|name| !is_digest(name)).cloned().collect());
@@ -147,8 +153,7 @@ pub fn shared<'a>(all: impl IntoIterator<Item = &'a Params>) -> String {
 
 pub fn metric(name: &str) -> String {
     let words = match name.parse() {
-        Ok(Metric::PerHop) => "the cost of one hop",
-        Ok(Metric::ShortChainHop) => "the cost of one hop",
+        Ok(Metric::PerHop | Metric::ShortChainHop) => "the cost of one hop",
         Ok(Metric::PerRun) => "the cost of one run",
         Ok(Metric::PerPacket) => "the cost of one packet",
         Ok(Metric::PerSyscall) => "the cost of one system call",
@@ -167,7 +172,6 @@ pub fn setting(benchmark: &str, hops: Option<u64>) -> String {
     let driver = match benchmark.parse() {
         Ok(BenchmarkName::Syscall) => "under system calls".to_owned(),
         Ok(BenchmarkName::Net) => "under traffic".to_owned(),
-        Ok(BenchmarkName::Spread) => "run by run".to_owned(),
         Ok(_) => String::new(),
         Err(_) => format!("by the {benchmark} benchmark"),
     };
