@@ -1,5 +1,5 @@
 ---
-# Measures on every host of an inventory. docs/fleet.md lists the variables.
+# Measures on every host of an inventory. docs/guides/fleet.md lists the variables.
 - name: Measure the kernels that the hosts are running
   hosts: all
   strategy: ansible.builtin.free

@@ -1,5 +1,5 @@
 // A small tracing agent. It counts each system call, and reports those that open a file.
-// docs/tracing.md times it.
+// docs/guides/tracing.md times it.
 //
 //   -DTHOROUGH hash the process's name into each count
 

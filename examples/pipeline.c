@@ -1,5 +1,5 @@
 // A small XDP pipeline that answers UDP: parse, dispatch on the protocol, count, reflect.
-// docs/profile.md takes it from `inspect` to `--vs`.
+// docs/guides/tutorial.md takes it from `inspect` to a gate.
 //
 //   -DGUARD          test for the hot protocol, so that its hop is direct
 //   -DMERGE_DISPATCH call the UDP stage in place of hopping to it

@@ -1,5 +1,5 @@
 // The program on the interface. It offers each packet to whatever is in its slots, in their order.
-// With balancer.c and balancer.toml it makes the load balancer of docs/setup.md.
+// With balancer.c and balancer.toml it makes the load balancer of docs/guides/setup.md.
 
 #include <linux/bpf.h>
 

@@ -74,7 +74,7 @@ pub struct InspectArgs {
     /// A result of `tailcost chain --kind all`, to price the findings with
     #[arg(long, value_name = "RESULT")]
     pub costs: Option<PathBuf>,
-    /// Exit 1 on this finding or severity, anywhere or in one function; docs/advice.md lists them
+    /// Exit 1 on this finding or severity, anywhere or in one function; docs/reference/findings.md lists them
     #[arg(long, value_name = "CODE[:FUNCTION]", value_delimiter = ',')]
     deny: Vec<Denial>,
     /// An earlier --json, whose findings are not denied; alone, it denies any new error or warning

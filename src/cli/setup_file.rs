@@ -11,7 +11,7 @@ use crate::target::settings::request::Request;
 
 #[derive(Args, Clone, Debug)]
 pub struct SetupFileArgs {
-    /// A TOML file of objects, slots, globals and entries (docs/setup.md); flags add to it and override it
+    /// A TOML file of objects, slots, globals and entries (docs/guides/setup.md); flags add to it and override it
     #[arg(long, value_name = "FILE")]
     pub setup: Option<PathBuf>,
     /// Take only this of its scenarios; repeat it for more

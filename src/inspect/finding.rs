@@ -1,4 +1,4 @@
-//! A finding: something that is worth changing in a chain. `docs/advice.md` explains each code.
+//! A finding: something that is worth changing in a chain. `docs/reference/findings.md` explains each code.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -1,6 +1,6 @@
 //! The result file, which every benchmark writes and every other command reads.
 //!
-//! `docs/results.md` describes the format. A file that one release wrote opens in every later one.
+//! `docs/reference/results.md` describes the format. A file that one release wrote opens in every later one.
 
 mod breakdown;
 mod chain;

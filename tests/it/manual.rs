@@ -3,6 +3,9 @@
 //! An example runs as written, but for the changes in [`Example::words`]. If a new one names a new file, add a
 //! stand-in to [`with_stand_ins`].
 
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
 use libbpf_rs::ProgramInput;
 use serde_json::json;
 
@@ -47,6 +50,12 @@ fn code_of(page: &str) -> String {
     code
 }
 
+fn pages() -> Vec<PathBuf> {
+    let folders = ["", "docs", "docs/guides", "docs/reference"].map(|folder| Path::new(ROOT).join(folder));
+    let paths = folders.iter().flat_map(|folder| folder.read_dir().unwrap()).map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.extension().is_some_and(|extension| extension == "md")).collect()
+}
+
 /// The examples of every `--help`, of the README and of `docs/`, each once.
 fn all_examples() -> Vec<Example> {
     let sandbox = Sandbox::new();
@@ -60,14 +69,9 @@ fn all_examples() -> Vec<Example> {
     }
     let in_help = found.len();
 
-    let mut pages = vec![format!("{ROOT}/README.md").into()];
-    for entry in std::fs::read_dir(format!("{ROOT}/docs")).unwrap() {
-        pages.push(entry.unwrap().path());
-    }
-    for page in pages {
-        if page.extension().is_some_and(|extension| extension == "md") {
-            found.extend(examples_in(&code_of(&std::fs::read_to_string(page).unwrap())));
-        }
+    // The tutorial's commands build on one another, so its own test runs them.
+    for page in pages().iter().filter(|page| !page.ends_with("tutorial.md")) {
+        found.extend(examples_in(&code_of(&std::fs::read_to_string(page).unwrap())));
     }
     assert!(found.len() - in_help > 30, "the examples in the docs were not found");
 
@@ -300,5 +304,63 @@ fn manual_pages_cover_the_commands() {
     sandbox.run("tailcost man --out man").exits(0);
     for &command in COMMANDS {
         assert!(sandbox.read(&format!("man/tailcost-{command}.1")).contains(".SH SYNOPSIS"), "{command}");
+    }
+}
+
+/// Stands in for tailcost. It cuts each timing short, and then lets no noise decide a verdict.
+const HURRIED: &str = r#"#!/bin/sh
+case "$1 $*" in
+    profile*--vs*) exec "$TAILCOST" "$@" --max-time 0.01 --threshold 1000000ns ;;
+    profile* | tune*) exec "$TAILCOST" "$@" --max-time 0.01 ;;
+    *) exec "$TAILCOST" "$@" ;;
+esac
+"#;
+
+#[test]
+#[ignore = "needs root, QEMU and Debian's kernels"]
+fn the_tutorial_runs_from_an_empty_folder() {
+    need_root();
+    need_guests();
+    let sandbox = Sandbox::new();
+    for (name, script) in [("bin/tailcost", HURRIED), ("bin/sudo", "#!/bin/sh\nexec \"$@\"\n")] {
+        std::fs::set_permissions(sandbox.write(name, script).path(name), PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    let page = std::fs::read_to_string(format!("{ROOT}/docs/guides/tutorial.md")).unwrap();
+    let script: String = page.split("```sh\n").skip(1).map(|block| block.split_once("```").unwrap().0).collect();
+    let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
+    let run = Run::of(sandbox.command("bash -ec").arg(script).env("PATH", path).env("TAILCOST", TAILCOST));
+    run.exits(0)
+        .says("warning: indirect-site")
+        .says("Path: ingress → ipv4 → udp → reflect")
+        .says("if (protocol == 17)");
+    run.says("A run of guarded.o").says("XDP_TX (3) → XDP_DROP (1)").says("exit status 1");
+    assert!(sandbox.read("pipeline/report.html").contains("The guard 17 in C"));
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let anchor = |heading: &str| -> String {
+        let kept = heading.chars().filter(|letter| letter.is_alphanumeric() || " -_".contains(*letter));
+        kept.collect::<String>().trim().to_lowercase().replace(' ', "-")
+    };
+    let mut linked = Vec::new();
+    for page in pages() {
+        let text = std::fs::read_to_string(&page).unwrap();
+        for link in
+            text.split("](").skip(1).map(|rest| rest.split_once(')').unwrap().0).filter(|link| !link.contains("://"))
+        {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            assert!(target.exists(), "{} links to {link}", page.display());
+            let has_heading = || {
+                let text = std::fs::read_to_string(&target).unwrap();
+                text.lines().any(|line| line.starts_with('#') && anchor(line) == heading)
+            };
+            assert!(heading.is_empty() || has_heading(), "{} links to {link}", page.display());
+            linked.push(target.canonicalize().unwrap());
+        }
+    }
+    for page in pages().iter().filter(|page| !page.ends_with("README.md")) {
+        assert!(linked.contains(&page.canonicalize().unwrap()), "no page links to {}", page.display());
     }
 }

@@ -1,4 +1,4 @@
-//! Reading a set-up file. `docs/setup.md` describes the format.
+//! Reading a set-up file. `docs/guides/setup.md` describes the format.
 
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};

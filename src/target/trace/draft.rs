@@ -22,7 +22,7 @@ use crate::target::setup::Setup;
 use crate::util::text::{printable, some_names};
 
 const HEADING: &str = "\
-# A set-up file for tailcost; docs/setup.md has the format. The lines in comments are what a run looked for and did not
+# A set-up file for tailcost; docs/guides/setup.md has the format. The lines in comments are what a run looked for and did not
 # find. Fill in those that its path needs, take their # away, and run again with --setup and --trace.
 ";
 /// A loop can miss any number of keys in one map.
