@@ -66,10 +66,8 @@ fn machine(result: &ResultFile) -> String {
         machine.cpu,
         machine.mitigation()
     );
-    let has_intervals = result.measurements.iter().any(|figure| figure.low < figure.high);
-    let key = if has_intervals { ". ± is a 95% interval." } else { "" };
     let thunks = (machine.clock == Clock::Replay).then(|| format!(". Thunks: {}", replay::thunks(machine)));
-    paragraph(&(line + &thunks.unwrap_or_default() + key), WIDTH)
+    paragraph(&(line + &thunks.unwrap_or_default()), WIDTH)
 }
 
 fn summary(result: &ResultFile, detail: Detail) -> String {
@@ -116,6 +114,7 @@ fn footnotes(result: &ResultFile, detail: Detail) -> String {
         } else {
             notes.extend(replay::notes(&[result]));
             notes.extend(core::notes(result));
+            notes.push("± is a 95% interval.".to_owned());
             if detail.small_print {
                 notes.extend(small_print(method, result.environment.clock));
             }
