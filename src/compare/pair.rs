@@ -276,7 +276,9 @@ fn differences(old: &ResultFile, new: &ResultFile) -> Vec<Difference> {
 /// For two results that share no deciding measurement. It passes if the new one is a run of the same workload that
 /// only fell short. Otherwise it says which option would give them a measurement to decide on.
 fn check_same_workload(old: &ResultFile, new: &ResultFile, deciding: &Deciding, options: &Options) -> Result<()> {
-    let refusal = format!("{} and {} have nothing in common to decide on", old.label, new.label);
+    let sides =
+        if old.label == new.label { "the two results".to_owned() } else { format!("{} and {}", old.label, new.label) };
+    let refusal = format!("{sides} have nothing in common to decide on");
     ensure!(!old.measurements.is_empty(), "{refusal}: the first has no figures; measure it again, and not as a trace");
     if deciding.figures.is_empty() && !options.metrics.is_empty() {
         bail!("{refusal}: {} has no {}; `--all` shows what it has", old.label, options.metrics.join(" or "));

@@ -62,7 +62,7 @@ fn the_gate_fails_a_drop() {
 fn the_gate_annotates_a_new_finding_and_says_that_a_base_without_the_chain_was_not_compared() {
     need_guests();
     let run = gate(&repository(), NO_CHANGE, &[("GATE_BASE", "HEAD~")]);
-    run.exits(1).says("::warning file=my bpf/pipeline.c").says("denied indirect-site").says("nothing was compared");
+    run.exits(1).says("::error file=my bpf/pipeline.c").says("denied indirect-site").says("nothing was compared");
 }
 
 #[test]

@@ -14,11 +14,12 @@ fn format_1_files_open_whole() {
     sandbox.run(&format!("tailcost compare '{path}' '{path}' --threshold 1000%")).exits(0);
     sandbox.run(&format!("tailcost report '{path}'")).exits(0);
     for title in [
-        "Cost against chain length",
+        "The cost of one hop in a chain of",
+        "A whole run",
         "The spread of single runs",
         "Where the time goes",
-        "syscall: per hop",
-        "net: per hop",
+        "The cost of one hop under system calls",
+        "The cost of one hop under traffic",
     ] {
         assert!(sandbox.read("report.html").contains(title), "{title}");
     }

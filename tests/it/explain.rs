@@ -61,7 +61,7 @@ fn plain_explain_needs_no_other_program_and_lists_one_hop() {
     }
     assert!(list(&results).len() >= 4);
     sandbox.run("tailcost report all.json").exits(0);
-    assert!(sandbox.read("report.html").contains("<h2>What each edit saves of the indirect hop"));
+    assert!(sandbox.read("report.html").contains("<h2>Where the time of the indirect hop goes"));
 }
 
 #[test]

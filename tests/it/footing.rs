@@ -101,7 +101,7 @@ fn a_busy_result_is_marked_in_reports_and_exports() {
     sandbox.write("busy.json", probed(17.0, 3.0, "busy").to_string());
     sandbox.run("tailcost export --format bencher busy.json").exits(0).says("of a busy core");
     sandbox.run("tailcost report busy.json").exits(0);
-    assert!(sandbox.read("report.html").contains("on k with a busy core"));
+    assert!(sandbox.read("report.html").contains("ns with a busy core"));
 }
 
 #[test]

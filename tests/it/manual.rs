@@ -227,6 +227,7 @@ impl Example {
         run.exits(if self.command() == "compare" { 1 } else { 0 });
         match output {
             Some(path) => assert!(path.exists(), "it did not write {}", path.display()),
+            None if self.command() == "report" => assert!(sandbox.path("report.html").exists()),
             None => assert_eq!(run.stdout.is_empty(), self.has("--known-findings"), "only news is annotated"),
         }
     }

@@ -133,7 +133,7 @@ fn mistakes_are_refused_before_any_boot() {
         ("tailcost matrix --kernel Image -- chain --hops 99", "in the command after --"),
         ("tailcost matrix --kernel Image -- compare a b", "measures nothing"),
         ("tailcost matrix --kernel Image -- profile missing.o", "missing.o"),
-        ("tailcost matrix --kernel Image --arch x86_64", "not what --arch says"),
+        ("tailcost matrix --kernel Image --arch x86_64", "not the architecture that was asked for"),
         ("tailcost matrix --kernel Image --arch riscv64 --clock hardware", "needs KVM"),
         ("env PATH=/nowhere tailcost matrix --kernel Image", "sudo apt install qemu-system-arm"),
         ("tailcost bisect --kernel Image --out search", "at least two"),

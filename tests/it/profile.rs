@@ -204,7 +204,7 @@ fn a_running_chain_is_sampled_while_a_slot_is_replaced_and_an_idle_one_gives_no_
         .run(&format!("tailcost profile --id {} --duration 0.2", id_of(&entry)))
         .exits(3)
         .says("little or no traffic");
-    sandbox.run("tailcost inspect --name eight").refuses("choose one with --id");
+    sandbox.run("tailcost inspect --name eight").refuses("choose one by its id");
 
     let mut child = sandbox.start(&format!("tailcost profile --id {} --duration 3 --stats --json", id_of(&entry)));
     let sampling =

@@ -62,7 +62,7 @@ fn each_state_is_timed_on_its_own_path_and_points_to_the_other() {
         assert_was_timed(&fresh, "slow");
     }
     let run = chains.sandbox.run(&format!("tailcost profile state.o --entry limits {QUICK}"));
-    run.exits(0).says("State of the maps: steady").says("limits → slow").says("--state fresh times that");
+    run.exits(0).says("State of the maps: steady").says("limits → slow").says("--state fresh` times that");
     assert!(!warns(&chains.run("profile", "always"), "state-matters"));
 }
 

@@ -95,12 +95,21 @@ fn a_report_draws_each_clock_apart_and_under_its_name() {
     sandbox.run("tailcost report all").exits(0);
     let page = sandbox.read("report.html");
     for suffix in [", by the sundial clock", ", by the hourglass clock", ""] {
-        for title in ["Cost against chain length", "chain: cache_misses"] {
-            assert_eq!(page.matches(&format!("<h2>{title}{suffix}</h2>")).count(), 1, "{title}{suffix}");
-        }
+        assert_eq!(page.matches(&format!("<h2>Cost against chain length{suffix}</h2>")).count(), 1, "{suffix}");
     }
-    assert!(page.contains("One hop (direct) in a chain of 32 costs 4.00 ± 0.04 ns on a, by the sundial clock."));
-    assert!(page.contains("One hop (direct) in a chain of 32 costs 4.00 ± 0.04 ns on c."));
+    assert!(page.contains("In a chain of 32, by the sundial clock, a direct hop costs 4.00 ± 0.04 ns."));
+    assert!(page.contains("In a chain of 32, a direct hop costs 4.00 ± 0.04 ns."));
+    assert_eq!(
+        page.matches("<td>cache misses (direct hop)</td>").count(),
+        3,
+        "one bar is no chart, so the table has them"
+    );
+
+    sandbox
+        .write("d.json", later_result("d", "sundial", 9.0).to_string())
+        .run("tailcost report all/a.json d.json")
+        .exits(0);
+    assert!(sandbox.read("report.html").contains("<h2>cache misses, by the sundial clock</h2>"));
 
     sandbox.run("tailcost report all/a.json -o plot.svg").exits(0);
     let plot = sandbox.read("plot.svg");

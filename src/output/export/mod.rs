@@ -57,7 +57,7 @@ pub fn export(results: &[ResultFile], format: Format) -> Result<Vec<u8>> {
     ensure!(
         !stacks.is_empty() || !matches!(format, Format::Folded | Format::Pprof),
         "there are no stacks to export; `tailcost profile` stores them if enough samples fall in the chain, and in a \
-         counting guest only with --by function"
+         counting guest only as `tailcost profile --by function`"
     );
     let text = match format {
         Format::Pprof => return Ok(pprof::bytes(&stacks)),

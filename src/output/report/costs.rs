@@ -40,7 +40,13 @@ impl<'a> Cost<'a> {
     fn value(self) -> String {
         let Named { result, .. } = self.named;
         let busy = if result.is_of_busy_core() { " with a busy core" } else { "" };
-        format!("{}{}{busy}", figure_with_unit(self.figure), replay::mark(result, self.figure))
+        let (Measurement { unit, .. }, (low, high)) = (self.figure, self.figure.estimate().bounds());
+        let value = if low < 0.0 && high > 0.0 {
+            format!("too little to resolve, under {} {unit}", number::value(high.max(-low), unit))
+        } else {
+            figure_with_unit(self.figure)
+        };
+        format!("{value}{}{busy}", replay::mark(result, self.figure))
     }
 
     fn value_and_name(self) -> String {
@@ -70,10 +76,12 @@ fn range(mut costs: Vec<Cost>) -> String {
 }
 
 /// The sentences of costs that have one setting. Ranges get one each, and the costs of one result share one.
-fn sentences(costs: &[Cost]) -> Vec<String> {
+/// Each is told from `all` that its benchmark gave.
+fn sentences(costs: &[Cost], all: &[Cost]) -> Vec<String> {
     let Some(first) = costs.first() else { return Vec::new() };
     let sentence = |clause: String| capitalised(&joined([first.setting(), clause])) + ".";
-    let workloads = Workloads::among(costs.iter().map(|cost| &cost.figure.params));
+    let of_benchmark = all.iter().filter(|cost| cost.figure.benchmark == first.figure.benchmark);
+    let workloads = Workloads::among(of_benchmark.map(|cost| &cost.figure.params));
     let subjects =
         names_by_text(costs.iter().map(|cost| (*cost, workloads.subject(&cost.figure.metric, &cost.figure.params))));
     if subjects.len() < costs.len() {
@@ -116,19 +124,22 @@ pub fn answer(results: &[Named]) -> Vec<String> {
         }
         costs.extend(figures.into_iter().map(|figure| Cost { named, figure }));
     }
+    // Like figures go side by side, so that a sentence which is cut short still sets the results against each other.
+    let kinds = distinct(costs.iter().map(|cost| cost.figure.params.get(Param::Kind)));
+    costs.sort_by_key(|cost| kinds.iter().position(|kind| *kind == cost.figure.params.get(Param::Kind)));
     let settings = names_by_text(
         costs.iter().map(|cost| (*cost, format!("{} {} {}", cost.figure.benchmark, cost.setting(), cost.figure.unit))),
     );
     let mut answer = Vec::new();
     if let [(_, costs)] = &settings[..] {
-        let short = sentences(&Vec::from_iter(costs.iter().filter_map(|cost| cost.in_short_chain())));
-        answer.extend(sentences(costs).into_iter().take(MOST_SENTENCES - short.len().min(1)));
+        let short = sentences(&Vec::from_iter(costs.iter().filter_map(|cost| cost.in_short_chain())), costs);
+        answer.extend(sentences(costs, costs).into_iter().take(MOST_SENTENCES - short.len().min(1)));
         answer.extend(short);
         if answer.len() == 1 {
             answer.extend(second_sentence(costs));
         }
     } else {
-        answer.extend(settings.iter().filter_map(|(_, costs)| sentences(costs).into_iter().next()));
+        answer.extend(settings.iter().filter_map(|(_, own)| sentences(own, &costs).into_iter().next()));
     }
     let explained = explain::sections(&Vec::from_iter(results.iter().map(|named| named.result)), Extent::Brief);
     if let Some(finding) = explained.into_iter().flat_map(|section| section.findings).next() {

@@ -7,7 +7,7 @@ use crate::model::Clock;
 use crate::output::prose::COUNTS_CAVEAT;
 use crate::output::table::{Cell, Table};
 use crate::output::{core, number, replay, terminal};
-use crate::results::{Cycles, ResultFile, Warning};
+use crate::results::{Cycles, Measurement, ResultFile, Warning};
 use crate::util::text::{distinct, names_by_text, shell_line, some_names};
 
 /// Says each text once. One that only some results have follows their names.
@@ -100,10 +100,15 @@ pub fn fact_name(name: &str) -> String {
     words::capitalised(&words.replace('_', " "))
 }
 
+/// The main figures, and any that this release does not know, which no other part of the page may have.
+fn shown(result: &ResultFile) -> impl Iterator<Item = &Measurement> {
+    let unknown = result.measurements.iter().filter(|figure| figure.known_metric().is_none());
+    result.main_figures().into_iter().chain(unknown)
+}
+
 fn headlines(results: &[Named]) -> Table {
     let mut table = Table::new(["result", "figure", "form", "value", number::IN_CYCLES, "on a busy core"]);
-    let all =
-        results.iter().flat_map(|named| named.result.main_figures().into_iter().map(move |figure| (named, figure)));
+    let all = results.iter().flat_map(|named| shown(named.result).map(move |figure| (named, figure)));
     let all = Vec::from_iter(all);
     let workloads = Workloads::among(all.iter().map(|(_, figure)| &figure.params));
     for (named, figure) in all {

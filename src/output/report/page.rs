@@ -107,7 +107,7 @@ pub fn page(results: &[Named], gate: Option<Result<Gate>>) -> String {
     let chains = Chain::all(results);
     let (gate, not_compared) = match gate.transpose() {
         Ok(gate) => (gate, String::new()),
-        Err(error) => (None, format!("These two get no verdict. tailcost compare says: {error:#}.")),
+        Err(error) => (None, format!("tailcost compare says: {error:#}.")),
     };
     let differences: Vec<(String, Difference)> = match &gate {
         Some(gate) => gate.comparisons.iter().map(|pair| (pair.name.clone(), Difference::of_runs(pair))).collect(),
@@ -119,10 +119,18 @@ pub fn page(results: &[Named], gate: Option<Result<Gate>>) -> String {
     };
     let is_comparison = gate.is_some() || (differences.len() == chains.len() && has_only_chains(results));
     let lead = difference::lead(&differences, gate.as_ref(), entry).filter(|_| is_comparison);
-    let Lead { title, verdict, answer } = lead.unwrap_or_else(|| match &chains[..] {
+    let Lead { title, verdict, mut answer } = lead.unwrap_or_else(|| match &chains[..] {
         [only] if has_only_chains(results) => profile::lead(only),
         _ => costs::lead(results),
     });
+    if !not_compared.is_empty() {
+        answer.truncate(2);
+        answer.push("The two cannot be compared, so there is no verdict.".to_owned());
+    } else if answer.len() == 1 && chains.len() > 1 {
+        answer.extend(
+            chains.iter().find_map(|chain| Some(format!("For {}: {}", chain.name, profile::answer(chain).get(1)?))),
+        );
+    }
     format!(
         "<!doctype html>\n\
          <html lang=en><head><meta charset=utf-8><meta name=viewport content=\"width=device-width\">\n\

@@ -119,14 +119,15 @@ impl Workloads {
     pub fn subject(&self, metric: &str, params: &Params) -> String {
         let kind = params.get(Param::Kind).unwrap_or_default();
         let is_of_hop = matches!(metric.parse(), Ok(Metric::PerHop | Metric::ShortChainHop));
+        let thing = self::metric(metric).replace("the cost of ", "");
         let subject = match (params.get(Param::Entry), metric.parse()) {
             (None, _) if is_of_hop => step(&kind),
-            (None, Ok(Metric::PerRun | Metric::Mean)) => format!("one run ({})", self::kind(&kind)),
-            (None, _) => format!("{} ({})", self::metric(metric), self::kind(&kind)),
+            (None, Ok(Metric::Mean)) => format!("one run ({})", self::kind(&kind)),
+            (None, _) => format!("{thing} ({})", self::kind(&kind)),
             (Some(entry), Ok(Metric::PerPacket)) => format!("one packet through {entry}"),
             (Some(entry), Ok(Metric::PerRun)) if params.get(Param::Attach).is_some() => format!("one event in {entry}"),
             (Some(entry), Ok(Metric::PerRun | Metric::Mean)) => format!("one run of {entry}"),
-            (Some(entry), _) => format!("{} of {entry}", self::metric(metric)),
+            (Some(entry), _) => format!("{thing} of {entry}"),
         };
         match self.without(params, &[Param::Kind, Param::Entry, Param::Hops, Param::Source, Param::Attach]) {
             rest if rest.is_empty() => subject,
