@@ -168,8 +168,8 @@ impl GuestArgs {
         let job = job(words, parse)?;
         ensure!(
             self.clock != ClockChoice::Replay || job.chain.is_some(),
-            "--clock replay times only `chain`, with no --repeat, --rounds or --clock after the --; for the rest, use \
-             --clock instructions"
+            "--clock replay times only `chain`, and not `chain --repeat`, `chain --rounds` or `chain --clock`; for the \
+             rest, use --clock instructions"
         );
         job.for_guest(&self.helper)
     }

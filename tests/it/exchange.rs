@@ -13,15 +13,14 @@ fn format_1_files_open_whole() {
     assert_eq!(results.len(), 5);
     sandbox.run(&format!("tailcost compare '{path}' '{path}' --threshold 1000%")).exits(0);
     sandbox.run(&format!("tailcost report '{path}'")).exits(0);
-    for title in [
-        "The cost of one hop in a chain of",
-        "A whole run",
+    for of_each_result in [
+        "In a chain of 32, a direct hop costs 13.27",
         "The spread of single runs",
+        "Throughput under system calls",
+        "Under traffic, in a chain of 32, a direct hop costs 10.39",
         "Where the time goes",
-        "The cost of one hop under system calls",
-        "The cost of one hop under traffic",
     ] {
-        assert!(sandbox.read("report.html").contains(title), "{title}");
+        assert!(sandbox.read("report.html").contains(of_each_result), "{of_each_result}");
     }
 }
 
