@@ -2,6 +2,8 @@ BUILD := $(or $(CARGO_TARGET_DIR),target)
 HOST = $(shell rustc -vV | sed -n 's/^host: //p' | tr a-z- A-Z_)
 # cargo passes what follows the first -- to the test programs, and ARGS may have one already.
 SEPARATOR = $(if $(filter --,$(ARGS)),,--)
+# Many tests wait: for a guest that another test boots, for the kernel, or for the one core that times are taken on.
+export RUST_TEST_THREADS ?= $(shell expr $$(nproc) + 4)
 
 .PHONY: run build check test lint bench dist
 

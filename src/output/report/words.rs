@@ -122,14 +122,17 @@ impl Workloads {
         let thing = self::metric(metric).replace("the cost of ", "");
         let subject = match (params.get(Param::Entry), metric.parse()) {
             (None, _) if is_of_hop => step(&kind),
-            (None, Ok(Metric::Mean)) => format!("one run ({})", self::kind(&kind)),
-            (None, _) => format!("{thing} ({})", self::kind(&kind)),
+            (None, Ok(Metric::Mean)) => "one run".to_owned(),
+            (None, _) => thing,
             (Some(entry), Ok(Metric::PerPacket)) => format!("one packet through {entry}"),
             (Some(entry), Ok(Metric::PerRun)) if params.get(Param::Attach).is_some() => format!("one event in {entry}"),
             (Some(entry), Ok(Metric::PerRun | Metric::Mean)) => format!("one run of {entry}"),
             (Some(entry), _) => format!("{thing} of {entry}"),
         };
-        match self.without(params, &[Param::Kind, Param::Entry, Param::Hops, Param::Source, Param::Attach]) {
+        let unsaid_kind =
+            if is_of_hop || params.get(Param::Entry).is_some() { String::new() } else { self::kind(&kind) };
+        let others = self.without(params, &[Param::Kind, Param::Entry, Param::Hops, Param::Source, Param::Attach]);
+        match joined([unsaid_kind, others]) {
             rest if rest.is_empty() => subject,
             rest => format!("{subject} ({rest})"),
         }
