@@ -82,7 +82,7 @@ impl ReportArgs {
         let gate = self.gate(&sides);
         if gate.is_none() && (self.threshold.is_some() || self.allow_changed_verdict) {
             console
-                .warning("these results are not an old and a new run of one thing, so no threshold or verdict applies");
+                .warning("these results are not an old and a new run of one thing, so --threshold and --allow-changed-verdict are not used; a result of `profile --vs` keeps its own");
         }
         let results = labelled(sides.into_iter().flat_map(|side| side.results).collect());
         destination.write(report::draw(&results, gate, format)?.as_bytes())?;

@@ -190,7 +190,25 @@ fn two_runs_get_the_verdict_that_compare_gives_on_the_same_terms() {
         );
     }
     assert_eq!(first(&sandbox.read("report.html"), "h1"), "The cost of tail calls: new/k.json against old/k.json");
-    sandbox.run("tailcost report old --threshold 1%").exits(0).says("no threshold or verdict applies");
+    sandbox.run("tailcost report old --threshold 1%").exits(0).says("--allow-changed-verdict are not used");
+}
+
+#[test]
+fn the_answer_keeps_a_verdict_among_other_results_and_calls_a_count_a_count() {
+    let sandbox = Sandbox::new();
+    let answer = |names: &[&str]| {
+        for name in names {
+            sandbox.write(name, fixture(name).to_string());
+        }
+        sandbox.run(&format!("tailcost report {}", names.join(" "))).exits(0);
+        first(&sandbox.read("report.html"), "p class=answer").to_owned()
+    };
+    let alone = answer(&["pipeline-vs"]);
+    assert!(alone.contains("Verdict: faster<") && alone.contains("part of it is in the hops"), "{alone}");
+    assert_eq!(answer(&["pipeline", "pipeline-tuned", "pipeline-vs"]), alone);
+    assert_eq!(answer(&["chain", "pipeline-vs"]), alone);
+    let counted = answer(&["counted-6.1", "counted-6.12"]);
+    assert!(counted.contains("runs more instructions") && !counted.contains("is slower"), "{counted}");
 }
 
 #[test]

@@ -15,9 +15,18 @@ use crate::util::text::distinct;
 pub use self::savings::edit_label;
 
 /// This goes with every table of savings.
-pub const KEY: &str = "* is the smallest edit that saves about as much as any. Savings need not add up: the parts of a hop overlap in the CPU.";
+const KEY: &str = "* is the smallest edit that saves about as much as any. Savings need not add up: the parts of a hop overlap in the CPU.";
 /// The one edit whose name does not say what it does.
 const WIDE_STORE: &str = "The counter is stored as 4 bytes and popped as 8; \"wide store\" stores all 8.";
+
+/// How to read the savings of one kind.
+pub fn key(results: &[&ResultFile], kind: &str) -> Vec<String> {
+    let hops = Hop::all_of(results, kind);
+    let has_several = hops.iter().any(|hop| hop.savings().count() > 1);
+    let has_wide_store = hops.iter().any(|hop| hop.saving(Change::WideStore).is_some());
+    let notes = [has_several.then_some(KEY), has_wide_store.then_some(WIDE_STORE)];
+    notes.into_iter().flatten().map(str::to_owned).collect()
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
@@ -67,13 +76,7 @@ fn notes(results: &[&ResultFile], has_small_print: bool) -> Vec<String> {
             result.skipped.iter().map(|skipped| format!("{}, {}: {}", result.label, skipped.kind, skipped.reason)),
         );
     }
-    let hops: Vec<Hop> = kinds(results).iter().flat_map(|kind| Hop::all_of(results, kind)).collect();
-    if hops.iter().any(|hop| hop.savings().count() > 1) {
-        notes.push(KEY.to_owned());
-    }
-    if hops.iter().any(|hop| hop.saving(Change::WideStore).is_some()) {
-        notes.push(WIDE_STORE.to_owned());
-    }
+    notes.extend(distinct(kinds(results).iter().flat_map(|kind| key(results, kind))));
     notes.extend(replay::notes(results));
     // All results are of one run.
     let first = &results[0];

@@ -94,7 +94,9 @@ fn sentences(costs: &[Cost], all: &[Cost]) -> Vec<String> {
         let value = if is_one_result { costs[0].value() } else { costs[0].value_and_name() };
         format!("{subject} {}{value}", if nth == 0 { "costs " } else { "" })
     };
-    vec![sentence(listed(subjects.iter().take(MOST_LISTED).enumerate().map(clause)))]
+    let clauses = listed(subjects.iter().take(MOST_LISTED).enumerate().map(clause));
+    let is_among_others = is_one_result && !all.iter().all(|cost| std::ptr::eq(cost.named, first.named));
+    vec![sentence(if is_among_others { format!("{clauses} ({})", first.named.name()) } else { clauses })]
 }
 
 /// What there is to add to the costs of one result: how slow its slow runs are, or what its whole run takes.

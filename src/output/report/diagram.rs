@@ -131,8 +131,7 @@ pub fn html(chain: &Chain, all_hops: &[HopCost]) -> String {
     }
     if hops.iter().any(|hop| hop.time.is_some()) {
         notes.push(
-            "A hop's time is that of the samples in its site and its landing, and is a part of its programs' times."
-                .to_owned(),
+            "A hop's time is counted in the two programs that it joins, and does not come on top of theirs.".to_owned(),
         );
     }
     if !hops.is_empty() && chain.result.hops.is_empty() {

@@ -139,23 +139,41 @@ impl Difference {
         self.verdict
     }
 
+    pub fn is_counted(&self) -> bool {
+        !self.changes.is_empty() && self.changes.iter().all(|change| change.unit == Unit::Instructions)
+    }
+
     fn statement(&self) -> String {
         let [old, new] = &self.names;
+        let [faster, slower] = match self.is_counted() {
+            true => ["runs fewer instructions", "runs more instructions"],
+            false => ["is faster", "is slower"],
+        };
         match self.verdict {
             Verdict::NoChange => format!("No change in cost was found from {old} to {new}."),
-            Verdict::Faster | Verdict::Slower => format!("{new} is {} than {old}.", self.verdict),
-            Verdict::FasterUnderThreshold => format!("{new} is faster than {old}, by less than the threshold."),
-            Verdict::SlowerUnderThreshold => format!("{new} is slower than {old}, by less than the threshold."),
-            Verdict::Inconclusive => format!("These figures cannot tell whether {new} is slower than {old}."),
+            Verdict::Faster => format!("{new} {faster} than {old}."),
+            Verdict::Slower => format!("{new} {slower} than {old}."),
+            Verdict::FasterUnderThreshold => format!("{new} {faster} than {old}, by less than the threshold."),
+            Verdict::SlowerUnderThreshold => format!("{new} {slower} than {old}, by less than the threshold."),
+            Verdict::Inconclusive => format!("These figures cannot tell whether {new} {slower} than {old}."),
             Verdict::BehaviourChanged => format!("{new} does not do what {old} does."),
         }
+    }
+
+    /// A figure that surely moved the other way than `main` did.
+    fn exception(&self, main: &Change) -> Option<String> {
+        let is_opposite = |other: &&Change| !other.change.spans_zero() && other.change.value * main.change.value < 0.0;
+        let other = self.changes.iter().filter(is_opposite).max_by_key(|other| other.verdict)?;
+        Some(format!("But {} changes by {}.", other.subject, other.size()))
     }
 
     /// The verdict, its size, and its cause.
     pub fn answer(&self) -> Vec<String> {
         let size = |change: &Change| change.percent.map_or(0.0, |percent| percent.value.abs());
         let main = self.changes.iter().max_by(|a, b| a.verdict.cmp(&b.verdict).then(size(a).total_cmp(&size(b))));
-        let shift = self.shifts.first().map(|shift| {
+        let exception = main.and_then(|main| self.exception(main));
+        let largest = self.shifts.iter().rev().max_by(|a, b| a.change.value.abs().total_cmp(&b.change.value.abs()));
+        let shift = largest.map(|shift| {
             let (size, unit) = (number::signed(shift.change, &shift.unit), time_heading(&shift.unit));
             format!("The largest part of it is in the {}, with {size} {unit}.", shift_name(shift))
         });
@@ -163,13 +181,14 @@ impl Difference {
         let (cost, changed) = (main.map(Change::sentence), behaviour::sentences(&self.behaviour).into_iter().next());
         let reasons = match changed {
             Some(_) if self.verdict == Verdict::BehaviourChanged => [changed, cost],
-            _ => [cost, changed.or(doubt).or(shift)],
+            _ => [cost, changed.or(doubt).or(exception).or(shift)],
         };
         [self.statement()].into_iter().chain(reasons.into_iter().flatten()).collect()
     }
 
     fn table(&self) -> Table {
-        let mut table = Table::new(["", &self.names[0], &self.names[1], "change", "verdict"]);
+        let mut table = Table::new(["", &self.names[0], &self.names[1], "change", "threshold", "verdict"]);
+        let has_one_threshold = distinct(self.changes.iter().map(|change| &change.threshold)).len() == 1;
         for change in &self.changes {
             let side = |side| Cell::figure(format!("{} {}", number::estimate(side, &change.unit), change.unit));
             let verdict = change.verdict.to_string().into();
@@ -178,10 +197,11 @@ impl Difference {
                 side(change.old),
                 side(change.new),
                 Cell::figure(change.size()),
+                if has_one_threshold { Cell::missing() } else { Cell::figure(change.threshold.clone()) },
                 verdict,
             ]);
         }
-        table
+        table.without_empty("threshold")
     }
 
     fn where_it_lies(&self) -> String {
@@ -201,7 +221,8 @@ impl Difference {
                 let parts = self.shifts.iter().map(|shift| (shift_name(shift), shift.change));
                 body += &bars::html(&Chart::of_parts("", &first.unit, parts));
                 body += &html::note(&format!(
-                    "Each bar is what {} takes more, or less. A function's or a map's time is a part of a program's.",
+                    "Each bar is what {} takes more, or less. Hops, functions and maps are parts of programs, so the bars \
+                     overlap.",
                     names[1]
                 ));
             }

@@ -31,6 +31,10 @@ fn class(kind: FrameKind) -> &'static str {
     }
 }
 
+fn time(value: f64, stacks: &Stacks) -> String {
+    format!("{} {}", number::value(value, &stacks.unit), time_heading(&stacks.unit))
+}
+
 impl Node {
     fn html(&self, (kind, name): &(FrameKind, String), caller: &Node, all: f64, stacks: &Stacks) -> String {
         let share = self.samples as f64 / all;
@@ -38,11 +42,7 @@ impl Node {
             return String::new();
         }
         let (name, class) = (html::escape(name), class(*kind));
-        let time = html::escape(&format!(
-            "{} {}",
-            number::value(share * stacks.total.value, &stacks.unit),
-            time_heading(&stacks.unit)
-        ));
+        let time = html::escape(&time(share * stacks.total.value, stacks));
         let width = 100.0 * self.samples as f64 / caller.samples as f64;
         let callees: String = self.callees.iter().map(|(key, callee)| callee.html(key, self, all, stacks)).collect();
         format!(
@@ -54,7 +54,8 @@ impl Node {
     }
 }
 
-fn graph(titles: &[&str], stacks: &Stacks) -> String {
+/// `longest` is the time that fills the page's width.
+fn graph(titles: &[&str], stacks: &Stacks, longest: f64) -> String {
     let mut root = Node::default();
     for (frames, count) in stacks.summed() {
         root.samples += count;
@@ -64,15 +65,18 @@ fn graph(titles: &[&str], stacks: &Stacks) -> String {
             node.samples += count;
         }
     }
-    let graph = root.html(&(FrameKind::Gap, "the whole chain".to_owned()), &root, root.samples as f64, stacks);
+    let whole = format!("the whole chain, {}", time(stacks.total.value, stacks));
+    let graph = root.html(&(FrameKind::Gap, whole), &root, root.samples as f64, stacks);
+    let width = if stacks.total.value > 0.0 { 100.0 * stacks.total.value / longest } else { 100.0 };
     format!(
-        "{}<div class=flame>{graph}</div><p class=note aria-live=polite></p>\n",
+        "{}<div class=flame style=\"width:{width:.1}%\">{graph}</div><p class=note aria-live=polite></p>\n",
         html::subheading(&titles.join(", "))
     )
 }
 
-/// A graph for each build.
+/// A graph for each build, on one scale.
 pub fn html(builds: &[TitledStacks]) -> String {
-    let graphs: String = builds.iter().map(|(titles, stacks)| graph(titles, stacks)).collect();
+    let longest = builds.iter().map(|(_, stacks)| stacks.total.value).fold(0.0, f64::max);
+    let graphs: String = builds.iter().map(|(titles, stacks)| graph(titles, stacks, longest)).collect();
     if graphs.is_empty() { graphs } else { graphs + KEY }
 }

@@ -33,6 +33,11 @@ pub fn folded(heading: &str, body: &str) -> String {
     format!("<details><summary>{}</summary>\n{body}</details>\n", escape(heading))
 }
 
+/// Takes the HTML of several folds.
+pub fn with_first_unfolded(folds: &str) -> String {
+    folds.replacen("<details>", "<details open>", 1)
+}
+
 pub fn list(items: &[String]) -> String {
     let items: String = items.iter().map(|item| format!("<li>{}</li>\n", escape(item))).collect();
     if items.is_empty() { items } else { format!("<ul>{items}</ul>\n") }

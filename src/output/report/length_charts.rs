@@ -34,8 +34,10 @@ pub fn of_page(results: &[Named]) -> Vec<Chart> {
     let runs = runs(results);
     let has_shape = lengths(&runs).len() >= FEWEST_LENGTHS;
     let mut charts = match runs.first() {
-        Some(run) if !run.named.name().is_empty() => by_kernel(&runs, "A whole run, by kernel and mitigation"),
-        Some(run) if !has_shape && !run.workload.is_empty() => by_kernel(&runs, "A whole run"),
+        Some(run) if !run.named.mitigation.is_empty() => by_kernel(&runs, "A whole run, by kernel and mitigation"),
+        Some(run) if !run.named.kernel.is_empty() || (!has_shape && !run.workload.is_empty()) => {
+            by_kernel(&runs, "A whole run")
+        }
         Some(run) if !has_shape => {
             let bar = |run: &Placed| (format!("chain of {}", hops(run)), run.figure.estimate());
             vec![Chart::of_parts("A whole run", &run.figure.unit, runs.iter().map(bar))]

@@ -26,9 +26,12 @@ pub struct Lead {
     pub answer: Vec<String>,
 }
 
-fn answer_html(verdict: Option<Verdict>, answer: &[String]) -> String {
-    let badge = verdict.map(|verdict| format!("<b class=\"verdict {}\">Verdict: {verdict}</b> ", verdict.name()));
-    format!("<p class=answer>{}{}</p>\n", badge.unwrap_or_default(), html::escape(&answer.join(" ")))
+/// `terms` says what the verdict rests on, where that is not time.
+fn answer_html(verdict: Option<Verdict>, terms: &str, answer: &[String]) -> String {
+    let badge =
+        verdict.map(|verdict| format!("<b class=\"verdict {}\">Verdict: {verdict}{terms}</b> ", verdict.name()));
+    let unbroken = html::escape(&answer.join(" ")).replace(" ± ", "&nbsp;±&nbsp;");
+    format!("<p class=answer>{}{unbroken}</p>\n", badge.unwrap_or_default())
 }
 
 /// Charts of one title share a section.
@@ -59,9 +62,14 @@ fn explanations(results: &[Named]) -> String {
         if chart.series.len() == 1 && chart.points().count() > 1 {
             body += &(html::subheading(&chart.title) + &bars::html(&chart));
         }
-        body += &(html::table(&section.savings) + &html::note(explain::KEY));
+        body += &(html::table(&section.savings) + &html::note(&explain::key(&all, &section.kind).join(" ")));
         body += &html::subheading("Its machine code, and what each instruction is for");
         body.extend(section.listings.iter().map(html::listing));
+        if chart.series.len() > 1 {
+            body += &html::note(
+                "Where two kernels differ, < marks a line of the left one alone, > of the right, and | a change.",
+            );
+        }
         let others =
             Vec::from_iter(section.findings.iter().filter(|finding| !brief.findings.contains(finding)).cloned());
         body += &html::folded("Each kernel, and each pair", &html::list(&others));
@@ -70,10 +78,10 @@ fn explanations(results: &[Named]) -> String {
     page
 }
 
-/// One of several like parts of the page, folded under its name and its first sentence.
+/// One of several like parts of the page, folded under its name.
 fn part(name: &str, verdict: Option<Verdict>, answer: &[String], body: &str) -> String {
     let heading = verdict.map_or(name.to_owned(), |verdict| format!("{name}: {verdict}"));
-    html::folded(&heading, &(answer_html(None, answer) + body))
+    html::folded(&heading, &(answer_html(None, "", answer) + body))
 }
 
 fn body(results: &[Named], chains: &[Chain], differences: &[(String, Difference)]) -> String {
@@ -94,7 +102,10 @@ fn body(results: &[Named], chains: &[Chain], differences: &[(String, Difference)
                 let name = if chain.name.is_empty() { chain.entry() } else { chain.name.clone() };
                 part(&name, None, &profile::answer(chain), &profile::sections(chain))
             };
-            html::section("Where the time goes", &chains.iter().map(part).collect::<String>())
+            let parts: String = chains.iter().map(part).collect();
+            // A page about chains alone would otherwise show none of them.
+            let is_subject = differences.is_empty() && has_only_chains(results);
+            html::section("Where the time goes", &if is_subject { html::with_first_unfolded(&parts) } else { parts })
         }
     }
 }
@@ -117,8 +128,7 @@ pub fn page(results: &[Named], gate: Option<Result<Gate>>) -> String {
         [only] if has_only_chains(results) => Some(only.clone()),
         _ => None,
     };
-    let is_comparison = gate.is_some() || (differences.len() == chains.len() && has_only_chains(results));
-    let lead = difference::lead(&differences, gate.as_ref(), entry).filter(|_| is_comparison);
+    let lead = difference::lead(&differences, gate.as_ref(), entry);
     let Lead { title, verdict, mut answer } = lead.unwrap_or_else(|| match &chains[..] {
         [only] if has_only_chains(results) => profile::lead(only),
         _ => costs::lead(results),
@@ -127,10 +137,13 @@ pub fn page(results: &[Named], gate: Option<Result<Gate>>) -> String {
         answer.truncate(2);
         answer.push("The two cannot be compared, so there is no verdict.".to_owned());
     } else if answer.len() == 1 && chains.len() > 1 {
-        answer.extend(
-            chains.iter().find_map(|chain| Some(format!("For {}: {}", chain.name, profile::answer(chain).get(1)?))),
-        );
+        let of_one =
+            |chain: &Chain| Some(format!("{} ({}).", profile::answer(chain).get(1)?.trim_end_matches('.'), chain.name));
+        answer.extend(chains.iter().find_map(of_one));
     }
+    let is_counted = differences.iter().all(|(_, difference)| difference.is_counted());
+    let terms =
+        if is_counted && verdict != Some(Verdict::BehaviourChanged) { ", by the count of instructions" } else { "" };
     format!(
         "<!doctype html>\n\
          <html lang=en><head><meta charset=utf-8><meta name=viewport content=\"width=device-width\">\n\
@@ -139,7 +152,7 @@ pub fn page(results: &[Named], gate: Option<Result<Gate>>) -> String {
          <body><header><h1>{title}</h1>\n{}{}{}{}{}</header>\n<main>{}</main>\n<footer>{}</footer>\n\
          <script>\n{SCRIPT}</script></body></html>\n",
         html::note(&method::subtitle(results)),
-        answer_html(verdict, &answer),
+        answer_html(verdict, terms, &answer),
         html::note(&not_compared),
         method::doubts(results),
         method::key(results),

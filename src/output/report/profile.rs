@@ -15,7 +15,7 @@ use crate::output::table::{Cell, Table};
 use crate::output::tune::{self, Section};
 use crate::results::{Breakdown, Part, ResultFile, Stacks, TunedSite};
 use crate::stats::Estimate;
-use crate::util::text::counted;
+use crate::util::text::{counted, listed};
 
 const MOST_PARTS: usize = 10;
 const MOST_FINDINGS: usize = 20;
@@ -37,7 +37,7 @@ fn cost_sentences(chain: &Chain) -> Vec<String> {
     sentences
 }
 
-/// Chains of the same shape give one estimate, and the samples another. Both are said where they disagree.
+/// Chains of the same shape give one estimate, and the samples another. Where they disagree, the answer spans both.
 fn time_in_hops(result: &ResultFile) -> Option<String> {
     let Some(modelled) = result.figures(Metric::TailCallTime).next() else {
         return Some(format!("{}% of that", number::figure(result.figures(Metric::HopShare).next()?)));
@@ -51,7 +51,8 @@ fn time_in_hops(result: &ResultFile) -> Option<String> {
     if sampled_low <= high && low <= sampled_high {
         return Some(estimate);
     }
-    Some(format!("{estimate}, or by the samples {}", rough_time((sampled.value, sampled.value), &stacks.unit)))
+    let both = (modelled.value.min(sampled.value), modelled.value.max(sampled.value));
+    Some(format!("{} of that", rough_time(both, &stacks.unit)))
 }
 
 fn dearest_sentence(result: &ResultFile) -> Option<String> {
@@ -61,12 +62,20 @@ fn dearest_sentence(result: &ResultFile) -> Option<String> {
     has_others.then(|| format!("Of its programs, {program} takes the most, with {:.0}% of their time.", share.value))
 }
 
+fn recommendation(tuned: &ResultFile) -> Option<String> {
+    let rewrite = tuned.tuning.as_ref()?.rewrites.iter().find(|rewrite| rewrite.recommended)?;
+    let [saving, share] = [Metric::Saving, Metric::SavingShare].map(|metric| tuned.figure_of(rewrite, metric));
+    let places = if rewrite.is_together() { listed(rewrite.joins.iter().cloned()) } else { rewrite.site.clone() };
+    Some(format!("Direct hops at {places} would save {}, or {:.0}% of a run.", figure_with_unit(saving?), share?.value))
+}
+
 /// What `tune` found, or else what it would have to work on.
 fn gain_sentence(chain: &Chain) -> Option<String> {
     if let Some(tuned) = &chain.tuned {
-        return tune::conclusion(tuned);
+        return recommendation(tuned).or_else(|| tune::conclusion(tuned));
     }
-    let hop = next_step::hop_to_tune(&chain.result)?;
+    // The other build may have mended that hop already.
+    let hop = next_step::hop_to_tune(&chain.result).filter(|_| chain.result.vs.is_none())?;
     let time = hop.time.zip(chain.result.stacks.as_ref()).map(|(time, stacks)| rough_time(time, &stacks.unit));
     let takes = time.map(|time| format!(" and takes {time}")).unwrap_or_default();
     Some(format!(
@@ -76,8 +85,9 @@ fn gain_sentence(chain: &Chain) -> Option<String> {
 }
 
 pub fn answer(chain: &Chain) -> Vec<String> {
-    // The conclusion of `tune` has two sentences.
-    let dearest = dearest_sentence(&chain.result).filter(|_| chain.tuned.is_none());
+    // It takes two sentences to say why `tune` recommends nothing.
+    let has_room = chain.tuned.as_ref().is_none_or(|tuned| recommendation(tuned).is_some());
+    let dearest = dearest_sentence(&chain.result).filter(|_| has_room);
     cost_sentences(chain).into_iter().chain(dearest).chain(gain_sentence(chain)).collect()
 }
 
@@ -106,19 +116,20 @@ fn parts_table(stacks: &Stacks, by: Dimension) -> String {
 }
 
 /// The dearest lines and maps, and whatever else `--by` asked for.
-fn dearest(result: &ResultFile) -> String {
+fn dearest(result: &ResultFile, of_build: &str) -> String {
     let Some(stacks) = &result.stacks else { return String::new() };
     let mut lines = parts_table(stacks, Dimension::Line);
     if !lines.is_empty() {
         let skid = stacks.skid.line;
+        let whole = format!("{} {}", number::value(stacks.total.value, &stacks.unit), time_heading(&stacks.unit));
         lines += &html::note(&format!(
-            "A sample can land an instruction late, which moves a line by up to {skid:.1} points."
+            "Shares are of the programs' own {whole}. A sample can land an instruction late, which moves a line by up to {skid:.1} points."
         ));
     }
     let is_asked = |by: &Dimension| *by == Dimension::Map || result.breakdown.contains_key(&by.to_string());
     let others = [Dimension::Function, Dimension::Helper, Dimension::Map].into_iter().filter(is_asked);
-    let others = others.map(|by| html::section(&format!("The dearest {by}s"), &parts_table(stacks, by)));
-    html::section("The dearest lines", &lines) + &others.collect::<String>()
+    let others = others.map(|by| html::section(&format!("The dearest {by}s{of_build}"), &parts_table(stacks, by)));
+    html::section(&format!("The dearest lines{of_build}"), &lines) + &others.collect::<String>()
 }
 
 fn findings(result: &ResultFile) -> String {
@@ -163,7 +174,8 @@ fn site(section: &Section) -> String {
 }
 
 fn gains(chain: &Chain) -> String {
-    let sentence = gain_sentence(chain).map(|text| html::paragraph(&text)).unwrap_or_default();
+    let in_full = chain.tuned.as_ref().and_then(tune::conclusion);
+    let sentence = in_full.or_else(|| gain_sentence(chain)).map(|text| html::paragraph(&text)).unwrap_or_default();
     let Some(tuned) = &chain.tuned else {
         let hint = "Give its result to tailcost report beside this one, and the gains and the C to write appear here.";
         return if sentence.is_empty() { sentence } else { sentence + &html::note(hint) };
@@ -182,8 +194,9 @@ pub fn sections(chain: &Chain) -> String {
     if path.is_empty() && chain.shares().points().count() > 1 {
         path = html::section("The share of each program", &bars::html(&chain.shares()));
     }
-    let time = path + &html::section("The flame graph", &flame::html(&result.all_stacks())) + &dearest(result);
-    let findings = html::section("Findings", &findings(result));
+    let time =
+        path + &html::section("The flame graph", &flame::html(&result.all_stacks())) + &dearest(result, &of_build);
+    let findings = html::section(&format!("Findings{of_build}"), &findings(result));
     let gains = html::section("What tune would gain", &gains(chain));
     if result.tuning.is_some() { gains + &time + &findings } else { time + &findings + &gains }
 }
