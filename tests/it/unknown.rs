@@ -98,7 +98,7 @@ fn a_report_draws_each_clock_apart_and_under_its_name() {
         assert_eq!(page.matches(&format!("<h2>Cost against chain length{suffix}</h2>")).count(), 1, "{suffix}");
     }
     assert!(page.contains("In a chain of 32, by the sundial clock, a direct hop costs 4.00&nbsp;±&nbsp;0.04 ns"));
-    assert!(page.contains("In a chain of 32, a direct hop costs 4.00 ± 0.04 ns."));
+    assert!(page.contains("In a chain of 32, a direct hop costs 4.00&nbsp;±&nbsp;0.04 ns"));
     assert_eq!(
         page.matches("<td>cache misses (direct hop)</td>").count(),
         3,

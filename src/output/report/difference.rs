@@ -237,7 +237,7 @@ impl Difference {
     pub fn sections(&self) -> String {
         let notes: Vec<String> =
             self.doubt.iter().map(|doubt| format!("In doubt: {doubt}.")).chain(self.notes.clone()).collect();
-        html::section("What was compared", &(html::table(&self.table()) + &html::list(&notes)))
+        html::section("What was compared", &(html::table_with_long_names(&self.table()) + &html::list(&notes)))
             + &html::section("Where the difference lies", &self.where_it_lies())
     }
 }

@@ -51,6 +51,11 @@ pub fn table(table: &Table) -> String {
     table_of_class("wide", table)
 }
 
+/// On a phone, the first cell of each row gets a line of its own.
+pub fn table_with_long_names(table: &Table) -> String {
+    table_of_class("\"wide long-names\"", table)
+}
+
 /// A table of machine code.
 pub fn listing(table: &Table) -> String {
     table_of_class("\"wide code\"", table)
