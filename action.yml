@@ -29,6 +29,9 @@ inputs:
   allow-changed-verdict:
     description: Whether the chain may return something else, or leave other packets
     default: "false"
+  allow-indirect-hops:
+    description: Whether a hop that the base takes directly may be indirect
+    default: "false"
   kernel:
     description: The guest's kernel, as `tailcost matrix --kernel` takes it
     default: apt:linux-image-generic
@@ -60,5 +63,6 @@ runs:
         GATE_KNOWN_FINDINGS: ${{ inputs.known-findings }}
         GATE_THRESHOLD: ${{ inputs.threshold }}
         GATE_ALLOW_CHANGED_VERDICT: ${{ inputs.allow-changed-verdict }}
+        GATE_ALLOW_INDIRECT_HOPS: ${{ inputs.allow-indirect-hops }}
         GATE_KERNEL: ${{ inputs.kernel }}
         GATE_BASE: ${{ inputs.base }}

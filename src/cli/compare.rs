@@ -39,6 +39,9 @@ pub struct CompareArgs {
     /// Let an object return another verdict, or leave another packet, than the old one did
     #[arg(long)]
     allow_changed_verdict: bool,
+    /// Count a hop that was direct and is now indirect as a regression, which instruction counts do not show
+    #[arg(long)]
+    deny_indirect_hops: bool,
     /// Treat each folder's files as replicates of one thing
     #[arg(long)]
     pool: bool,
@@ -65,6 +68,7 @@ impl CompareArgs {
             metrics: self.metric.clone(),
             ignore: self.ignore.clone(),
             allow_changed_verdict: self.allow_changed_verdict,
+            deny_indirect_hops: self.deny_indirect_hops,
         };
         let old = self.read_side(&self.old)?;
         let new: Vec<Side> = self.new.iter().map(|path| self.read_side(path)).collect::<Result<_>>()?;

@@ -9,6 +9,7 @@ mod doubt;
 pub mod drift;
 pub mod explanation;
 pub mod footing;
+mod forms;
 pub mod gains;
 pub mod gate;
 mod likeness;

@@ -11,6 +11,7 @@ use super::code::{CodeChange, code_changes};
 use super::deciding::Deciding;
 use super::doubt;
 use super::footing::Footing;
+use super::forms;
 use super::live::{self, CPU_TIME_CAVEAT};
 use super::row::{Options, Row};
 use super::shifts::{self, Parts, Shift, Whole};
@@ -88,6 +89,11 @@ pub fn compare(old: &ResultFile, new: &ResultFile, options: &Options) -> Result<
             None => lack,
         });
     }
+    let mut form_notes = forms::turned_indirect(old, new);
+    if options.deny_indirect_hops && !form_notes.is_empty() {
+        (verdict, reason) = (Verdict::Slower, None);
+        form_notes.push("A hop that turns indirect is a regression here, whatever the figures say.".to_owned());
+    }
     let behaviour = Changes::of_results(old, new);
     let fails = behaviour.fail_the_gate() && !options.allow_changed_verdict;
     Ok(Comparison {
@@ -103,7 +109,7 @@ pub fn compare(old: &ResultFile, new: &ResultFile, options: &Options) -> Result<
         behaviour,
         code: code_changes(old, new),
         shifts: shifts_behind(&rows, old, new),
-        notes: notes(old, new, &rows, &deciding, options),
+        notes: [form_notes, notes(old, new, &rows, &deciding, options)].concat(),
         measurements: rows,
     })
 }

@@ -21,6 +21,8 @@ pub struct Options {
     pub ignore: Vec<String>,
     /// Whether a user's chain may return something else, or leave other packets.
     pub allow_changed_verdict: bool,
+    /// Whether a hop that turns indirect is a regression, whatever the figures say.
+    pub deny_indirect_hops: bool,
 }
 
 impl Options {

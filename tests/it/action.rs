@@ -4,15 +4,16 @@ use std::path::Path;
 
 use crate::support::*;
 
+const COMMIT: &str = "git -c user.name=test -c user.email=test@localhost commit --quiet --allow-empty --message";
+
 /// A repository whose first commit has no chain, and whose second has the pipeline.
 fn repository() -> Sandbox {
     let sandbox = Sandbox::new();
-    let commit = "git -c user.name=test -c user.email=test@localhost commit --quiet --allow-empty --message";
     sandbox.run("git init --quiet").exits(0);
-    sandbox.run(&format!("{commit} empty")).exits(0);
+    sandbox.run(&format!("{COMMIT} empty")).exits(0);
     sandbox.write("my bpf/pipeline.c", &sandbox.run("tailcost example pipeline.c").exits(0).stdout);
     sandbox.run("git add .").exits(0);
-    sandbox.run(&format!("{commit} pipeline")).exits(0);
+    sandbox.run(&format!("{COMMIT} pipeline")).exits(0);
     sandbox
 }
 
@@ -47,6 +48,18 @@ fn the_gate_fails_a_slow_down_and_names_its_program() {
     need_guests();
     let slow_down = ("*count += 1;", "for (volatile int i = 0; i < 20; i++) *count += 1;");
     gate(&repository(), slow_down, &[]).exits(1).says("Verdict: regression").says("| program udp |");
+}
+
+/// That takes fewer instructions, and gives `inspect` nothing new.
+#[test]
+#[ignore = "needs QEMU and Debian's kernels"]
+fn the_gate_fails_the_loss_of_a_guard() {
+    need_guests();
+    let sandbox = repository();
+    sandbox.write("my bpf/pipeline.c", format!("#define GUARD\n{}", sandbox.read("my bpf/pipeline.c")));
+    sandbox.run(&format!("{COMMIT} guard --all")).exits(0);
+    let run = gate(&sandbox, ("#define GUARD", ""), &[]);
+    run.exits(1).says("No new error or warning").says("from ipv4 to udp was direct, and is now indirect");
 }
 
 #[test]

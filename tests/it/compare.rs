@@ -283,3 +283,18 @@ fn only_like_hosts_vote() {
     let gate = between_folders(&pairs, "--json").exits(1).json();
     assert_eq!(gate["groups"][1]["differs_in"], json!({ "kernel": "6.1 → 6.12" }));
 }
+
+#[test]
+fn a_hop_that_turns_indirect_is_named_and_fails_only_where_that_is_asked_for() {
+    let sandbox = Sandbox::new();
+    let mut direct = fixture("pipeline");
+    direct["hops"].as_array_mut().unwrap().iter_mut().for_each(|hop| hop["form"] = json!("direct"));
+    sandbox.write("direct.json", direct.to_string()).write("indirect.json", fixture("pipeline").to_string());
+    let compare = |arguments: &str| sandbox.run(&format!("tailcost compare {arguments} --threshold 50%"));
+    let sentence = "The hop from ipv4 to udp was direct, and is now indirect.";
+    compare("direct.json indirect.json").exits(0).says(sentence);
+    compare("direct.json indirect.json --deny-indirect-hops").exits(1).says(sentence);
+    for sides in ["indirect.json direct.json", "indirect.json indirect.json"] {
+        assert!(!compare(&format!("{sides} --deny-indirect-hops")).exits(0).stdout.contains("now indirect"));
+    }
+}
