@@ -26,8 +26,11 @@ const EXAMPLES: [Example; 5] = [
 ];
 
 #[derive(Args, Debug)]
-#[command(after_help = "Example:
-  tailcost example pipeline.c > pipeline.c")]
+#[command(
+    arg_required_else_help = true,
+    after_help = "Example:
+  tailcost example pipeline.c > pipeline.c"
+)]
 pub struct ExampleArgs {
     /// The file to print
     #[arg(value_parser = PossibleValuesParser::new(EXAMPLES.map(|example| PossibleValue::new(example.name).help(example.about))))]

@@ -6,9 +6,11 @@ use super::hop_costs::HopCost;
 use super::{replay, tune};
 use crate::compare::builds;
 use crate::compare::change::Verdict;
+use crate::compare::gate::Gate;
+use crate::compare::row::Row;
 use crate::inspect::description::Description;
 use crate::inspect::finding::{Code, Severity};
-use crate::model::{Arch, BenchmarkName, Clock, Form, Metric, Percent, Target, WarningCode};
+use crate::model::{Arch, BenchmarkName, Clock, Form, Metric, Percent, Target, Unit, WarningCode};
 use crate::results::ResultFile;
 use crate::util::text::shell_line;
 
@@ -79,6 +81,17 @@ pub fn after_inspection(description: &Description) -> Option<String> {
     let is_tunable = news().any(|finding| finding.code == Code::IndirectSite);
     let step = "Next: `sudo tailcost tune`, with the same objects, measures whether an indirect site is worth a patch.";
     (is_tunable && news().all(|finding| finding.severity != Severity::Error)).then(|| step.to_owned())
+}
+
+/// Counts of a built-in hop can point the other way than its time does.
+pub fn after_comparison(gate: &Gate) -> Option<String> {
+    let is_counted_hop =
+        |row: &Row| row.gates && row.unit == Unit::Instructions && row.benchmark.parse() == Ok(BenchmarkName::Chain);
+    let mut rows = gate.comparisons.iter().flat_map(|comparison| &comparison.measurements);
+    rows.any(|row| is_counted_hop(row) && row.verdict == Verdict::Slower).then(|| {
+        "Next: more instructions need not take longer; for x86-64 kernels, `tailcost matrix --clock replay` gives times."
+            .to_owned()
+    })
 }
 
 /// After several machines, whose results are in `folder`.

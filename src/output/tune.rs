@@ -297,7 +297,7 @@ pub fn next_step(result: &ResultFile) -> Option<String> {
     } else if is_time_elsewhere(result) {
         "`tailcost profile --by function,map` shows where the rest of the time goes."
     } else if gains::in_doubt(result).is_none() {
-        "`tailcost inspect --all` shows any hops that could be calls."
+        "`tailcost inspect --all`, with the same objects, shows any hops that could be calls."
     } else if result.is_of_events() {
         "a longer command may settle it."
     } else {

@@ -64,9 +64,11 @@ fn the_gate_fails_the_loss_of_a_guard() {
 
 #[test]
 #[ignore = "needs QEMU and Debian's kernels"]
-fn the_gate_fails_a_drop() {
+fn the_gate_fails_a_drop_though_it_comes_with_new_packets() {
     need_guests();
-    let run = gate(&repository(), ("return XDP_TX;", "return XDP_DROP;"), &[]);
+    let sandbox = repository();
+    sandbox.write("new.pcap", udp_capture(&[1024]));
+    let run = gate(&sandbox, ("return XDP_TX;", "return XDP_DROP;"), &[("GATE_PACKET", "new.pcap")]);
     run.exits(1).says("Verdict: behaviour changed").says("XDP_TX (3) → XDP_DROP (1)").says("little of it is gated");
 }
 

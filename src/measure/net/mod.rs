@@ -48,7 +48,7 @@ fn test_run_sampling(options: &Options) -> Sampling {
 fn check_prerequisites(prog_type: BpfProgType) -> Result<()> {
     ensure!(
         [BpfProgType::TC, BpfProgType::XDP].contains(&prog_type),
-        "traffic can be sent through tc and xdp programs, not {prog_type} ones; use --prog-type"
+        "traffic can be sent through tc and xdp programs, not {prog_type} ones; `tailcost profile` times the others"
     );
     IPERF3.find()?;
     privilege::prepare(prog_type)

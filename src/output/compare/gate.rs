@@ -8,7 +8,7 @@ use crate::compare::pair::Comparison;
 use crate::compare::vote::{Group, Outlier};
 use crate::output::prose::join_blocks;
 use crate::output::table::{Cell, Table};
-use crate::output::{behaviour, number};
+use crate::output::{behaviour, next_step, number};
 use crate::stats::Estimate;
 use crate::util::text::{distinct, some_names};
 
@@ -41,6 +41,10 @@ pub fn gate(gate: &Gate, format: Format, detail: Detail) -> String {
     if gate.verdict == Verdict::BehaviourChanged {
         blocks.push(format.paragraph(behaviour::REMEDY));
     }
+    // The verdict stays the last line, where scripts read it.
+    blocks.extend(
+        next_step::after_comparison(gate).filter(|_| format == Format::Text).map(|step| format.paragraph(&step)),
+    );
     let verdict = if gate.verdict == Verdict::Slower { "regression".to_owned() } else { gate.verdict.to_string() };
     blocks.push(format.paragraph(&format!("Verdict: {verdict}.")));
     join_blocks(blocks)
