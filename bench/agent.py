@@ -1,7 +1,8 @@
-"""Tracing chains of known cost under all three drivers, and whether the intervals of `profile -- COMMAND` hold."""
+"""Tracing chains of known cost under all three drivers, and whether their intervals and verdicts hold."""
 
 import json
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
@@ -37,17 +38,35 @@ def reruns(name: str, results: list[Result]) -> None:
     report(f"{name}: reruns that end busy", 100 * (1 - len(figures) / len(results)), "%")
     pairs = [(a, b) for a in figures for b in figures if a is not b]
     held = sum(a["low"] <= b["value"] <= a["high"] for a, b in pairs)
-    width = median(50 * (figure["high"] - figure["low"]) / figure["value"] for figure in figures)
-    report(f"{name}: reruns inside the interval (± {width:.0f}%)", 100 * held / len(pairs), "%", least=80)
+    width = median((figure["high"] - figure["low"]) / 2 for figure in figures)
+    value = median(figure["value"] for figure in figures)
+    report(f"{name}: reruns inside the interval ({value:.0f} ± {width:.0f} ns)", 100 * held / len(pairs), "%", least=80)
+    with tempfile.TemporaryDirectory() as scratch:
+        files = [Path(scratch) / f"{nth}.json" for nth in range(len(results))]
+        for file, result in zip(files, results):
+            file.write_text(json.dumps(result.json), encoding="utf-8")
+        verdicts = [verdict_of("compare", old, new) for old, new in pairwise(files)]
+    report(f"{name}: `compare` calls a rerun slower", verdicts.count("slower"), f"of {len(verdicts)}", most=1)
+
+
+def verdict_of(*arguments: str | Path) -> str:
+    return str(json.loads(run([TAILCOST, *arguments, "--json"], (0, 1, 3)))["verdict"])
+
+
+def intervals_and_verdicts(name: str, example: Path) -> None:
+    reruns(f"{name}, command", [on_command(example) for _ in range(RERUNS)])
+    reruns(f"{name}, syscall", [tailcost("syscall", "--object", example, "-d", "2") for _ in range(RERUNS)])
+    reruns(f"{name}, test run", [tailcost("profile", example) for _ in range(RERUNS)])
+    against_itself = {
+        "command": [on_command(example, "--vs", example).json["verdict"] for _ in range(RERUNS)],
+        "test run": [verdict_of("profile", example, "--vs", example) for _ in range(RERUNS)],
+    }
+    for driver, verdicts in against_itself.items():
+        report(f"{name}, {driver}: slower than itself", verdicts.count("slower"), f"of {RERUNS}", most=0)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        known = compile_bpf("bench/agent.c", Path(scratch) / "known.o")
-        example = compile_bpf("examples/agent.c", Path(scratch) / "agent.o", "-DTHOROUGH")
-        known_costs(known)
-        reruns("command", [on_command(example) for _ in range(RERUNS)])
-        reruns("syscall", [tailcost("syscall", "--object", example, "-d", "2") for _ in range(RERUNS)])
-        reruns("test run", [tailcost("profile", example) for _ in range(RERUNS)])
-        alarms = sum(on_command(example, "--vs", example).json["verdict"] == "slower" for _ in range(RERUNS))
-        report(f"command: a build against itself, slower in {RERUNS} runs", alarms, "runs", most=0)
+    with tempfile.TemporaryDirectory() as folder:
+        known_costs(compile_bpf("bench/agent.c", Path(folder) / "known.o"))
+        intervals_and_verdicts("plain", compile_bpf("examples/agent.c", Path(folder) / "plain.o"))
+        intervals_and_verdicts("thorough", compile_bpf("examples/agent.c", Path(folder) / "thorough.o", "-DTHOROUGH"))

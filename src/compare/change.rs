@@ -7,7 +7,7 @@ use anyhow::{Error, Result, bail};
 use serde::Serialize;
 use strum::{EnumString, IntoStaticStr};
 
-use crate::model::{Clock, Form, Kind, Percent, Unit};
+use crate::model::{Clock, Form, Kind, Percent, Target, Unit};
 use crate::results::Measurement;
 use crate::stats::{self, Estimate};
 
@@ -158,12 +158,24 @@ pub enum Basis {
     ThresholdOnly,
 }
 
+/// The part of a figure's half-width that its replicates do not show. All loads of a user's chain share their maps and
+/// their events, so they agree better than two runs do. The loads of a built-in chain share nothing.
+fn shared_error(figure: &Measurement) -> f64 {
+    if figure.params.target() != Target::Object {
+        return 0.0;
+    }
+    let [stated, of_replicates] =
+        [figure.estimate(), stats::trimmed_mean(&figure.samples)].map(|estimate| estimate.half_width().unwrap_or(0.0));
+    (stated.powi(2) - of_replicates.powi(2)).max(0.0).sqrt()
+}
+
 /// `new` less `old`, with the best confidence interval that the two allow.
 pub fn difference(old: &Measurement, new: &Measurement, clock: Clock) -> (Estimate, Basis) {
     let value = new.value - old.value;
     if old.samples.len() > 1 && new.samples.len() > 1 {
         let half_width = stats::difference(&old.samples, &new.samples).half_width().unwrap_or(0.0);
-        (Estimate::with_half_width(value, half_width), Basis::Samples)
+        let of_both = shared_error(old).hypot(shared_error(new));
+        (Estimate::with_half_width(value, half_width.hypot(of_both)), Basis::Samples)
     } else if let Some(old_half_width) = old.estimate().half_width()
         && let Some(new_half_width) = new.estimate().half_width()
     {
@@ -242,6 +254,23 @@ mod tests {
             assert_eq!(verdict(Unit::Nanoseconds, &old, &noise.normals(20, mean, sd)), expected, "{mean}");
         }
         assert_eq!(verdict(Unit::OpsPerSecond, &old, &noise.normals(20, 88.0, 1.0)), Verdict::Slower);
+    }
+
+    #[test]
+    fn an_error_that_all_loads_of_an_object_share_is_no_regression() {
+        let params = Params::default().with(Param::Entry, "on_syscall");
+        let builder = MeasurementBuilder::new(BenchmarkName::Profile, params, Clock::Hardware);
+        let mut noise = Noise::new(1);
+        let [old, rerun, doubled] =
+            [90.0, 105.0, 180.0].map(|mean| builder.of_samples(Metric::PerRun, &noise.normals(80, mean, 7.0)).unwrap());
+        let verdict = |new: &Measurement, shared_error: f64| {
+            let [old, new] = [&old, new].map(|figure| figure.clone().with_shared_error(shared_error));
+            let (change, basis) = difference(&old, &new, Clock::Hardware);
+            judge(change, basis, &old, &Threshold::usual(&old, &new, Clock::Hardware))
+        };
+        assert_eq!(verdict(&rerun, 0.0), Verdict::Slower);
+        assert_eq!(verdict(&rerun, 22.0), Verdict::Inconclusive);
+        assert_eq!(verdict(&doubled, 22.0), Verdict::Slower);
     }
 
     #[test]

@@ -25,8 +25,9 @@ pub const SINGLES: usize = 48;
 /// A single's system call takes about this long.
 pub const SINGLE_NS: f64 = 1500.0;
 /// Where a chain's cost is the difference of two whole system calls, this share of one is in doubt: the chain's code and
-/// data change what the rest of the call finds in the caches.
-pub const SYSTEM_CALL_ERROR: Percent = Percent(0.4);
+/// data change what the rest of the call finds in the caches. It moves all loads of a run alike, so only reruns show it, as
+/// those of `bench/agent.py` do.
+pub const SYSTEM_CALL_ERROR: Percent = Percent(2.0);
 /// This many repeats of an idle program take a few microseconds, which is enough to time them.
 pub const IDLE_REPEATS: u32 = 512;
 /// This many singles warm a load's code up.

@@ -6,6 +6,7 @@ mod cell;
 mod counts;
 mod hop_cost;
 pub mod live;
+mod shared_errors;
 mod shares;
 mod versus;
 
@@ -17,9 +18,10 @@ use self::batches::Profile;
 use self::build::Build;
 use self::cell::ProfileReadings;
 use self::counts::ProgramCounts;
+use self::shared_errors::SharedErrors;
 use self::shares::{Effort, QuietCore, SharesPass};
 use super::engine::{self, Core, SamplingLog, Summary};
-use super::object::{Driver, SYSTEM_CALL_ERROR, until_beyond_doubt};
+use super::object::{Driver, until_beyond_doubt};
 use super::sampling::Sampling;
 use crate::kernel::cpu::Pinned;
 use crate::model::{BenchmarkName, Clock, CoreState, CpuId, Dimension, Metric, Percent, WarningCode};
@@ -35,8 +37,6 @@ use crate::target::user_chain::UserChain;
 pub(super) const DEFAULT_TIME: Duration = Duration::from_millis(3300);
 /// A chain that is slow to load is still timed for this long.
 const SHORTEST_DEFAULT_TIME: Duration = Duration::from_millis(1200);
-/// All loads of a run share their maps and their packet, so their spread does not show what those add to a rerun's.
-const SHARED_ERROR: Percent = Percent(2.0);
 /// A stall moves more from run to run than the work round it does. `bench/tune.py` shows whether this holds.
 const SHARED_ERROR_OF_A_SAVING: Percent = Percent(10.0);
 /// It is the same for every pace, since each finds a load's mean.
@@ -166,11 +166,8 @@ fn record(
     let Some(per_run) = builder.of_samples(Metric::PerRun, &this.costs(readings)) else { return Ok(()) };
     let costs = |summary| readings.replicates(|load| this.cost(readings, load, summary));
     let per_run_value = per_run.value;
-    let mut per_run = per_run.with_shared_error(SHARED_ERROR.fraction() * per_run_value.abs());
-    if !runner.has_loop && runner.clock == Clock::Hardware {
-        let calls = readings.replicates(|load| this.single_overhead(readings, load, Summary::Typical));
-        per_run = per_run.with_shared_error(SYSTEM_CALL_ERROR.fraction() * stats::median(&calls));
-    }
+    let errors = SharedErrors::of(profile, readings);
+    let per_run = errors.in_run(per_run);
     result
         .measurements
         .push(per_run.with_mean(stats::mean(&costs(Summary::MeanWithNoise))).with_busy(&costs(Summary::WhileBusy)));
@@ -188,12 +185,12 @@ fn record(
         let saving = rewrite.builder(builder).of_samples(Metric::Saving, &this.savings(readings, nth));
         result.measurements.extend(saving.map(|saving| {
             let shared_error = SHARED_ERROR_OF_A_SAVING.fraction() * saving.value.abs();
-            saving.with_shared_error(shared_error).widened_for_difference(per_run_value)
+            errors.in_difference(saving).with_shared_error(shared_error).widened_for_difference(per_run_value)
         }));
     }
     this.record(readings, runner, result)?;
     if let Some(other) = other {
-        versus::record(this, other, readings, builder, result);
+        versus::record(this, other, readings, errors, builder, result);
     }
     Ok(())
 }

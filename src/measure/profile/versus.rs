@@ -2,6 +2,7 @@
 
 use super::build::Build;
 use super::cell::ProfileReadings;
+use super::shared_errors::SharedErrors;
 use crate::compare::behaviour::warn_of_changes;
 use crate::model::{Metric, WarningCode};
 use crate::results::{MeasurementBuilder, OtherBuild, ResultFile};
@@ -12,6 +13,7 @@ pub fn record(
     this: &Build,
     other: &Build,
     readings: &ProfileReadings,
+    errors: SharedErrors,
     builder: &MeasurementBuilder,
     result: &mut ResultFile,
 ) {
@@ -19,8 +21,10 @@ pub fn record(
     // What fresh packets add is the same for both, so leaving it in spares the difference its noise.
     let raw_cost = |build: &Build, load| build.raw_cost(readings, load);
     let differences = readings.replicates(|load| Some(raw_cost(other, load)? - raw_cost(this, load)?));
-    result.measurements.extend(builder.of_samples(Metric::VsPerRun, &other_costs));
-    result.measurements.extend(builder.of_samples(Metric::VsDifference, &differences));
+    let per_run = builder.of_samples(Metric::VsPerRun, &other_costs);
+    let difference = builder.of_samples(Metric::VsDifference, &differences);
+    result.measurements.extend(per_run.map(|per_run| errors.in_run(per_run)));
+    result.measurements.extend(difference.map(|difference| errors.in_difference(difference)));
     result.measurements.push(builder.of_value(Metric::VsHopsPerRun, other.driver.exploration.hops_per_run()));
     record_behaviour(&this.driver.exploration, &other.driver.exploration, result);
 }

@@ -3,6 +3,7 @@
 use super::histogram;
 use super::reading::{Cell, Reading, Row};
 use crate::measure::engine::{Readings, Summary};
+use crate::measure::object::SYSTEM_CALL_ERROR;
 use crate::model::{LoadIndex, Metric, Percent, Target, WarningCode};
 use crate::results::{Histogram, Measurement, MeasurementBuilder, ResultFile};
 use crate::stats;
@@ -29,6 +30,8 @@ pub struct Instrument {
     mean: f64,
     /// What it adds to the variance of that length.
     variance: f64,
+    /// How far `mean` may be off, in all loads alike.
+    shared_error: f64,
 }
 
 impl Instrument {
@@ -44,7 +47,12 @@ impl Instrument {
         let factors = readings.replicates(|load| readings.to_run_clock(load, Cell::Instrumented(Row::Baseline)));
         let moments = moments.scaled(stats::median(&factors));
         let mean = moments.mean - stats::median(&plain_costs);
-        Some(Instrument { interrupt_rate, mean, variance: moments.variance })
+        Some(Instrument { interrupt_rate, mean, variance: moments.variance, shared_error: 0.0 })
+    }
+
+    /// For an instrument that times a whole system call.
+    pub fn with_error_of_system_call(self) -> Instrument {
+        Instrument { shared_error: SYSTEM_CALL_ERROR.fraction() * self.mean, ..self }
     }
 
     /// Adds one workload's figures and its histogram.
@@ -90,11 +98,12 @@ impl Instrument {
         if let (Some(mean), Some(shift)) = (&mean, &shift) {
             warn_of_shift(mean, shift, result);
         }
-        result.measurements.extend(mean);
+        let with_error = |length: Measurement| length.with_shared_error(self.shared_error);
+        result.measurements.extend(mean.map(with_error));
         result.measurements.extend(builder.of_samples(Metric::Sd, &deviations));
         for (nth, (metric, _)) in QUANTILES.into_iter().enumerate() {
             let replicates: Vec<f64> = quantiles.iter().map(|of_load| of_load[nth]).collect();
-            result.measurements.extend(builder.of_samples(metric, &replicates));
+            result.measurements.extend(builder.of_samples(metric, &replicates).map(with_error));
         }
         result.measurements.extend(shift);
 
