@@ -34,8 +34,10 @@ def known_costs(agent: Path) -> None:
 
 
 def reruns(name: str, results: list[Result]) -> None:
-    figures = [result.figure("per_run") for result in results if result.json["environment"]["core_state"] != "busy"]
-    report(f"{name}: reruns that end busy", 100 * (1 - len(figures) / len(results)), "%")
+    quiet = [result for result in results if result.json["environment"]["core_state"] != "busy"]
+    report(f"{name}: reruns that end busy", 100 * (1 - len(quiet) / len(results)), "%")
+    # A busy spell can outlast them all. They are then alike too.
+    figures = [result.figure("per_run") for result in (quiet if len(quiet) > 2 else results)]
     pairs = [(a, b) for a in figures for b in figures if a is not b]
     held = sum(a["low"] <= b["value"] <= a["high"] for a, b in pairs)
     width = median((figure["high"] - figure["low"]) / 2 for figure in figures)
