@@ -1,7 +1,7 @@
 //! The top of a page about costs: those of hops on one kernel or on many, or those of several chains.
 
+use super::lead::Lead;
 use super::names::{Named, joined};
-use super::page::Lead;
 use super::words::{self, Workloads, capitalised};
 use crate::model::{Metric, Param, Target};
 use crate::output::explain::{self, Extent};

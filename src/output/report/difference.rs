@@ -2,8 +2,8 @@
 
 use super::chain::Chain;
 use super::chart::Chart;
+use super::lead::Lead;
 use super::names::joined;
-use super::page::Lead;
 use super::words::{self, Workloads, capitalised};
 use super::{bars, html, method};
 use crate::compare::behaviour::Changes;

@@ -1,8 +1,8 @@
 //! The two charts of whole runs of built-in chains: cost against length, and cost by kernel and mitigation.
 
 use super::chart::{Chart, Point, Shape, SliderStep, into_series};
-use super::charts::{Placed, panels};
 use super::names::{Named, joined};
+use super::placed::{Placed, panels};
 use crate::model::{BenchmarkName, Hops, Metric, Param};
 use crate::results::Measurement;
 use crate::util::text::distinct;

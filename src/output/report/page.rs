@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::chain::Chain;
 use super::chart::{Chart, Look, Shape};
 use super::difference::{self, Difference};
+use super::lead::Lead;
 use super::names::Named;
 use super::{bars, charts, costs, html, lines, method, profile, words};
 use crate::compare::change::Verdict;
@@ -17,14 +18,6 @@ use crate::util::text::distinct;
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'";
 const STYLE: &str = include_str!("page.css");
 const SCRIPT: &str = include_str!("page.js");
-
-/// The top of the page, which is all that some readers see.
-pub struct Lead {
-    pub title: String,
-    pub verdict: Option<Verdict>,
-    /// Two or three sentences.
-    pub answer: Vec<String>,
-}
 
 /// `terms` says what the verdict rests on, where that is not time.
 fn answer_html(verdict: Option<Verdict>, terms: &str, answer: &[String]) -> String {

@@ -3,8 +3,8 @@
 use super::chain::Chain;
 use super::chart::Chart;
 use super::diagram::{self, rough_time};
+use super::lead::Lead;
 use super::names::Named;
-use super::page::Lead;
 use super::{bars, costs, flame, html, words};
 use crate::model::{Dimension, Metric, Param, Unit};
 use crate::output::breakdown::time_heading;
