@@ -134,6 +134,8 @@ impl Sandbox {
         }
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(self.0.path()).env("TMPDIR", self.0.path());
+        // Under sudo, a command after `--` would run as the caller, who cannot write in this folder.
+        command.env_remove("SUDO_UID").env_remove("SUDO_GID");
         command
     }
 
