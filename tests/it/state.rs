@@ -84,9 +84,7 @@ fn every_run_finds_a_fresh_packet_a_fresh_context_and_room_in_its_buffers() {
 fn slow_runs_that_are_rare_or_come_in_bursts_are_timed_and_have_their_share() {
     let chains = Chains::new();
     for (entry, slow, true_share) in [("sweeps", "sweep", 1.0 / 1024.0), ("bursts", "slow", 0.25)] {
-        // The shortest run traces so few batches that all of them can fall between two bursts.
-        let [profile, spread] = ["profile", "spread"]
-            .map(|benchmark| chains.sandbox.result(&format!("{benchmark} state.o --entry {entry} --max-time 3")));
+        let [profile, spread] = ["profile", "spread"].map(|benchmark| chains.run(benchmark, entry));
         for result in [&profile, &spread] {
             let paths = paths(result);
             let [_, (_, share)] = &paths[..] else { panic!("not two paths: {result}") };

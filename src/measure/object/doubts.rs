@@ -81,10 +81,25 @@ impl Driver<'_> {
         }
     }
 
+    /// A short measurement traces so few runs that all can fall between two bursts of a path, or within one. So as many
+    /// runs in a row as the survey had are added, unless the chain follows the clock and must keep its rhythm.
+    fn make_up_for_few_traces(&mut self) -> Result<()> {
+        let (counts, survey_runs) = (self.exploration.tracer.counts(), self.survey_counts.runs());
+        let are_few = self.survey_counts.shares().len() > 1 && counts.runs() < survey_runs;
+        if are_few && self.exploration.feed.gap.is_none() && !self.has_drifted() {
+            let (feed, tracer) = (&mut self.exploration.feed, &mut self.exploration.tracer);
+            // As a stretch of their own, they would look like a change of state.
+            tracer.stretches = vec![counts];
+            tracer.follow(feed, feed.whole_passes(survey_runs as usize))?;
+        }
+        Ok(())
+    }
+
     /// Says whether the figures hold. It fails if the timed runs contradict the traced ones for good.
     pub fn doubt(&mut self, sampled: &[FunctionIndex]) -> Result<Option<Doubt>> {
         // The state may have moved on since the last batch of the logging copy.
         self.trace()?;
+        self.make_up_for_few_traces()?;
         let started = Instant::now();
         while let Some(contradiction) = self.unexplained(sampled) {
             if self.has_drifted() {
