@@ -9,6 +9,9 @@ use crate::results::ResultFile;
 use crate::results::file::{NamedResult, read_all};
 use crate::util::text::distinct;
 
+const PAIR_OR_POOL: &str = "give each pair a name of its own, by file name in a folder or by label in an array, \
+    or add --pool if each side holds runs of one thing on one machine";
+
 /// The results that one argument of `compare` names. There is at least one.
 pub struct Side {
     pub results: Vec<NamedResult>,
@@ -43,10 +46,7 @@ impl Side {
 
     fn check_names_differ(&self) -> Result<()> {
         let names = distinct(self.results.iter().map(|named| &named.name));
-        ensure!(
-            names.len() == self.results.len(),
-            "two results on one side share a name; give them different labels, or use --pool"
-        );
+        ensure!(names.len() == self.results.len(), "two results on one side share a name; {PAIR_OR_POOL}");
         Ok(())
     }
 }
@@ -94,9 +94,6 @@ fn pair_by_name<'a>(old_side: &'a Side, new_side: &'a Side) -> Result<Vec<Pair<'
             pairs.push(Pair { old, new });
         }
     }
-    ensure!(
-        !pairs.is_empty(),
-        "the two sides have no file name in common; to treat each side's files as replicates of one thing, add --pool"
-    );
+    ensure!(!pairs.is_empty(), "the two sides have no name in common; {PAIR_OR_POOL}");
     Ok(pairs)
 }

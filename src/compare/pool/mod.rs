@@ -42,7 +42,8 @@ pub fn pool(runs: &[ResultFile]) -> Result<ResultFile> {
     if machines.len() > 1 {
         pooled.warn(
             WarningCode::PooledUnlike,
-            "the pooled runs differ in kernel, CPU or mitigation, so they are no replicates; pair them by name instead",
+            "the pooled runs differ in kernel, CPU or mitigation, so they are no replicates; pair them by file name or \
+             label instead",
         );
     }
     Ok(pooled)
