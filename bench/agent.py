@@ -33,7 +33,7 @@ def known_costs(agent: Path) -> None:
             report(f"{driver}: {entry} work, off 1,200 cycles", percent_off(figure, truth), "%", most=15)
 
 
-def reruns(name: str, results: list[Result]) -> None:
+def intervals(name: str, results: list[Result]) -> None:
     quiet = [result for result in results if result.json["environment"]["core_state"] != "busy"]
     report(f"{name}: reruns that end busy", 100 * (1 - len(quiet) / len(results)), "%")
     # A busy spell can outlast them all. They are then alike too.
@@ -43,6 +43,9 @@ def reruns(name: str, results: list[Result]) -> None:
     width = median((figure["high"] - figure["low"]) / 2 for figure in figures)
     value = median(figure["value"] for figure in figures)
     report(f"{name}: reruns inside the interval ({value:.0f} ± {width:.0f} ns)", 100 * held / len(pairs), "%", least=80)
+
+
+def false_alarms(name: str, results: list[Result]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         files = [Path(scratch) / f"{nth}.json" for nth in range(len(results))]
         for file, result in zip(files, results):
@@ -56,9 +59,14 @@ def verdict_of(*arguments: str | Path) -> str:
 
 
 def intervals_and_verdicts(name: str, example: Path) -> None:
-    reruns(f"{name}, command", [on_command(example) for _ in range(RERUNS)])
-    reruns(f"{name}, syscall", [tailcost("syscall", "--object", example, "-d", "2") for _ in range(RERUNS)])
-    reruns(f"{name}, test run", [tailcost("profile", example) for _ in range(RERUNS)])
+    reruns = {
+        "command": [on_command(example) for _ in range(RERUNS)],
+        "syscall": [tailcost("syscall", "--object", example, "-d", "2") for _ in range(RERUNS)],
+        "test run": [tailcost("profile", example) for _ in range(RERUNS)],
+    }
+    for driver, results in reruns.items():
+        intervals(f"{name}, {driver}", results)
+        false_alarms(f"{name}, {driver}", results)
     against_itself = {
         "command": [on_command(example, "--vs", example).json["verdict"] for _ in range(RERUNS)],
         "test run": [verdict_of("profile", example, "--vs", example) for _ in range(RERUNS)],

@@ -160,6 +160,11 @@ impl TestRunner {
         Ok(TestRunner { clock, idle, has_loop, method })
     }
 
+    /// Whether a run's time is that of its whole system call, less one that runs an empty program.
+    pub fn times_system_calls(&self) -> bool {
+        !self.has_loop && self.clock == Clock::Hardware
+    }
+
     /// Whether going from one program to another takes milliseconds.
     pub fn is_slow_to_switch(&self) -> bool {
         matches!(self.method, TimingMethod::HeldInDispatcher(_) | TimingMethod::WholeNs)

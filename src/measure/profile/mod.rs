@@ -24,7 +24,7 @@ use super::engine::{self, Core, SamplingLog, Summary};
 use super::object::{Driver, until_beyond_doubt};
 use super::sampling::Sampling;
 use crate::kernel::cpu::Pinned;
-use crate::model::{BenchmarkName, Clock, CoreState, CpuId, Dimension, Metric, Percent, WarningCode};
+use crate::model::{BenchmarkName, Clock, CoreState, CpuId, Dimension, Metric, WarningCode};
 use crate::object::FunctionIndex;
 use crate::results::{Measurement, MeasurementBuilder, ResultFile};
 use crate::stats;
@@ -37,8 +37,6 @@ use crate::target::user_chain::UserChain;
 pub(super) const DEFAULT_TIME: Duration = Duration::from_millis(3300);
 /// A chain that is slow to load is still timed for this long.
 const SHORTEST_DEFAULT_TIME: Duration = Duration::from_millis(1200);
-/// A stall moves more from run to run than the work round it does. `bench/tune.py` shows whether this holds.
-const SHARED_ERROR_OF_A_SAVING: Percent = Percent(10.0);
 /// It is the same for every pace, since each finds a load's mean.
 const ESTIMATOR: &str = "20% trimmed mean over loads of each load's mean run";
 
@@ -183,10 +181,7 @@ fn record(
     }
     for (nth, (rewrite, _)) in this.rewrites.iter().enumerate() {
         let saving = rewrite.builder(builder).of_samples(Metric::Saving, &this.savings(readings, nth));
-        result.measurements.extend(saving.map(|saving| {
-            let shared_error = SHARED_ERROR_OF_A_SAVING.fraction() * saving.value.abs();
-            errors.in_difference(saving).with_shared_error(shared_error).widened_for_difference(per_run_value)
-        }));
+        result.measurements.extend(saving.map(|saving| errors.in_saving(saving).widened_for_difference(per_run_value)));
     }
     this.record(readings, runner, result)?;
     if let Some(other) = other {

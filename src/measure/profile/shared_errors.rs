@@ -4,7 +4,7 @@ use super::batches::Profile;
 use super::cell::ProfileReadings;
 use crate::measure::engine::Summary;
 use crate::measure::object::SYSTEM_CALL_ERROR;
-use crate::model::{Clock, Percent};
+use crate::model::Percent;
 use crate::results::Measurement;
 use crate::stats;
 
@@ -12,6 +12,8 @@ use crate::stats;
 const ERROR_OF_A_RUN: Percent = Percent(2.0);
 /// Two chains in one run share most of [`SYSTEM_CALL_ERROR`]. This share of the call is left in their difference.
 const SYSTEM_CALL_ERROR_OF_A_DIFFERENCE: Percent = Percent(0.4);
+/// A stall moves more from run to run than the work round it does. `bench/tune.py` shows whether this holds.
+const ERROR_OF_A_SAVING: Percent = Percent(10.0);
 
 #[derive(Clone, Copy)]
 pub struct SharedErrors {
@@ -21,7 +23,7 @@ pub struct SharedErrors {
 
 impl SharedErrors {
     pub fn of(profile: &Profile, readings: &ProfileReadings) -> SharedErrors {
-        if profile.runner.has_loop || profile.runner.clock != Clock::Hardware {
+        if !profile.runner.times_system_calls() {
             return SharedErrors { system_call_ns: 0.0 };
         }
         let calls = readings.replicates(|load| profile.this.single_overhead(readings, load, Summary::Typical));
@@ -36,12 +38,17 @@ impl SharedErrors {
     pub fn in_difference(self, difference: Measurement) -> Measurement {
         difference.with_shared_error(SYSTEM_CALL_ERROR_OF_A_DIFFERENCE.fraction() * self.system_call_ns)
     }
+
+    pub fn in_saving(self, saving: Measurement) -> Measurement {
+        let of_saving = ERROR_OF_A_SAVING.fraction() * saving.value.abs();
+        self.in_difference(saving).with_shared_error(of_saving)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{BenchmarkName, Metric};
+    use crate::model::{BenchmarkName, Clock, Metric};
     use crate::results::{MeasurementBuilder, Params};
     use crate::stats::seeded::Noise;
 

@@ -22,7 +22,7 @@ use super::engine::{self, Core, LOADS_PER_SLOW_WAVE, ONE_EXACT_BATCH, SamplingLo
 use super::object::{Driver, Pace, until_beyond_doubt};
 use super::sampling::Sampling;
 use crate::kernel::cpu::Pinned;
-use crate::model::{BenchmarkName, Clock, LoadIndex, WarningCode};
+use crate::model::{BenchmarkName, LoadIndex, WarningCode};
 use crate::results::{MeasurementBuilder, ResultFile};
 use crate::target::exploration::{Exploration, Venue};
 use crate::target::user_chain::UserChain;
@@ -96,7 +96,7 @@ pub fn of_object<'a>(chain: &'a UserChain, sampling: &Sampling, venue: Venue<'a>
     // Showing the paths apart is what this benchmark is for.
     result.warnings.retain(|warning| !warning.is(WarningCode::PathVaries));
     if let Some(mut instrument) = Instrument::of(&readings) {
-        if !rounds.runner.has_loop && rounds.runner.clock == Clock::Hardware {
+        if rounds.runner.times_system_calls() {
             instrument = instrument.with_error_of_system_call();
         }
         let builder = MeasurementBuilder::new(BenchmarkName::Spread, chain.params(), rounds.runner.clock);
