@@ -81,16 +81,16 @@ impl Driver<'_> {
         }
     }
 
-    /// A short measurement traces so few runs that all can fall between two bursts of a path, or within one. So as many
-    /// runs in a row as the survey had are added, unless the chain follows the clock and must keep its rhythm.
+    /// A short measurement traces so few runs that all can fall between two bursts of a path, or within one. The survey's
+    /// runs then count too, as do as many again after it, so drift is judged between those two. A chain that follows the
+    /// clock must keep its rhythm, and gets neither.
     fn make_up_for_few_traces(&mut self) -> Result<()> {
-        let (counts, survey_runs) = (self.exploration.tracer.counts(), self.survey_counts.runs());
-        let are_few = self.survey_counts.shares().len() > 1 && counts.runs() < survey_runs;
-        if are_few && self.exploration.feed.gap.is_none() && !self.has_drifted() {
-            let (feed, tracer) = (&mut self.exploration.feed, &mut self.exploration.tracer);
-            // As a stretch of their own, they would look like a change of state.
-            tracer.stretches = vec![counts];
-            tracer.follow(feed, feed.whole_passes(survey_runs as usize))?;
+        let (feed, tracer) = (&mut self.exploration.feed, &mut self.exploration.tracer);
+        let (counts, survey) = (tracer.counts(), &self.survey_counts);
+        if survey.shares().len() > 1 && counts.runs() < survey.runs() && feed.gap.is_none() {
+            tracer.stretches = vec![survey.clone(), counts];
+            tracer.start_stretch();
+            tracer.follow(feed, feed.whole_passes(survey.runs() as usize))?;
         }
         Ok(())
     }
