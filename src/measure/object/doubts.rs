@@ -19,6 +19,8 @@ const LONGEST_SEARCH: Duration = Duration::from_secs(2);
 /// Interrupts do not make this share of short batches distinct from the others.
 const MOST_DISTINCT_BATCHES: f64 = 0.1;
 const FEWEST_BATCHES_PER_THIRD: usize = 3;
+const FEWEST_TRACED_BATCHES: usize = 100;
+const LONG_STRETCH: Duration = Duration::from_millis(200);
 const TOO_RARE: &str = "that path is too rare to prove, so set the chain up to take it more often";
 
 /// A reason to measure again.
@@ -81,16 +83,17 @@ impl Driver<'_> {
         }
     }
 
-    /// A short measurement traces so few runs that all can fall between two bursts of a path, or within one. The survey's
-    /// runs then count too, as do as many again after it, so drift is judged between those two. A chain that follows the
-    /// clock must keep its rhythm, and gets neither.
+    /// Beside repeats, a traced batch is short enough to fall between two bursts of a path, or within one. A few such
+    /// batches can miss the path, or look like drift. So they count as one stretch, and a long one follows.
     fn make_up_for_few_traces(&mut self) -> Result<()> {
         let (feed, tracer) = (&mut self.exploration.feed, &mut self.exploration.tracer);
-        let (counts, survey) = (tracer.counts(), &self.survey_counts);
-        if survey.shares().len() > 1 && counts.runs() < survey.runs() && feed.gap.is_none() {
-            tracer.stretches = vec![survey.clone(), counts];
+        if self.has_varied && self.pace.singles.is_none() && tracer.stretches.len() < FEWEST_TRACED_BATCHES {
+            tracer.stretches = vec![tracer.counts()];
             tracer.start_stretch();
-            tracer.follow(feed, feed.whole_passes(survey.runs() as usize))?;
+            let started = Instant::now();
+            while started.elapsed() < LONG_STRETCH {
+                tracer.follow(feed, SINGLES)?;
+            }
         }
         Ok(())
     }

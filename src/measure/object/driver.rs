@@ -18,7 +18,7 @@ use crate::measure::engine::{Conditions, Cost};
 use crate::model::Percent;
 use crate::target::exploration::Exploration;
 use crate::target::feed::Feed;
-use crate::target::path_counts::{PathCounts, PathIndex};
+use crate::target::path_counts::PathIndex;
 
 /// A slice of singles has this many, and so takes about as long as any other batch.
 pub const SINGLES: usize = 48;
@@ -103,8 +103,6 @@ pub struct Driver<'a> {
     /// What the timed runs returned, and what each timed batch cost, in order.
     pub(super) verdicts: BTreeSet<u32>,
     pub(super) costs: Vec<f64>,
-    /// The paths of the survey's runs.
-    pub(super) survey_counts: PathCounts,
     /// Whether the tracer's counts are still those of the survey.
     has_survey_counts: bool,
 }
@@ -122,7 +120,6 @@ impl<'a> Driver<'a> {
             rng: ChaCha8Rng::seed_from_u64(seed),
             verdicts: BTreeSet::new(),
             costs: Vec::new(),
-            survey_counts: PathCounts::default(),
             has_survey_counts: true,
         }
     }
@@ -130,7 +127,6 @@ impl<'a> Driver<'a> {
     pub(super) fn start_timing(&mut self) {
         self.verdicts.clear();
         self.costs.clear();
-        self.survey_counts = self.exploration.tracer.counts();
         self.has_survey_counts = true;
     }
 
