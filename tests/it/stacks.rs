@@ -9,7 +9,19 @@ use serde_json::{Value, json};
 use crate::inspect::{id_of, load};
 use crate::support::*;
 
-const BRIEF: &str = "--max-time 0.3";
+/// With this many samples, chance hides no part of a twentieth, and does not put a part before one of twice its size.
+const ENOUGH_SAMPLES: u64 = 500;
+
+/// A profile with enough samples. On a crowded CPU, a brief one has only some dozens.
+fn well_sampled(sandbox: &Sandbox, arguments: &str) -> Value {
+    let samples = |result: &Value| -> u64 {
+        let counts = list(&result["stacks"]["samples"]).iter().flat_map(|stack| list(&stack["counts"]));
+        counts.map(|count| count.as_u64().unwrap()).sum()
+    };
+    let profile = |seconds| sandbox.result(&format!("profile {arguments} --max-time {seconds}"));
+    let mut results = [0.3, 2.0, 8.0, 30.0].into_iter().map(profile);
+    results.find(|result| samples(result) >= ENOUGH_SAMPLES).expect("too few samples, even in 30 s")
+}
 
 /// The names in each stack, joined as in a folded file.
 pub fn folded(result: &Value) -> Vec<String> {
@@ -58,7 +70,7 @@ fn inlined_functions_come_from_dwarf_or_the_source_or_the_lines_alone() {
         bytes[name + 7] = b'u';
         sandbox.write(to, bytes);
     }
-    let split = |object| sandbox.result(&format!("profile {object} --entry to_functions --by function,line {BRIEF}"));
+    let split = |object| well_sampled(&sandbox, &format!("{object} --entry to_functions --by function,line"));
     // clang takes a line's text from the file, so the first has none.
     for (object, text) in [("dwarf.o", None), ("source.o", Some("MULTIPLY(800, value);"))] {
         let result = split(object);
@@ -82,7 +94,7 @@ fn a_lookup_is_charged_to_its_map_when_it_is_inlined_or_inner_or_passed_on() {
     let live = while_running(&object, "to_nested", |id| {
         sandbox.result(&format!("profile --id {id} --by map,helper --duration 1 --frequency 9973"))
     });
-    for result in [sandbox.result(&format!("profile inlined.o --entry to_nested --by map,helper {BRIEF}")), live] {
+    for result in [well_sampled(&sandbox, "inlined.o --entry to_nested --by map,helper"), live] {
         assert_eq!(part(&result, "map", "tables[*]")["lines"][0]["text"], "bpf_map_lookup_elem(table, &key);");
         for map in ["flows_by_their_address", "settings"] {
             let lines = list(&part(&result, "map", map)["lines"]);
@@ -98,7 +110,7 @@ fn a_lookup_is_charged_to_its_map_when_it_is_inlined_or_inner_or_passed_on() {
         }
     }
     // The line has nothing but the lookup, whose end the verifier inlines.
-    let hashed = sandbox.result(&format!("profile inlined.o --entry to_maps --by map,line {BRIEF}"));
+    let hashed = well_sampled(&sandbox, "inlined.o --entry to_maps --by map,line");
     let of_map = &part(&hashed, "map", "flows_by_their_address")["lines"][0];
     let of_line = part(&hashed, "line", of_map["name"].as_str().unwrap());
     assert!(of_map["samples"].as_f64().unwrap() >= 0.95 * of_line["samples"].as_f64().unwrap(), "{of_map}, {of_line}");
