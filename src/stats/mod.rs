@@ -159,6 +159,14 @@ pub fn variance(values: &[f64]) -> f64 {
     sum_of_squares / (values.len().max(2) - 1) as f64
 }
 
+/// Whether chance hardly ever gives this `difference` between the means of two sets of these `sizes`, whose values have
+/// this `variance`.
+pub fn is_beyond_scatter(difference: f64, variance: f64, sizes: [usize; 2]) -> bool {
+    const STANDARD_ERRORS: f64 = 4.0;
+    let squared_standard_error: f64 = sizes.iter().map(|size| variance / *size as f64).sum();
+    difference.abs() > STANDARD_ERRORS * squared_standard_error.sqrt()
+}
+
 /// A trimmed mean, with what Yuen's test needs to know of it.
 struct TrimmedMean {
     value: f64,

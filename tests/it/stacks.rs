@@ -14,13 +14,17 @@ const ENOUGH_SAMPLES: u64 = 500;
 
 /// A profile with enough samples. On a crowded CPU, a brief one has only some dozens.
 fn well_sampled(sandbox: &Sandbox, arguments: &str) -> Value {
-    let samples = |result: &Value| -> u64 {
-        let counts = list(&result["stacks"]["samples"]).iter().flat_map(|stack| list(&stack["counts"]));
-        counts.map(|count| count.as_u64().unwrap()).sum()
-    };
     let profile = |seconds| sandbox.result(&format!("profile {arguments} --max-time {seconds}"));
     let mut results = [0.3, 2.0, 8.0, 30.0].into_iter().map(profile);
-    results.find(|result| samples(result) >= ENOUGH_SAMPLES).expect("too few samples, even in 30 s")
+    results.find(|result| all_samples(result) >= ENOUGH_SAMPLES).expect("too few samples, even in 30 s")
+}
+
+fn samples_of(stack: &Value) -> u64 {
+    list(&stack["counts"]).iter().map(|count| count.as_u64().unwrap()).sum()
+}
+
+fn all_samples(result: &Value) -> u64 {
+    list(&result["stacks"]["samples"]).iter().map(samples_of).sum()
 }
 
 /// The names in each stack, joined as in a folded file.
@@ -156,11 +160,10 @@ fn a_comparison_says_where_the_difference_lies_and_names_its_sides_by_their_file
     let sandbox = Sandbox::new();
     let mut grown = fixture("profile-stacks");
     // The dearest stack gets as many samples again, and the run as much longer as they stand for.
-    let sum = |stack: &Value| list(&stack["counts"]).iter().map(|count| count.as_f64().unwrap()).sum::<f64>();
-    let all: f64 = list(&grown["stacks"]["samples"]).iter().map(sum).sum();
+    let all = all_samples(&grown);
     let samples = grown["stacks"]["samples"].as_array_mut().unwrap();
-    let dearest = samples.iter_mut().max_by(|a, b| sum(a).total_cmp(&sum(b))).unwrap();
-    let factor = 1.0 + sum(dearest) / all;
+    let dearest = samples.iter_mut().max_by_key(|stack| samples_of(stack)).unwrap();
+    let factor = 1.0 + samples_of(dearest) as f64 / all as f64;
     dearest["counts"] = list(&dearest["counts"]).iter().map(|count| 2 * count.as_u64().unwrap()).collect();
     fn scale(value: &mut Value, factor: f64) {
         match value {

@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
+use super::cpu_time::Stopwatch;
 use super::driver::{Driver, MOST_VERDICTS, SINGLES};
-use super::unevenness::are_distinct;
+use super::unevenness::{are_distinct, costs_drift};
 use crate::bpf::verdict::verdict_name;
 use crate::object::FunctionIndex;
 use crate::stats;
@@ -18,9 +19,11 @@ const MOST_ATTEMPTS: usize = 3;
 const LONGEST_SEARCH: Duration = Duration::from_secs(2);
 /// Interrupts do not make this share of short batches distinct from the others.
 const MOST_DISTINCT_BATCHES: f64 = 0.1;
-const FEWEST_BATCHES_PER_THIRD: usize = 3;
+/// Fewer traced batches than this may all miss a path's bursts, or give it a wrong share.
 const FEWEST_TRACED_BATCHES: usize = 100;
-const LONG_STRETCH: Duration = Duration::from_millis(200);
+/// The trace then goes on for this long at least, and this long at most, of the thread's own time.
+const SHORTEST_SEQUEL_NS: f64 = 2e8;
+const LONGEST_SEQUEL_NS: f64 = 1.6e9;
 const TOO_RARE: &str = "that path is too rare to prove, so set the chain up to take it more often";
 
 /// A reason to measure again.
@@ -68,12 +71,6 @@ impl Driver<'_> {
             .then(|| format!("a timed run returned {name}, which no traced run did; {TOO_RARE}"))
     }
 
-    fn costs_drift(&self) -> bool {
-        let third = self.costs.len() / 3;
-        third >= FEWEST_BATCHES_PER_THIRD
-            && are_distinct(stats::median(&self.costs[..third]), stats::median(&self.costs[self.costs.len() - third..]))
-    }
-
     /// Whether the chain has phases of its own that outlast the survey. The median of short batches would miss them.
     fn has_phases(&self) -> bool {
         self.pace.long_batch.is_none() && !self.costs.is_empty() && {
@@ -83,42 +80,61 @@ impl Driver<'_> {
         }
     }
 
-    /// Beside repeats, a traced batch is short enough to fall between two bursts of a path, or within one. A few such
-    /// batches can miss the path, or look like drift. So they count as one stretch, and a long one follows.
-    fn make_up_for_few_traces(&mut self) -> Result<()> {
-        let (feed, tracer) = (&mut self.exploration.feed, &mut self.exploration.tracer);
-        if self.has_varied && self.pace.singles.is_none() && tracer.stretches.len() < FEWEST_TRACED_BATCHES {
-            tracer.stretches = vec![tracer.counts()];
-            tracer.start_stretch();
-            let started = Instant::now();
-            while started.elapsed() < LONG_STRETCH {
-                tracer.follow(feed, SINGLES)?;
+    /// Whether bursts could have misled the traced batches so far, in a way that more of them would show.
+    fn needs_sequel(&self) -> bool {
+        let tracer = &self.exploration.tracer;
+        let may_burst = self.has_varied || tracer.path_varies || self.pace.fair_runs > 0;
+        let is_unclear = tracer.stretches.len() < FEWEST_TRACED_BATCHES || PathCounts::thirds_differ(&tracer.stretches);
+        // With no timed batches between them, those of a chain that follows the clock would have another rhythm.
+        may_burst && is_unclear && !self.is_counted() && self.exploration.feed.gap.is_none()
+    }
+
+    /// Traces more batches, and twice as many again, until they are enough to agree with each other.
+    fn trace_sequel(&mut self) -> Result<()> {
+        let (stopwatch, start) = (Stopwatch::start(), self.exploration.tracer.stretches.len());
+        let mut due = SHORTEST_SEQUEL_NS;
+        loop {
+            while stopwatch.running_ns() < due {
+                self.trace()?;
             }
+            if due >= LONGEST_SEQUEL_NS || !PathCounts::thirds_differ(&self.exploration.tracer.stretches[start..]) {
+                return Ok(());
+            }
+            due *= 2.0;
         }
-        Ok(())
+    }
+
+    /// Traces until all that the timed runs did is explained, and says whether the state has changed since they began.
+    fn has_drifted(&mut self, sampled: &[FunctionIndex]) -> Result<bool> {
+        // The state may have moved on since the last batch of the logging copy.
+        self.trace()?;
+        let (timed, mut searched) = (self.exploration.tracer.stretches.len(), Duration::ZERO);
+        loop {
+            if self.exploration.tracer.stretches.len() == timed && self.needs_sequel() {
+                self.trace_sequel()?;
+            }
+            let (timed, after) = self.exploration.tracer.stretches.split_at(timed);
+            if PathCounts::drift(timed, after) || costs_drift(&self.costs) {
+                return Ok(true);
+            }
+            let Some(contradiction) = self.unexplained(sampled) else { return Ok(false) };
+            if searched > LONGEST_SEARCH {
+                bail!(NoFigure(contradiction));
+            }
+            let (feed, tracer, started) = (&mut self.exploration.feed, &mut self.exploration.tracer, Instant::now());
+            tracer.follow(feed, feed.whole_passes(16 * SINGLES))?;
+            searched += started.elapsed();
+        }
     }
 
     /// Says whether the figures hold. It fails if the timed runs contradict the traced ones for good.
     pub fn doubt(&mut self, sampled: &[FunctionIndex]) -> Result<Option<Doubt>> {
-        // The state may have moved on since the last batch of the logging copy.
-        self.trace()?;
-        self.make_up_for_few_traces()?;
-        let started = Instant::now();
-        while let Some(contradiction) = self.unexplained(sampled) {
-            if self.has_drifted() {
-                break;
-            }
-            if started.elapsed() > LONGEST_SEARCH {
-                bail!(NoFigure(contradiction));
-            }
-            let (feed, tracer) = (&mut self.exploration.feed, &mut self.exploration.tracer);
-            tracer.follow(feed, feed.whole_passes(16 * SINGLES))?;
-        }
+        let has_drifted = self.has_drifted(sampled)?;
         self.exploration.charge_growth()?;
         if !self.exploration.feed.keep_fresh(self.exploration.unchanged.entry())? {
             return Ok(Some(Doubt("the chain changed a map that was not being put back")));
         }
-        if self.has_drifted() {
+        if has_drifted {
             return Ok(Some(Doubt("the chain's path or cost was still changing with its state")));
         }
         let has_varied = self.exploration.tracer.path_varies || self.has_phases();
@@ -135,9 +151,5 @@ impl Driver<'_> {
         }
         self.exploration.check_expected_return()?;
         Ok(None)
-    }
-
-    fn has_drifted(&self) -> bool {
-        PathCounts::drift(&self.exploration.tracer.stretches) || self.costs_drift()
     }
 }

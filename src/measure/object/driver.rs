@@ -145,7 +145,7 @@ impl<'a> Driver<'a> {
         Ok(singles)
     }
 
-    fn is_counted(&self) -> bool {
+    pub(super) fn is_counted(&self) -> bool {
         self.pace.singles == Some(SinglesCause::Counted)
     }
 

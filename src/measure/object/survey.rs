@@ -36,7 +36,9 @@ const SHORTEST_ROUND_GAP: Duration = Duration::from_micros(10);
 struct Watched {
     /// The cost of a run in each slice.
     slices: Vec<f64>,
+    /// The ns from one run to the next, and the part of them in which this thread had its CPU.
     period: f64,
+    running_period: f64,
     own: Unevenness,
     is_uneven: bool,
 }
@@ -80,7 +82,7 @@ impl Driver<'_> {
     fn watch(&mut self, time: Duration) -> Result<Watched> {
         let (control, control_input) = (idle_program(BpfProgType::SOCKET)?, default_input());
         let (mut slices, mut controls) = (Vec::new(), Vec::new());
-        let started = Instant::now();
+        let (started, throughout) = (Instant::now(), Stopwatch::start());
         while started.elapsed() < time || slices.len() < FEWEST_SLICES {
             if slices.len() % SLICES_PER_CONTROL == 0 {
                 let stopwatch = Stopwatch::start();
@@ -90,9 +92,10 @@ impl Driver<'_> {
             slices.extend(self.surveyed_slice()?);
         }
         self.exploration.charge_growth()?;
-        let period = started.elapsed().as_nanos() as f64 / (slices.len() * self.pace.slice) as f64;
+        let runs = (slices.len() * self.pace.slice) as f64;
+        let (period, running_period) = (started.elapsed().as_nanos() as f64 / runs, throughout.running_ns() / runs);
         let own = Unevenness::of(&slices);
-        Ok(Watched { period, own, is_uneven: own.is_beyond(&Unevenness::of(&controls)), slices })
+        Ok(Watched { period, running_period, own, is_uneven: own.is_beyond(&Unevenness::of(&controls)), slices })
     }
 
     /// Follows whole passes for a while, in place of all that was counted before. It gives the time that each run took.
@@ -165,12 +168,13 @@ impl Driver<'_> {
         self.exploration.check_expected_return()
     }
 
-    fn set_pace(&mut self, Watched { slices, period, own, is_uneven }: &Watched) {
+    fn set_pace(&mut self, Watched { slices, period, running_period, own, is_uneven }: &Watched) {
         let feed = &self.exploration.feed;
         let slice = self.pace.slice;
         let needs_long_batches = *is_uneven || self.has_varied || feed.pass() > SINGLES;
         let for_slow_runs = (SLICES_PER_VARIANCE * own.variance * slice as f64).min(LONGEST_LONG_BATCH_NS / period);
-        let for_bursts = (fair_batch(slices) * slice).min((LONGEST_BATCH_FOR_BURSTS_NS / period) as usize);
+        // Bursts are no shorter on a crowded CPU, so the time in which others have it does not count here.
+        let for_bursts = (fair_batch(slices) * slice).min((LONGEST_BATCH_FOR_BURSTS_NS / running_period) as usize);
         let fair_runs = if *is_uneven { for_bursts } else { 0 };
         let runs = (for_slow_runs.max(SHORTEST_LONG_BATCH_NS / period) as usize).max(slice).max(fair_runs);
         self.pace = Pace {

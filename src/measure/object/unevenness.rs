@@ -12,9 +12,26 @@ const MOST_SCATTER: f64 = 0.12;
 const DISTINCT_COSTS: f64 = 2.2;
 /// A batch is fair if the costs of such batches have at most this variance, in shares of their mean.
 const FAIR_VARIANCE: f64 = 0.05;
+const FEWEST_BATCHES_PER_THIRD: usize = 3;
 
 pub fn are_distinct(cost: f64, other: f64) -> bool {
     (cost / other).max(other / cost) > DISTINCT_COSTS
+}
+
+/// Whether the first third of these batches and the last are of two states, and not just in and out of bursts.
+pub fn costs_drift(costs: &[f64]) -> bool {
+    let third = costs.len() / 3;
+    if third < FEWEST_BATCHES_PER_THIRD {
+        return false;
+    }
+    // On this scale an interrupt weighs little. The kernel gives whole nanoseconds, so a cost may be 0.
+    let logs: Vec<f64> = costs.iter().map(|cost| cost.ln_1p()).collect();
+    // A change of state is one step between neighbours, so it adds little to this variance. Bursts are many.
+    let halved_squares: Vec<f64> = logs.windows(2).map(|pair| (pair[1] - pair[0]).powi(2) / 2.0).collect();
+    let (early, late) = (..third, costs.len() - third..);
+    let difference = stats::mean(&logs[early]) - stats::mean(&logs[late.clone()]);
+    are_distinct(stats::median(&costs[early]), stats::median(&costs[late]))
+        && stats::is_beyond_scatter(difference, stats::mean(&halved_squares), [third, third])
 }
 
 /// How many slices in a row hold a fair share of the slow ones. Where those come in bursts, that takes many.
@@ -85,6 +102,20 @@ mod tests {
         assert!(is_uneven(|_, nth| if nth % 5 == 0 { 15.0 } else { 30.0 }));
         assert!(is_uneven(|noise, _| noise.normal(800.0, 140.0)));
         assert!(is_uneven(|_, nth| if nth % 640 < 192 { 1800.0 } else { 30.0 }));
+    }
+
+    #[test]
+    fn a_step_in_cost_is_drift_and_batches_in_and_out_of_bursts_seldom_are() {
+        let mut noise = Noise::new(1);
+        for batches in [12, 30, 3000] {
+            for (old, new) in [(30.0, 1800.0), (100.0, 30.0)] {
+                let cost = |nth| noise.normal(1.0, 0.05) * if nth < batches / 2 { old } else { new };
+                assert!(costs_drift(&(0..batches).map(cost).collect::<Vec<_>>()), "{old} to {new} in {batches}");
+            }
+            let mut bursts = || Vec::from_iter((0..batches).map(|_| if noise.chance(0.4) { 1800.0 } else { 30.0 }));
+            let false_alarms = (0..200).filter(|_| costs_drift(&bursts())).count();
+            assert!(false_alarms <= 2, "{false_alarms} in {batches}");
+        }
     }
 
     #[test]
