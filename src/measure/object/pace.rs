@@ -59,6 +59,9 @@ pub struct Pace {
     /// guest, whose survey times nothing.
     pub cost: f64,
     pub period: f64,
+    /// The part of the period in which this thread had its CPU. On a crowded CPU it is far less, and is the measure of
+    /// work, where the period is that of waiting.
+    pub running_period: f64,
     /// The share of the mean that a few slow runs make.
     pub excess: f64,
     /// How many runs the survey saw of the settled chain.

@@ -36,7 +36,6 @@ const SHORTEST_ROUND_GAP: Duration = Duration::from_micros(10);
 struct Watched {
     /// The cost of a run in each slice.
     slices: Vec<f64>,
-    /// The ns from one run to the next, and the part of them in which this thread had its CPU.
     period: f64,
     running_period: f64,
     own: Unevenness,
@@ -98,19 +97,19 @@ impl Driver<'_> {
         Ok(Watched { period, running_period, own, is_uneven: own.is_beyond(&Unevenness::of(&controls)), slices })
     }
 
-    /// Follows whole passes for a while, in place of all that was counted before. It gives the time that each run took.
+    /// Follows whole passes for a while, in place of all that was counted before. It gives the CPU time of a run.
     fn trace_anew(&mut self, runner: &TestRunner) -> Result<Duration> {
         let (feed, tracer) = (&mut self.exploration.feed, &mut self.exploration.tracer);
         tracer.forget();
         tracer.start_stretch();
-        let started = Instant::now();
+        let (started, stopwatch) = (Instant::now(), Stopwatch::start());
         if runner.clock == Clock::Instructions {
             tracer.follow(feed, feed.whole_passes(COUNTED_RUNS))?;
         }
         while runner.clock == Clock::Hardware && started.elapsed() < TRACING {
             tracer.follow(feed, feed.whole_passes(SINGLES))?;
         }
-        Ok(started.elapsed().div_f64(tracer.counts().runs().max(1) as f64))
+        Ok(Duration::from_nanos(stopwatch.running_ns() as u64 / tracer.counts().runs().max(1)))
     }
 
     /// Holds timed and traced runs to one rate, or a rate limiter would treat them differently. Where the rate may
@@ -182,6 +181,7 @@ impl Driver<'_> {
             fair_runs,
             cost: stats::mean(slices),
             period: *period,
+            running_period: *running_period,
             excess: if *is_uneven { own.excess } else { 0.0 },
             surveyed: slices.len() * slice,
             ..self.pace

@@ -108,7 +108,7 @@ impl Sampling<'_> {
     fn take_turn(&mut self, driver: &mut Driver, load: &LoadedObject) -> Result<()> {
         let feed = &mut driver.exploration.feed;
         if driver.pace.singles.is_none() {
-            let repeats = (TURN.as_nanos() as f64 / driver.pace.period).ceil() as u32;
+            let repeats = (TURN.as_nanos() as f64 / driver.pace.running_period).ceil() as u32;
             return unless_signalled(load.entry().test_run(feed.input(), repeats)).map(drop);
         }
         let started = Instant::now();
@@ -175,7 +175,7 @@ impl SharesPass {
         if loads == 0 {
             return Ok(None);
         }
-        let is_sparse = runner.clock == Clock::Hardware && pace.cost < SPARSE_SHARE * pace.period;
+        let is_sparse = runner.clock == Clock::Hardware && pace.cost < SPARSE_SHARE * pace.running_period;
         let hertz = if is_sparse { HERTZ_IF_SPARSE } else { HERTZ };
         let mut collector = match Collector::on_this_thread(hertz) {
             Ok(collector) => collector,
