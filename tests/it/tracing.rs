@@ -59,6 +59,18 @@ fn only_the_commands_process_tree_reaches_the_chain() {
     sandbox.run("tailcost profile traced.o --entry on_tracepoint -- true").exits(3).says("true made 0 events");
 }
 
+/// The events take less time than one phase of sampling, in which none is timed.
+#[test]
+#[ignore = "needs root"]
+fn a_command_whose_events_all_come_at_once_is_timed_whenever_that_is() {
+    need_root();
+    let sandbox = Sandbox::with_objects(&["traced"]);
+    for delay in [0.008, 0.014, 0.02, 0.026] {
+        let command = format!("sh -c 'sleep {delay}; exec {}'", copying(500));
+        assert_eq!(events(&timed(&sandbox, "traced.o --entry on_tracepoint", &command)), 500);
+    }
+}
+
 #[test]
 #[ignore = "needs root"]
 fn uprobes_and_timers_run_a_chain_too() {

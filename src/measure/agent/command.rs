@@ -99,7 +99,7 @@ fn watch(
 ) -> Result<Option<ExitStatus>> {
     shares.iter_mut().try_for_each(|shares| shares.enter_phase(0, gate))?;
     let mut child = command.start(gate.tree.joiner())?;
-    let mut periods = 0;
+    let (mut periods, mut may_sample) = (0, false);
     loop {
         std::thread::sleep(PERIOD);
         periods += 1;
@@ -109,7 +109,12 @@ fn watch(
             return Ok(status);
         }
         builds.iter_mut().try_for_each(|build| build.tracer.follow_events(false))?;
-        if periods % PERIODS_PER_PHASE == 0 {
+        if periods % PERIODS_PER_PHASE != 0 {
+            continue;
+        }
+        // A command may make all its events within one phase, so timing goes on until it has had some.
+        may_sample = may_sample || has_figures(builds, &counters_of(gate)?);
+        if may_sample {
             shares.iter_mut().try_for_each(|shares| shares.enter_phase(periods / PERIODS_PER_PHASE, gate))?;
         }
     }
@@ -167,7 +172,7 @@ pub fn run<'a>(
     command.warn_of_failure(status, &mut result);
     warn_of_slow_runs(&mut result, gate.program())?;
     let builder = MeasurementBuilder::new(BenchmarkName::Profile, command.identify(agent.params()), host::clock());
-    let all: Vec<f64> = gate.counters()?.into_iter().map(|count| count as f64).collect();
+    let all = counters_of(&gate)?;
     record_proof(&builds, &all, &command.name(), &mut result)?;
     let error = if quiet.is_some() { QUIET_ERROR } else { UNQUIET_ERROR };
     let quiet = quiet.filter(|quiet| sums_of(&builds, quiet).iter().all(|sums| !sums.replicates().is_empty()));
@@ -184,15 +189,25 @@ pub fn run<'a>(
     Ok(result)
 }
 
+fn counters_of(gate: &Gate) -> Result<Vec<f64>> {
+    Ok(gate.counters()?.into_iter().map(|count| count as f64).collect())
+}
+
 fn sums_of<'a>(builds: &[Build], counters: &'a [f64]) -> Vec<Sums<'a>> {
     (0..timed(builds).len()).map(|nth| Sums::new(counters, timed_slots(nth, builds))).collect()
+}
+
+/// Whether every slot has had an event that counts.
+fn has_figures(builds: &[Build], counters: &[f64]) -> bool {
+    sums_of(builds, counters).iter().all(|sums| !sums.replicates().is_empty())
+        && builds.iter().all(|build| !build.paths().is_empty())
 }
 
 /// Adds the proof, the paths and their warnings. It fails if there were too few events for a figure.
 fn record_proof(builds: &[Build], counters: &[f64], command: &str, result: &mut ResultFile) -> Result<()> {
     let (events, this, sums) = (counters[Counter::Events as usize], &builds[0], sums_of(builds, counters));
     let point = &this.agent.point;
-    if sums.iter().any(|sums| sums.replicates().is_empty()) || builds.iter().any(|build| build.paths().is_empty()) {
+    if !has_figures(builds, counters) {
         let failure = result.warnings.iter().find(|warning| warning.is(WarningCode::CommandFailed));
         let remedy = failure
             .map_or("give a command that makes thousands, or another hook with --attach-to", |warning| {
