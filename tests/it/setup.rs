@@ -136,7 +136,11 @@ fn vs_setup_holds_a_feature_against_its_absence_and_vs_replaces_one_object() {
     sandbox.write("lb/other.hex", "00".repeat(64)).write("lb/other.toml", "packet = 'other.hex'");
     sandbox.run(&format!("{profile} --vs-setup lb/other.toml")).exits(0).says("The sides differ in `packet`");
     sandbox.compile_as("balancer", "-mcpu=v3", "next.o");
-    sandbox.run(&format!("{profile} --vs next.o --slot root_array:1=balancer.o:balance")).exits(0).says("no change");
+    sandbox
+        .run(&format!("{profile} --vs next.o --slot root_array:1=balancer.o:balance"))
+        .exits(0)
+        .says("A run of next.o")
+        .says("Verdict at a threshold");
 }
 
 /// `running.c`, loaded and set up as its own loader would.

@@ -11,7 +11,7 @@ pub const TAILCOST: &str = env!("CARGO_BIN_EXE_tailcost");
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// Makes a benchmark as short as it can be, with no wait for a quiet core.
 pub const QUICK: &str = "--max-time 0.01";
-/// A threshold under which `profile --vs` finds no change, however noisy the machine is.
+/// A threshold under which `profile --vs` fails nothing, however noisy the machine is.
 pub const BEYOND_ANY_NOISE: &str = "1000000ns";
 /// The form of a site whose index is a constant, on this machine.
 pub const CONSTANT_FORM: &str = if cfg!(target_arch = "x86_64") { "direct" } else { "indirect" };
